@@ -1,0 +1,1 @@
+"""Events in, alerts out. Needs no root, no BCC and no clock."""

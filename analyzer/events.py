@@ -1,0 +1,159 @@
+"""The log's schema, as types.
+
+Events stay the plain dictionaries that JSON gives. Readers ignore unknown fields and types, and accept missing
+optional fields, so every field of `data` but `type` may be absent.
+"""
+
+from typing import Any, TypedDict
+
+FORMAT_VERSION = 1
+
+
+class Event(TypedDict):
+    """One line of the log. `data` is one of the types below, chosen by `event_type` and `data["type"]`."""
+
+    v: int
+    timestamp: int  # milliseconds since the epoch
+    event_type: str  # process, ssl, file, agent, alert, breaker or status
+    pid: int
+    comm: str
+    agent: str  # "<program>-<pid>"; empty when the event is about no agent
+    data: dict[str, Any]
+
+
+def new_event(
+    event_type: str, timestamp: int, data: dict[str, Any], *, pid: int = 0, comm: str = "", agent: str = ""
+) -> Event:
+    return {
+        "v": FORMAT_VERSION,
+        "timestamp": timestamp,
+        "event_type": event_type,
+        "pid": pid,
+        "comm": comm,
+        "agent": agent,
+        "data": data,
+    }
+
+
+class Exec(TypedDict, total=False):
+    type: str
+    exec: str  # argv as a shell would take it
+    argv: list[str]  # for a script: as it was asked for, without the interpreter that the kernel put in front
+    path: str
+    ppid: int  # the nearest ancestor that is the agent or has an exec event; forks that never exec are skipped
+    uid: int
+    cwd: str
+
+
+class Exit(TypedDict, total=False):
+    type: str
+    exit_code: int | None  # None when a signal ended the process
+    signal: int | None
+    duration_ms: int
+    command: str
+
+
+class ToolCall(TypedDict, total=False):
+    id: str
+    name: str
+    arguments: Any  # an object; the raw text when the model's arguments are not JSON
+
+
+class ToolResult(TypedDict, total=False):
+    id: str
+    content: str
+    is_error: bool
+
+
+class ApiStart(TypedDict, total=False):
+    type: str
+    host: str
+    path: str
+    conversation: str
+
+
+class ApiCall(TypedDict, total=False):
+    """A request and its reply. The event's timestamp is the end of the reply."""
+
+    type: str
+    provider: str
+    model: str
+    host: str
+    path: str
+    status: int | None
+    error: str | None
+    duration_ms: int
+    conversation: str
+    parent_conversation: str  # for a sub-agent: the conversation that started it
+    response_id: str
+    input_tokens: int  # cached ones included
+    cached_tokens: int
+    cache_write_tokens: int
+    output_tokens: int  # reasoning included
+    reasoning_tokens: int
+    estimated: bool
+    cost_usd: float | None  # None when the model has no known price
+    stop_reason: str
+    prompt: str  # the user text that is new in this request
+    tool_results: list[ToolResult]  # those new in this request
+    text: str
+    tool_calls: list[ToolCall]
+    recovered: bool  # rebuilt from a later request's history: the call itself was not seen
+
+
+class FileChange(TypedDict, total=False):
+    type: str  # write, rename or delete
+    path: str
+
+
+class AgentState(TypedDict, total=False):
+    type: str  # start, sample or end
+    command: str
+    cpu_seconds: float
+    rss_bytes: int
+    processes: int
+    container: str
+    uid: int
+    cwd: str
+    ppid: int
+    parent_agent: str  # the agent in whose tree this one began
+    supervisor: str  # "<program>-<pid>" of the process that started it; absent when that is an interactive shell
+    gateway: bool
+    exit_code: int | None
+    signal: int | None
+
+
+class Alert(TypedDict, total=False):
+    """The event's `pid` is the process that runs the loop."""
+
+    type: str  # the loop_type
+    severity: str  # warning or critical
+    summary: str
+    iterations: int
+    evidence: list[str]
+    first_timestamp: int
+    wasted_calls: int
+    wasted_tokens: int
+    wasted_usd: float | None
+    next_hour_usd: float | None
+    advice: str
+    conversation: str
+    incident: str  # equal in all alerts about one loop
+
+
+class BreakerAction(TypedDict, total=False):
+    type: str  # the action
+    target: list[int]
+    reason: str
+    result: str
+    evidence: list[str]
+    incident: str
+
+
+class Status(TypedDict, total=False):
+    type: str  # start, stop, tick, lost or blind
+    version: str
+    filters: dict[str, str]  # in start: what narrowed this log; empty when nothing did
+    counts: dict[str, int]
+    reason: str
+    detection: dict[str, Any]  # in start: the detection settings in force, so that a replay judges alike

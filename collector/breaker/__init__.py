@@ -1,0 +1,1 @@
+"""Pick the target, act on it and check the result."""

@@ -1,0 +1,1 @@
+"""Load BPF, find and attach TLS code, drain the ring, track processes and sockets."""

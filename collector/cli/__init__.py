@@ -1,0 +1,54 @@
+"""The `collector` command. Each subcommand is the `command` of one file here, imported only when it is run."""
+
+import importlib
+import sys
+
+import click
+
+from collector import __version__
+from collector.errors import UserError
+
+COMMANDS = {
+    "trace": "Watch agents, write the log, alert and break.",
+    "tail": "Follow alerts live.",
+    "analyze": "Report on logs and transcripts, offline.",
+    "doctor": "Say what works on this host, and how to fix what does not.",
+    "demo": "Watch a looping agent get traced, detected and stopped.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"collector.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="loopfuse")
+def cli() -> None:
+    """Loopfuse watches AI agents through eBPF, tells a loop from honest repetition, and stops it.
+
+    \b
+    Examples:
+      sudo collector demo
+      sudo collector trace --break kill
+      collector trace --break kill -- python agent.py
+      collector analyze /var/log/loopfuse/events.jsonl
+    """
+
+
+def main() -> None:
+    try:
+        cli(prog_name="collector")
+    except UserError as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Bytes in, messages out, with no I/O."""

@@ -1,0 +1,49 @@
+"""What a process's traffic tells the collector."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True)
+class Asked:
+    """A model request has left. Its sender is an agent from here on."""
+
+    call: int  # unique in the process; pairs it with Waiting and Answered
+    conversation: str
+    host: str  # with the port, if the client named one
+    fingerprint: str  # of the newest message's text: equal on both sides of a gateway, whatever the dialects
+    credentials: list[str]  # key values from the request's headers, to be masked wherever they turn up
+
+
+@dataclass(slots=True)
+class Waiting:
+    """A request is still unanswered after 30 s."""
+
+    call: int
+    data: dict[str, Any]  # an analyzer.events.ApiStart
+
+
+@dataclass(slots=True)
+class Answered:
+    """A call has ended, well or badly. Turns recovered from a request's history carry that request's `call`."""
+
+    call: int
+    data: dict[str, Any]  # an analyzer.events.ApiCall, neither masked nor cut
+
+
+@dataclass(slots=True)
+class Missed:
+    """Traffic that may have been a model call could not be read."""
+
+    reason: str
+    lasting: bool
+
+
+@dataclass(slots=True)
+class Unrelated:
+    """A connection carries no model traffic, so the kernel may stop copying it until its next POST."""
+
+    connection: int
+
+
+Observation = Asked | Waiting | Answered | Missed | Unrelated

@@ -1,0 +1,13 @@
+"""Where events go. Sinks run in the unprivileged worker."""
+
+from typing import Protocol
+
+from analyzer.events import Event
+
+
+class Sink(Protocol):
+    """Takes every event in order. It must neither block nor raise: detection goes on whatever befalls a sink."""
+
+    def emit(self, event: Event) -> None: ...
+
+    def close(self) -> None: ...
