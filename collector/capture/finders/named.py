@@ -1,0 +1,64 @@
+"""TLS libraries whose functions have names: OpenSSL and its forks, GnuTLS and NSS.
+
+All three move plaintext through calls shaped f(connection, buffer, length), so one table serves them.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from collector.capture.finders.elf import Elf
+from collector.capture.finders.probes import Found, Probe
+from collector.capture.finders.symbols import defined_functions
+
+
+class Role(NamedTuple):
+    """The BPF functions for the entry of a library's function and for its return."""
+
+    on_entry: str
+    on_return: str = ""
+
+    def probes(self, elf: Elf, addresses: Iterable[int]) -> list[Probe]:
+        offsets = sorted(elf.offset_of(address) for address in addresses)
+        returns = [Probe(offset, self.on_return, at_return=True) for offset in offsets if self.on_return]
+        return [*returns, *(Probe(offset, self.on_entry) for offset in offsets)]
+
+
+WRITE = Role("tls_on_write_call", "tls_on_write_return")
+WRITE_EX = Role("tls_on_write_call_ex", "tls_on_write_return")
+READ = Role("tls_on_call", "tls_on_read_return")
+READ_EX = Role("tls_on_call_ex", "tls_on_read_return")
+FREE = Role("tls_on_free")
+
+OPENSSL = {"write": WRITE, "write_ex": WRITE_EX, "read": READ, "read_ex": READ_EX, "free": FREE}
+GNUTLS = {"record_send": WRITE, "record_recv": READ, "deinit": FREE}
+# NSS is a layer under NSPR's descriptors; its own read and write functions are static.
+NSPR = {"Write": WRITE, "Send": WRITE, "Read": READ, "Recv": READ, "Close": FREE}
+
+ONLY_IN_BORINGSSL = "CTX_set_grease_enabled"
+ONLY_IN_LIBRESSL = "CTX_use_certificate_chain_mem"
+
+
+def find(elf: Elf) -> list[Found]:
+    candidates = [
+        _openssl(elf),
+        _stack(elf, "gnutls", GNUTLS, defined_functions(elf, "gnutls_", GNUTLS)),
+        _stack(elf, "nss", NSPR, defined_functions(elf, "PR_", NSPR)),
+    ]
+    return [found for found in candidates if found]
+
+
+def _openssl(elf: Elf) -> Found | None:
+    functions = defined_functions(elf, "SSL_", [*OPENSSL, ONLY_IN_BORINGSSL, ONLY_IN_LIBRESSL])
+    if functions.keys() & {ONLY_IN_BORINGSSL, ONLY_IN_LIBRESSL}:
+        # In the forks the _ex calls wrap the plain ones, and would show the same bytes twice.
+        for plain in functions.keys() & {"read", "write"}:
+            functions.pop(f"{plain}_ex", None)
+    return _stack(elf, "boringssl" if ONLY_IN_BORINGSSL in functions else "openssl", OPENSSL, functions)
+
+
+def _stack(elf: Elf, stack: str, roles: dict[str, Role], functions: dict[str, set[int]]) -> Found | None:
+    present = {name: role for name, role in roles.items() if name in functions}
+    if not {WRITE, WRITE_EX} & set(present.values()):
+        return None
+    probes = [probe for name, role in present.items() for probe in role.probes(elf, functions[name])]
+    return Found(stack, list(dict.fromkeys(probes)))
