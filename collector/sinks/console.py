@@ -1,0 +1,202 @@
+"""Events as text for people.
+
+Every captured string passes through `printable`, so a hostile command cannot drive the terminal. Writing happens on
+a thread behind a bounded queue: a terminal stopped with Ctrl-S, or a full pipe, costs lines and never detection.
+"""
+
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TextIO
+
+from analyzer.events import Event
+from analyzer.printable import printable
+from analyzer.report.words import alert_details, amount, clock, dollars, duration, plural
+
+_WIDTH = 300
+_QUEUED = 2000
+_CLOSE_SECONDS = 2.0
+_RED, _YELLOW, _MAGENTA, _RESET = "\x1b[1;31m", "\x1b[1;33m", "\x1b[1;35m", "\x1b[0m"
+_NOTABLE = {("agent", "start"), ("agent", "end"), ("status", "blind"), ("status", "lost")}
+
+Data = dict[str, Any]
+
+
+def is_notable(event: Event) -> bool:
+    """Whether someone who did not ask for every event should see this one."""
+    kind = event["event_type"]
+    return kind in ("alert", "breaker") or (kind, str(event["data"].get("type"))) in _NOTABLE
+
+
+def describe(event: Event, colour: bool = False) -> str:
+    """One line for an event; for an alert or a breaker action, indented details follow."""
+    kind, data = event["event_type"], event["data"]
+    try:
+        label, text, *details = _DESCRIBERS.get(kind, _unknown)(data)
+    except (TypeError, ValueError, AttributeError, OverflowError):  # a log may hold fields of any type
+        label, text, *details = _unknown(data)
+    label = f"{printable(label, 20):<8}"
+    if colour and (shade := _shade(kind, data)):
+        label = f"{shade}{label}{_RESET}"
+    who = event.get("agent") or (f"{event.get('comm', '')}-{event['pid']}" if event.get("pid") else "")
+    body = printable(f"{who}  {text}" if who else text, 2 * _WIDTH)
+    head = f"{clock(event['timestamp'])} {label} {body}".rstrip()
+    return "\n".join([head, *(f"    {printable(line, 2 * _WIDTH)}" for line in details)])
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _shade(kind: str, data: Data) -> str:
+    if kind == "alert":
+        return _RED if data.get("severity") == "critical" else _YELLOW
+    if kind == "breaker":
+        return _MAGENTA
+    return _YELLOW if kind == "status" and data.get("type") in ("blind", "lost") else ""
+
+
+def _joined(*parts: Any) -> str:
+    return ", ".join(printable(str(part), _WIDTH) for part in parts if part)
+
+
+def _ending(data: Data) -> str:
+    if data.get("signal"):
+        return f"signal {data['signal']}"
+    return "" if data.get("exit_code") is None else f"status {data['exit_code']}"
+
+
+def _process(data: Data) -> list[str]:
+    if data.get("type") == "exec":
+        return ["exec", _joined(data.get("exec") or data.get("path"))]
+    if data.get("type") == "exit":
+        took = "duration_ms" in data and duration(data["duration_ms"])
+        return ["exit", _joined(data.get("command"), _ending(data), took)]
+    return _unknown(data)
+
+
+def _ssl(data: Data) -> list[str]:
+    if data.get("type") == "api_start":
+        return ["waiting", f"no answer yet from {data.get('host', '')}{data.get('path', '')}"]
+    if data.get("type") != "api_call":
+        return _unknown(data)
+    tools = " ".join(str(call.get("name", "?")) for call in data.get("tool_calls") or ())
+    return [
+        "call",
+        _joined(
+            data.get("model") or data.get("host"),
+            (data.get("status") or 0) >= 400 and f"HTTP {data['status']}",
+            data.get("error"),
+            f"{amount(data.get('input_tokens') or 0)} in",
+            f"{amount(data.get('output_tokens') or 0)} out",
+            data.get("cost_usd") is not None and dollars(data["cost_usd"]),
+            data.get("duration_ms") and duration(data["duration_ms"]),
+            tools and f"tools: {tools}",
+        ),
+    ]
+
+
+def _file(data: Data) -> list[str]:
+    return [str(data.get("type", "file")), _joined(data.get("path"))]
+
+
+def _agent(data: Data) -> list[str]:
+    if data.get("type") == "start":
+        return ["agent", f"started: {_joined(data['command'])}" if data.get("command") else "started"]
+    use = (
+        data.get("cpu_seconds") is not None and f"{data['cpu_seconds']:.1f} s of CPU",
+        data.get("rss_bytes") and f"{data['rss_bytes'] / 2**20:.0f} MiB",
+    )
+    return ["agent", _joined("ended" if data.get("type") == "end" else data.get("type"), _ending(data), *use)]
+
+
+def _alert(data: Data) -> list[str]:
+    headline = f"{data.get('type', 'loop')}: {data.get('summary', '')}"
+    return [str(data.get("severity", "alert")).upper(), headline, *alert_details(data)]
+
+
+def _breaker(data: Data) -> list[str]:
+    target = data.get("target") or []
+    pids = target if isinstance(target, list) else [target]
+    whom = f"pid {' '.join(map(str, pids))}" if len(pids) <= 5 else plural(len(pids), "process", "processes")
+    headline = f"{data.get('type', '')}{f' {whom}' if pids else ''}: {data.get('result', '')}"
+    return ["BREAKER", headline.rstrip(": "), *([f"why: {data['reason']}"] if data.get("reason") else [])]
+
+
+def _status(data: Data) -> list[str]:
+    kind = str(data.get("type", "status"))
+    counts = (f"{name} {count}" for name, count in (data.get("counts") or {}).items())
+    text = _joined(data.get("reason"), data.get("version") and f"loopfuse {data['version']}", *counts)
+    return [kind.upper() if kind in ("blind", "lost") else kind, text]
+
+
+def _unknown(data: Data) -> list[str]:
+    return [str(data.get("type", "event")), _joined(*(f"{key}={data[key]}" for key in data if key != "type"))]
+
+
+_DESCRIBERS: dict[str, Callable[[Data], list[str]]] = {
+    "process": _process,
+    "ssl": _ssl,
+    "file": _file,
+    "agent": _agent,
+    "alert": _alert,
+    "breaker": _breaker,
+    "status": _status,
+}
+
+
+class Console:
+    """A sink that prints notable events, or `everything`. `dropped` counts what a stuck stream cost."""
+
+    def __init__(self, stream: TextIO, everything: bool = False) -> None:
+        self.dropped = 0
+        self._stream = stream
+        self._everything = everything
+        self._colour = wants_colour(stream)
+        self._descriptor = _descriptor(stream)
+        self._lines: queue.Queue[str | None] = queue.Queue()
+        self._writer = threading.Thread(target=self._write_all, name="console", daemon=True)
+        self._writer.start()
+
+    def emit(self, event: Event) -> None:
+        notable = is_notable(event)
+        if not (notable or self._everything):
+            return
+        # Routine events may fill only half of the queue, so that a flood of them leaves room for alerts.
+        if self._lines.qsize() >= (_QUEUED if notable else _QUEUED // 2):
+            self.dropped += 1
+        else:
+            self._lines.put(describe(event, self._colour))
+
+    def close(self) -> None:
+        self._lines.put(None)
+        self._writer.join(_CLOSE_SECONDS)
+
+    def _write_all(self) -> None:
+        reported = 0
+        for text in iter(self._lines.get, None):
+            self._write(text)
+            if (dropped := self.dropped) > reported and self._lines.qsize() <= 1:
+                self._write(f"({plural(dropped - reported, 'event')} not shown: the output was too slow)")
+                reported = dropped
+
+    def _write(self, text: str) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            if self._descriptor is None:
+                self._stream.write(text + "\n")
+                return
+            # An agent may have put the terminal in raw mode, where a line feed does not return the carriage.
+            ending = "\r\n" if os.isatty(self._descriptor) else "\n"
+            pending = (text + "\n").replace("\n", ending).encode(self._stream.encoding or "utf-8", "replace")
+            # Past the stream's buffer: a thread stuck while holding its lock would hang the interpreter's exit.
+            while pending:
+                pending = pending[os.write(self._descriptor, pending) :]
+
+
+def _descriptor(stream: TextIO) -> int | None:
+    try:
+        return stream.fileno()
+    except (OSError, ValueError):
+        return None
