@@ -189,7 +189,9 @@ class WebSocket:
         while True:
             for event in self.socket.events():
                 await self.handle(event)
-            if self.socket.state is wsproto.connection.ConnectionState.CLOSED or not (data := await self.connection.read()):
+            if self.socket.state is wsproto.connection.ConnectionState.CLOSED or not (
+                data := await self.connection.read()
+            ):
                 return
             self.socket.receive_data(data)
 
