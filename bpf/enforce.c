@@ -1,0 +1,21 @@
+/* A process marked for kill dies at its next TLS write or exec, however slow the collector is, and its children are
+ * born marked. Only SIGKILL will do: under a catchable signal the write goes out first. */
+
+BPF_HASH(marks, u32, u32, 32768);
+
+#define SIGKILL 9
+
+INLINE void enforce(u32 pid) {
+    u32 *mark = marks.lookup(&pid);
+    if (mark && *mark == MARK_KILL)
+        bpf_send_signal(SIGKILL);
+}
+
+/* A new process takes its parent's mark, and never one left on its pid by an earlier process. */
+INLINE void inherit_mark(u32 ppid, u32 pid) {
+    u32 *mark = marks.lookup(&ppid);
+    if (!mark)
+        marks.delete(&pid);
+    else if (marks.update(&pid, mark))
+        count(LOST_MAP_UPDATES, 1);
+}

@@ -1,0 +1,107 @@
+/* Fork, exec and exit of every process in scope. Raw tracepoints need neither tracefs nor kprobes. */
+
+#define SIGNAL_GROUP_EXIT 4
+#define NAME_BYTES 256
+#define DEEPEST_FOLDER 48
+
+INLINE u64 birth_of(u64 task) {
+    return FIELD(u64, FIELD(u64, task, task_struct, group_leader), task_struct, start_boottime);
+}
+
+int on_sched_process_fork(u64 *args) {
+    u64 child = args[1];
+    u32 pid = pid_of(child);
+    if (!pid || FIELD(u64, child, task_struct, group_leader) != child)
+        return 0;
+    struct fork_record record = {.kind = KIND_FORK, .pid = pid, .time = bpf_ktime_get_boot_ns(),
+                                 .birth = birth_of(child), .ppid = current_pid(), .uid = bpf_get_current_uid_gid()};
+    inherit_mark(record.ppid, pid);
+    if (ring.ringbuf_output(&record, sizeof(record), 0))
+        count(LOST_PROCESS_RECORDS, 1);
+    return 0;
+}
+
+/* Appends the working directory's names. By the time Python could ask /proc, a short command is gone. */
+INLINE void add_cwd(struct exec_record *record, u64 task) {
+    u64 fs = FIELD(u64, task, task_struct, fs);
+    u64 root = FIELD(u64, fs + OFFSET(fs_struct, root), path, dentry);
+    u64 root_mount = FIELD(u64, fs + OFFSET(fs_struct, root), path, mnt) - OFFSET(mount, mnt);
+    u64 folder = FIELD(u64, fs + OFFSET(fs_struct, pwd), path, dentry);
+    u64 mount = FIELD(u64, fs + OFFSET(fs_struct, pwd), path, mnt) - OFFSET(mount, mnt);
+#pragma nounroll
+    for (u32 i = 0; i < DEEPEST_FOLDER; i++) {
+        if (folder == root && mount == root_mount) {
+            record->cwd_is_whole = 1;
+            return;
+        }
+        if (folder == FIELD(u64, mount + OFFSET(mount, mnt), vfsmount, mnt_root)) {
+            folder = FIELD(u64, mount, mount, mnt_mountpoint);
+            mount = FIELD(u64, mount, mount, mnt_parent);
+            continue;
+        }
+        /* The position lives in the record, where the verifier does not follow it through every turn. */
+        u64 used = *(volatile u32 *)&record->names_bytes;
+        if (used >= NAMES_BYTES)
+            return;
+        u64 name = FIELD(u64, folder + OFFSET(dentry, d_name), qstr, name);
+        record->names_bytes += bpf_probe_read_kernel_str(record->names + used, NAME_BYTES, (void *)name);
+        folder = FIELD(u64, folder, dentry, d_parent);
+    }
+}
+
+int on_sched_process_exec(u64 *args) {
+    u32 pid = current_pid();
+    if (!pid)
+        return 0;
+    enforce(pid);
+    u64 task = args[0], binprm = args[2];
+    u64 memory = FIELD(u64, task, task_struct, mm);
+    u64 start = FIELD(u64, memory, mm_struct, arg_start);
+    struct piece head = {.kind = KIND_ARGUMENTS, .pid = pid, .time = bpf_ktime_get_boot_ns()};
+    /* The environment follows argv in memory. Its secrets are masked wherever they turn up later. */
+    emit_user_buffer(&head, &head.sent, start, FIELD(u64, memory, mm_struct, env_end) - start, ARGUMENT_PIECES);
+
+    struct exec_record *record = ring.ringbuf_reserve(sizeof(struct exec_record));
+    if (!record) {
+        count(LOST_PROCESS_RECORDS, 1);
+        return 0;
+    }
+    u64 path = FIELD(u64, binprm, linux_binprm, filename);
+    record->kind = KIND_EXEC;
+    record->pid = pid;
+    record->time = head.time;
+    record->birth = birth_of(task);
+    record->inode = FIELD(u64, FIELD(u64, FIELD(u64, binprm, linux_binprm, file), file, f_inode), inode, i_ino);
+    record->ppid = pid_of(FIELD(u64, task, task_struct, real_parent));
+    record->uid = bpf_get_current_uid_gid();
+    record->argv_bytes = FIELD(u64, memory, mm_struct, arg_end) - start;
+    record->is_script = FIELD(u64, binprm, linux_binprm, interp) != path;
+    record->cwd_is_whole = 0;
+    bpf_get_current_comm(record->comm, sizeof(record->comm));
+    record->names_bytes = bpf_probe_read_kernel_str(record->names, NAMES_BYTES, (void *)path);
+    add_cwd(record, task);
+    ring.ringbuf_submit(record, 0);
+    return 0;
+}
+
+int on_sched_process_exit(u64 *args) {
+    u32 pid = current_pid();
+    if (!pid)
+        return 0;
+    u64 thread = bpf_get_current_pid_tgid();
+    tls_calls.delete(&thread);
+
+    u64 task = args[0];
+    u64 group = FIELD(u64, task, task_struct, signal);
+    if (FIELD(u32, group, signal_struct, live))
+        return 0;
+    struct exit_record record = {.kind = KIND_EXIT, .pid = pid, .time = bpf_ktime_get_boot_ns()};
+    if (FIELD(u32, group, signal_struct, flags) & SIGNAL_GROUP_EXIT)
+        record.status = FIELD(u32, group, signal_struct, group_exit_code);
+    else
+        record.status = FIELD(u32, task, task_struct, exit_code);
+    marks.delete(&pid);
+    if (ring.ringbuf_output(&record, sizeof(record), 0))
+        count(LOST_PROCESS_RECORDS, 1);
+    return 0;
+}

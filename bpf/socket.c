@@ -1,0 +1,222 @@
+/* Plain HTTP, and TLS that no probe saw, from packets. A tracepoint learns which process opened each connection; a
+ * filter on a packet socket copies from those alone. No system call is traced, so other threads pay nothing. */
+
+#define TCP_ESTABLISHED 1
+#define TCP_SYN_SENT 2
+#define TCP_CLOSE 7
+#define TCP_FIN 0x01
+#define AF_INET6 10
+#define PROTOCOL_TCP 6
+#define LOOPBACK 1
+#define PACKET_OUTGOING 4
+#define TLS_CIPHER_CHANGE 0x14
+#define TLS_HANDSHAKE 0x16
+#define TLS_DATA 0x17
+/* Longer than the end of a handshake, shorter than any request to a model. */
+#define SMALLEST_REQUEST 140
+
+_Static_assert(offsetof(struct socket_state, mode) == offsetof(struct stream, mode), "it begins with a stream");
+
+BPF_TABLE("lru_hash", u64, u32, connecting, 4096);
+BPF_TABLE("lru_hash", struct socket_key, struct socket_state, sockets, 16384);
+
+INLINE u64 handle_of(struct socket_key *key) {
+    return (u64)*(u32 *)key->remote << 32 | (u64)key->remote_port << 16 | key->local_port;
+}
+
+INLINE void read_key(struct socket_key *key, u64 sock) {
+    bool six = FIELD(u16, sock, sock_common, skc_family) == AF_INET6;
+    u64 local = six ? OFFSET(sock_common, skc_v6_rcv_saddr) + 12 : OFFSET(sock_common, skc_rcv_saddr);
+    u64 remote = six ? OFFSET(sock_common, skc_v6_daddr) + 12 : OFFSET(sock_common, skc_daddr);
+    bpf_probe_read_kernel(key->local, 4, (void *)(sock + local));
+    bpf_probe_read_kernel(key->remote, 4, (void *)(sock + remote));
+    key->local_port = __builtin_bswap16(FIELD(u16, sock, inet_sock, inet_sport));
+    key->remote_port = __builtin_bswap16(FIELD(u16, sock, sock_common, skc_dport));
+}
+
+INLINE void on_connect(u64 sock) {
+    u32 pid = current_pid();
+    if (!pid) {
+        connecting.delete(&sock);
+        return;
+    }
+    if (connecting.update(&sock, &pid))
+        count(LOST_MAP_UPDATES, 1);
+    u64 network = FIELD(u64, sock, sock_common, skc_net);
+    struct connect_record record = {.kind = KIND_CONNECT, .pid = pid, .time = bpf_ktime_get_boot_ns(),
+                                    .network = FIELD(u32, network + OFFSET(net, ns), ns_common, inum),
+                                    .family = FIELD(u16, sock, sock_common, skc_family),
+                                    .port = __builtin_bswap16(FIELD(u16, sock, sock_common, skc_dport))};
+    u64 address = record.family == AF_INET6 ? OFFSET(sock_common, skc_v6_daddr) : OFFSET(sock_common, skc_daddr);
+    bpf_probe_read_kernel(record.address, sizeof(record.address), (void *)(sock + address));
+    if (ring.ringbuf_output(&record, sizeof(record), 0))
+        count(LOST_PROCESS_RECORDS, 1);
+}
+
+/* Only the change to SYN_SENT runs in the process, and it has no local port yet. For the later ones, being in our
+ * maps is the proof of scope. */
+int on_inet_sock_set_state(u64 *args) {
+    u64 sock = args[0];
+    int before = args[1], after = args[2];
+    struct socket_key key __attribute__((aligned(4))) = {};
+    if (after == TCP_SYN_SENT) {
+        on_connect(sock);
+    } else if (before == TCP_SYN_SENT) {
+        u32 *pid = connecting.lookup(&sock);
+        if (!pid)
+            return 0;
+        struct socket_state state = {.pid = *pid};
+        connecting.delete(&sock);
+        read_key(&key, sock);
+        if (after == TCP_ESTABLISHED && sockets.update(&key, &state))
+            count(LOST_MAP_UPDATES, 1);
+    } else if (after == TCP_CLOSE) {
+        read_key(&key, sock);
+        struct socket_state *state = sockets.lookup(&key);
+        if (!state)
+            return 0;
+        struct piece head = {.pid = state->pid, .time = bpf_ktime_get_boot_ns(), .handle = handle_of(&key),
+                             .stream = state->stream, .on_wire = 1};
+        if (is_captured((struct stream *)state))
+            emit_notice(&head, KIND_CLOSED);
+        sockets.delete(&key);
+    }
+    return 0;
+}
+
+struct segment {
+    struct socket_key key; /* as its sender sees it */
+    u32 sequence;
+    u32 acknowledged;
+    u32 start;
+    u32 size;
+    u32 flags;
+};
+
+INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
+    u8 ip[40] __attribute__((aligned(4)));
+    u8 tcp[16] __attribute__((aligned(4)));
+    if (bpf_skb_load_bytes(packet, 0, ip, sizeof(ip)))
+        return false;
+    u32 start, end;
+    if (ip[0] >> 4 == 4 && ip[9] == PROTOCOL_TCP) {
+        *(u32 *)segment->key.local = *(u32 *)(ip + 12);
+        *(u32 *)segment->key.remote = *(u32 *)(ip + 16);
+        start = (ip[0] & 15) * 4;
+        end = ip[2] << 8 | ip[3];
+    } else if (ip[0] >> 4 == 6 && ip[6] == PROTOCOL_TCP) {
+        *(u32 *)segment->key.local = *(u32 *)(ip + 20);
+        *(u32 *)segment->key.remote = *(u32 *)(ip + 36);
+        start = sizeof(ip);
+        end = start + (ip[4] << 8 | ip[5]);
+    } else {
+        return false;
+    }
+    if (bpf_skb_load_bytes(packet, start, tcp, sizeof(tcp)))
+        return false;
+    /* A short frame is padded, and a segment over 64 KB states no length. */
+    if (end <= start)
+        end = packet->len;
+    segment->key.local_port = tcp[0] << 8 | tcp[1];
+    segment->key.remote_port = tcp[2] << 8 | tcp[3];
+    segment->sequence = __builtin_bswap32(*(u32 *)(tcp + 4));
+    segment->acknowledged = __builtin_bswap32(*(u32 *)(tcp + 8));
+    segment->flags = tcp[13];
+    segment->start = start + (tcp[12] >> 4) * 4;
+    segment->size = end - segment->start;
+    return end >= segment->start;
+}
+
+INLINE void emit_payload(struct piece *head, struct __sk_buff *packet, u32 start, u64 size) {
+    if (size > PIECE_BYTES) {
+        count(LOST_CONTENT_BYTES, size - PIECE_BYTES);
+        size = PIECE_BYTES;
+    }
+    u64 capacity = capacity_for(size);
+    struct piece *piece = reserve_piece(head, size, capacity);
+    if (!piece)
+        return;
+    u64 last = size - 1;
+    OPAQUE(last);
+    long unreadable = 1;
+    if (last < capacity) {
+        OPAQUE(last);
+        unreadable = bpf_skb_load_bytes(packet, start, piece + 1, last + 1);
+    }
+    finish_piece(piece, size, unreadable);
+}
+
+/* Reports a connection, once, whose request left although its process entered no probed TLS write just before. */
+INLINE void check_seen(struct socket_state *state, struct piece *head, union peek *peek, u32 size) {
+    bool is_data = (peek->bytes[0] == TLS_DATA || peek->bytes[0] == TLS_CIPHER_CHANGE) && peek->bytes[1] == 3;
+    bool continues = head->time - state->last_sent < SECOND;
+    if (size < SMALLEST_REQUEST || !(is_data || continues))
+        return;
+    state->last_sent = head->time;
+    if (continues || state->was_opaque)
+        return;
+    u32 pid = state->pid;
+    u64 *written = last_tls_write.lookup(&pid);
+    if (written && *written + 10 * SECOND > head->time)
+        return;
+    state->was_opaque = 1;
+    emit_notice(head, KIND_OPAQUE);
+}
+
+/* Always returns 0: nothing is queued on the packet socket itself. */
+int filter_packet(struct __sk_buff *packet) {
+    struct segment segment = {};
+    /* Loopback shows each packet as it leaves and again as it arrives. */
+    if (packet->ifindex == LOOPBACK && packet->pkt_type != PACKET_OUTGOING)
+        return 0;
+    if (!parse_segment(packet, &segment) || !(segment.size || segment.flags & TCP_FIN))
+        return 0;
+
+    struct piece head = {.kind = KIND_SENT, .time = bpf_ktime_get_boot_ns(), .on_wire = 1,
+                         .sent = segment.sequence, .received = segment.acknowledged};
+    struct socket_key key __attribute__((aligned(4))) = segment.key;
+    struct socket_state *state = sockets.lookup(&key);
+    if (!state) {
+        *(u32 *)key.local = *(u32 *)segment.key.remote;
+        *(u32 *)key.remote = *(u32 *)segment.key.local;
+        key.local_port = segment.key.remote_port;
+        key.remote_port = segment.key.local_port;
+        state = sockets.lookup(&key);
+        head.kind = KIND_RECEIVED;
+        head.sent = segment.acknowledged;
+        head.received = segment.sequence;
+    }
+    union peek peek = {};
+    if (segment.size >= PEEK_BYTES)
+        bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
+
+    if (is_post(&peek) && may_report_inbound(segment.key.remote_port, head.time)) {
+        struct piece inbound = {.kind = KIND_INBOUND, .time = head.time, .handle = segment.key.remote_port};
+        emit_payload(&inbound, packet, segment.start, segment.size < INBOUND_BYTES ? segment.size : INBOUND_BYTES);
+    }
+    if (!state)
+        return 0;
+    head.pid = state->pid;
+    head.handle = handle_of(&key);
+
+    bool is_sent = head.kind == KIND_SENT;
+    if (is_sent && !is_captured((struct stream *)state)) {
+        if (!state->is_tls && peek.bytes[0] == TLS_HANDSHAKE && peek.bytes[1] == 3 && peek.bytes[5] == 1) {
+            state->is_tls = 1;
+            head.kind = KIND_HELLO;
+            emit_payload(&head, packet, segment.start, segment.size);
+            return 0;
+        }
+        check_seen(state, &head, &peek, segment.size);
+    }
+    if (state->is_tls || !admit((struct stream *)state, &head, &peek, is_sent ? opening(&peek) : MODE_IDLE))
+        return 0;
+    if (segment.size)
+        emit_payload(&head, packet, segment.start, segment.size);
+    if (!is_sent && segment.flags & TCP_FIN) {
+        head.received += segment.size;
+        emit_notice(&head, KIND_CLOSED);
+        state->mode = MODE_IGNORE;
+    }
+    return 0;
+}

@@ -1,0 +1,85 @@
+/* Decides from a connection's first bytes whether it can be model traffic, for TLS and plain sockets alike.
+ * Nothing is copied until the client writes the start of a request. */
+
+enum mode {
+    MODE_IDLE = 0,
+    MODE_CAPTURE = 1,
+    MODE_UPGRADE = 2, /* a GET: of interest only if it opens a WebSocket */
+    MODE_IGNORE = 3,  /* like idle, but never joined in the middle */
+};
+
+struct stream {
+    u64 id;
+    u16 requests;
+    u16 mode;
+};
+
+/* Stream id -> the request count at which the collector found it unrelated. A verdict that arrives after the next
+ * request has begun no longer matches, so it cannot cost that request. */
+BPF_TABLE("lru_hash", u64, u16, verdicts, 4096);
+/* Pid -> when it last entered a probed TLS write. */
+BPF_TABLE("lru_hash", u32, u64, last_tls_write, 16384);
+/* A server's pid or port -> when a request to it was last reported. */
+BPF_TABLE("lru_hash", u64, u64, last_inbound, 1024);
+
+#define SECOND 1000000000ull
+#define PEEK_BYTES 12
+#define INBOUND_BYTES 256
+#define WORD(a, b, c, d) ((a) | (b) << 8 | (c) << 16 | (d) << 24)
+
+union peek {
+    u8 bytes[PEEK_BYTES];
+    u32 words[PEEK_BYTES / 4];
+};
+
+INLINE bool is_post(union peek *peek) {
+    return peek->words[0] == WORD('P', 'O', 'S', 'T') && peek->bytes[4] == ' ';
+}
+
+/* The mode that a write of these bytes starts, or MODE_IDLE. */
+INLINE u16 opening(union peek *peek) {
+    if (is_post(peek) || peek->words[0] == WORD('P', 'R', 'I', ' '))
+        return MODE_CAPTURE;
+    return peek->words[0] == WORD('G', 'E', 'T', ' ') ? MODE_UPGRADE : MODE_IDLE;
+}
+
+INLINE bool is_captured(struct stream *stream) {
+    return stream->mode == MODE_CAPTURE || stream->mode == MODE_UPGRADE;
+}
+
+/* Moves the stream on by one read or write, and says whether to copy it. `head` names the connection. */
+INLINE bool admit(struct stream *stream, struct piece *head, union peek *peek, u16 opens) {
+    u64 id = stream->id;
+    if (is_captured(stream)) {
+        u16 *verdict = verdicts.lookup(&id);
+        bool is_reply = stream->mode == MODE_UPGRADE && head->kind == KIND_RECEIVED;
+        if ((verdict && *verdict == stream->requests) || (is_reply && peek->words[2] != WORD(' ', '1', '0', '1'))) {
+            u32 kind = head->kind;
+            head->stream = id;
+            emit_notice(head, KIND_CLOSED);
+            head->kind = kind;
+            stream->mode = MODE_IGNORE;
+        } else if (is_reply) {
+            stream->mode = MODE_CAPTURE;
+        }
+    }
+    if (opens) {
+        if (!is_captured(stream))
+            stream->id = head->time ^ (u64)head->pid << 42;
+        if (stream->mode != MODE_CAPTURE)
+            stream->mode = opens;
+        stream->requests++;
+    }
+    head->stream = stream->id;
+    head->requests = stream->requests;
+    return is_captured(stream);
+}
+
+/* A few reports a second tell a gateway from an agent; a busy server must not fill the ring with more. */
+INLINE bool may_report_inbound(u64 server, u64 now) {
+    u64 *last = last_inbound.lookup(&server);
+    if (last && now - *last < SECOND / 100)
+        return false;
+    last_inbound.update(&server, &now);
+    return true;
+}

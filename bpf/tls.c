@@ -1,0 +1,169 @@
+/* Plaintext from TLS libraries. A call's arguments are noted at its entry and its bytes copied at its return: only
+ * then is it known how many were read, or how many of those offered were accepted. */
+
+struct tls_call {
+    u64 connection;
+    u64 buffer;
+    u64 size_at; /* the _ex forms return 1, not a length: that comes back through their fourth argument */
+};
+
+struct tls_key {
+    u64 connection;
+    u64 pid;
+};
+
+struct tls_state {
+    struct stream stream;
+    u32 sent;
+    u32 received;
+};
+
+BPF_HASH(tls_calls, u64, struct tls_call, 16384);
+BPF_TABLE("lru_hash", struct tls_key, struct tls_state, tls_connections, 16384);
+
+/* An HTTP/2 HEADERS frame on a client's stream, which does not begin with a status. */
+INLINE bool is_request_frame(union peek *peek, u64 size) {
+    u8 *bytes = peek->bytes;
+    u32 length = bytes[1] << 8 | bytes[2];
+    bool is_status = (bytes[9] >= 0x88 && bytes[9] <= 0x8e) || bytes[9] == 0x48;
+    return !bytes[0] && bytes[3] == 1 && !bytes[5] && bytes[8] & 1 && length && length + 9 <= size && !is_status;
+}
+
+/* A masked WebSocket text frame, deflated or not, too long for chatter. */
+INLINE bool is_websocket_frame(union peek *peek) {
+    return (peek->bytes[0] & 0xbf) == 0x81 && peek->bytes[1] >= 0xfe;
+}
+
+/* Call at the entry of every TLS write: a marked process dies here, and the wire's bytes are accounted for. */
+INLINE void tls_before_write(u32 pid) {
+    enforce(pid);
+    u64 now = bpf_ktime_get_boot_ns();
+    last_tls_write.update(&pid, &now);
+}
+
+/* `size` bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. */
+INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size) {
+    struct piece head = {.kind = kind, .pid = pid, .time = bpf_ktime_get_boot_ns(), .handle = connection};
+    struct tls_key key = {.connection = connection, .pid = pid};
+    union peek peek = {};
+    if (size >= PEEK_BYTES)
+        bpf_probe_read_user(&peek, PEEK_BYTES, (void *)buffer);
+    else if (size >= 5)
+        bpf_probe_read_user(&peek, 5, (void *)buffer);
+    u16 opens = kind == KIND_SENT ? opening(&peek) : MODE_IDLE;
+
+    struct tls_state *state = tls_connections.lookup(&key);
+    if (kind == KIND_RECEIVED && is_post(&peek) && !(state && is_captured(&state->stream))) {
+        head.kind = KIND_INBOUND;
+        if (may_report_inbound((u64)pid << 16, head.time))
+            emit_user_piece(&head, buffer, size < INBOUND_BYTES ? size : INBOUND_BYTES, INBOUND_BYTES);
+        return;
+    }
+    if (!state) {
+        struct tls_state fresh = {.stream.mode = MODE_IGNORE};
+        if (kind == KIND_RECEIVED) {
+            /* Remember an HTTP/2 server, lest its replies be taken for requests. */
+            if (peek.words[0] != WORD('P', 'R', 'I', ' '))
+                return;
+        } else if (is_request_frame(&peek, size)) {
+            opens = MODE_CAPTURE;
+        } else if (is_websocket_frame(&peek)) {
+            emit_notice(&head, KIND_JOINED);
+        } else if (!opens) {
+            return;
+        }
+        tls_connections.update(&key, &fresh);
+        state = tls_connections.lookup(&key);
+        if (!state) {
+            count(LOST_MAP_UPDATES, 1);
+            return;
+        }
+    }
+    head.sent = state->sent;
+    head.received = state->received;
+    if (!admit(&state->stream, &head, &peek, opens))
+        return;
+    if (kind == KIND_SENT) {
+        state->sent += size;
+        emit_user_buffer(&head, &head.sent, buffer, size, BUFFER_PIECES);
+    } else {
+        state->received += size;
+        emit_user_buffer(&head, &head.received, buffer, size, BUFFER_PIECES);
+    }
+}
+
+INLINE void tls_close(u32 pid, u64 connection) {
+    struct tls_key key = {.connection = connection, .pid = pid};
+    struct tls_state *state = tls_connections.lookup(&key);
+    if (!state)
+        return;
+    if (is_captured(&state->stream)) {
+        struct piece head = {.pid = pid, .time = bpf_ktime_get_boot_ns(), .handle = connection,
+                             .stream = state->stream.id, .sent = state->sent, .received = state->received};
+        emit_notice(&head, KIND_CLOSED);
+    }
+    tls_connections.delete(&key);
+}
+
+INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
+    u32 pid = current_pid();
+    if (!pid)
+        return 0;
+    if (is_write)
+        tls_before_write(pid);
+    u64 thread = bpf_get_current_pid_tgid();
+    struct tls_call call = {.connection = ARG1(regs), .buffer = ARG2(regs), .size_at = size_at};
+    if (tls_calls.update(&thread, &call))
+        count(LOST_MAP_UPDATES, 1);
+    return 0;
+}
+
+/* Only a thread in scope has a noted call. Taking the note away also makes a second probe on the same code harmless,
+ * as when two containers reach one file through different overlays. */
+INLINE int finish_call(u64 *regs, u32 kind) {
+    u64 thread = bpf_get_current_pid_tgid();
+    struct tls_call *noted = tls_calls.lookup(&thread);
+    if (!noted)
+        return 0;
+    struct tls_call call = *noted;
+    tls_calls.delete(&thread);
+    int result = RESULT(regs);
+    if (result <= 0)
+        return 0;
+    u64 size = result;
+    if (call.size_at)
+        bpf_probe_read_user(&size, sizeof(size), (void *)call.size_at);
+    tls_capture(current_pid(), call.connection, kind, call.buffer, size);
+    return 0;
+}
+
+int tls_on_call(u64 *regs) {
+    return note_call(regs, 0, false);
+}
+
+int tls_on_call_ex(u64 *regs) {
+    return note_call(regs, ARG4(regs), false);
+}
+
+int tls_on_write_call(u64 *regs) {
+    return note_call(regs, 0, true);
+}
+
+int tls_on_write_call_ex(u64 *regs) {
+    return note_call(regs, ARG4(regs), true);
+}
+
+int tls_on_write_return(u64 *regs) {
+    return finish_call(regs, KIND_SENT);
+}
+
+int tls_on_read_return(u64 *regs) {
+    return finish_call(regs, KIND_RECEIVED);
+}
+
+int tls_on_free(u64 *regs) {
+    u32 pid = current_pid();
+    if (pid)
+        tls_close(pid, ARG1(regs));
+    return 0;
+}

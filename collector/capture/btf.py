@@ -1,0 +1,46 @@
+"""Offsets of struct members in the running kernel, from its BTF through libbpf."""
+
+import ctypes
+
+from collector.errors import UserError
+
+_STRUCT = 4
+
+
+class _Type(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_uint32), ("info", ctypes.c_uint32), ("size", ctypes.c_uint32))
+
+
+class _Member(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_uint32), ("type", ctypes.c_uint32), ("bits", ctypes.c_uint32))
+
+
+class KernelTypes:
+    def __init__(self, path: str) -> None:
+        # libbcc links libbpf, whichever version the distribution has, so its symbols are found through it.
+        self._lib = lib = ctypes.CDLL("libbcc.so.0")
+        lib.btf__parse.restype = lib.btf__type_by_id.restype = ctypes.c_void_p
+        lib.btf__name_by_offset.restype = ctypes.c_char_p
+        self._btf = ctypes.c_void_p(lib.btf__parse(path.encode(), None))
+        if not self._btf or lib.libbpf_get_error(self._btf):
+            raise UserError(f"libbpf cannot read this kernel's BTF ({path}). Upgrade libbpf and BCC")
+
+    def offset(self, struct: str, member: str) -> int:
+        type_id = self._lib.btf__find_by_name_kind(self._btf, struct.encode(), _STRUCT)
+        offsets = self._members(type_id) if type_id > 0 else {}
+        if member not in offsets:
+            raise UserError(f"this kernel has no {struct}.{member}. Boot a kernel that docs/kernels.md lists")
+        return offsets[member]
+
+    def _members(self, type_id: int) -> dict[str, int]:
+        """Byte offsets by name; members of anonymous structs and unions count as the outer struct's own."""
+        address = self._lib.btf__type_by_id(self._btf, self._lib.btf__resolve_type(self._btf, type_id))
+        count = _Type.from_address(address).info & 0xFFFF
+        offsets = {}
+        for member in (_Member * count).from_address(address + ctypes.sizeof(_Type)):
+            start = (member.bits & 0xFFFFFF) // 8
+            if member.name:
+                offsets[self._lib.btf__name_by_offset(self._btf, member.name).decode()] = start
+            else:
+                offsets.update({name: start + inner for name, inner in self._members(member.type).items()})
+        return offsets

@@ -1,0 +1,74 @@
+"""The root process's children: forked with nothing but a channel to it, and able to give up their privileges."""
+
+import contextlib
+import ctypes
+import os
+import pwd
+import signal
+import socket
+import traceback
+from collections.abc import Callable, Iterable
+
+_PR_SET_DUMPABLE = 4
+_PR_SET_NAME = 15
+_PR_SET_NO_NEW_PRIVS = 38
+_NOBODY = 65534
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Child:
+    """Runs `job` in a fork. Call it before starting any thread. The child ends when its channel closes."""
+
+    def __init__(self, job: Callable[[socket.socket], None], keep: Iterable[int] = ()) -> None:
+        self.channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self.pid = os.fork()
+        if self.pid:
+            theirs.close()
+            return
+        status = 1
+        try:
+            # Ctrl-C and systemd signal the whole group; the root process alone decides how to stop.
+            signal.set_wakeup_fd(-1)
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            _close_all_but({0, 1, 2, theirs.fileno(), *keep})
+            job(theirs)
+            status = 0
+        except (BrokenPipeError, ConnectionResetError):
+            pass  # the root process is gone
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+
+    def wait(self) -> int:
+        self.channel.close()
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+    def kill(self) -> None:
+        os.kill(self.pid, signal.SIGKILL)
+        self.wait()
+
+
+def _close_all_but(kept: set[int]) -> None:
+    """Points the others at /dev/null: inherited Python objects may still close their numbers, which must not be reused."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept - {null}:
+        os.dup2(null, descriptor, inheritable=False)
+
+
+def drop_privileges(name: str) -> None:
+    """Becomes the user loopfuse, or nobody. Never the user who ran sudo: the agent is that user, and could kill us."""
+    uid = gid = _NOBODY
+    with contextlib.suppress(KeyError):
+        user = pwd.getpwnam("loopfuse")
+        uid, gid = user.pw_uid, user.pw_gid
+    os.chdir("/")
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setresgid(gid, gid, gid)
+        os.setresuid(uid, uid, uid)
+    _libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0)
+    _libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -1,0 +1,133 @@
+"""Compiles and loads the BPF programs with BCC, on a host that has no kernel headers.
+
+It runs in a child that hands over the descriptors and exits, so LLVM's memory does not stay with the collector.
+"""
+
+import importlib.util
+import json
+import os
+import platform
+import re
+import socket
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from collector.capture import host
+from collector.capture.btf import KernelTypes
+from collector.capture.children import Child
+from collector.capture.records import SOURCES
+from collector.errors import UserError
+
+_FIRST = ["events.h", "kernel.h", "ring.c", "enforce.c", "stream.c", "tls.c"]
+_MOST_DESCRIPTORS = 250
+
+
+def _source() -> str:
+    """One unit: BCC rewrites map calls only in the main file, so nothing can be #included."""
+    names = _FIRST + sorted(path.name for path in SOURCES.glob("*.c") if path.name not in _FIRST)
+    return "\n".join(f'#line 1 "{name}"\n{(SOURCES / name).read_text()}' for name in names)
+
+
+def _write_kernel_tree(folder: Path) -> None:
+    """BCC insists on a kernel source tree. Its own headers need no more of one than basic types."""
+    empty = ["linux/types.h", "linux/bpf_common.h", "linux/log2.h", "linux/version.h", "asm/page.h", "asm/types.h"]
+    empty += ["uapi/linux/bpf.h", "uapi/linux/if_packet.h", "uapi/linux/types.h"]
+    for name in empty:
+        (folder / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "include" / name).touch()
+    (folder / "include/linux/kconfig.h").write_text((SOURCES / "types.h").read_text())
+
+
+def _flags(source: str, ring_bytes: int) -> list[str]:
+    types = KernelTypes(host.BTF)
+    members = re.findall(r"OFFSET\((\w+), (\w+)\)", source) + re.findall(r", (\w+), (\w+)\)", _field_tails(source))
+    placeholders = {("type", "member"), ("owner", "member")}
+    page = os.sysconf("SC_PAGE_SIZE")
+    values = {f"{struct}__{member}": types.offset(struct, member) for struct, member in set(members) - placeholders}
+    values |= {"SCOPE": host.pid_namespace(), "RING_BYTES": ring_bytes, "RING_PAGES": ring_bytes // page}
+    values |= {"PAGE_SIZE": page, host.ARCHITECTURES[platform.machine()]: 1}
+    return [f"-D{name}={value}u" for name, value in values.items()]
+
+
+def _field_tails(source: str) -> str:
+    """The ", struct, member)" that ends each FIELD(...), however they nest."""
+    tails = []
+    for call in re.finditer(r"\bFIELD\(", source):
+        depth, end = 1, call.end()
+        while depth:
+            depth += {"(": 1, ")": -1}.get(source[end], 0)
+            end += 1
+        tails.append(", " + ", ".join(part.strip() for part in source[call.end() : end].split(",")[-2:]))
+    return "\n".join(tails)
+
+
+def _import_bcc() -> Any:
+    """Imports the distribution's package alone, without putting the rest of its folder on the path."""
+    spec = importlib.util.spec_from_file_location("bcc", host.bcc_folder() / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["bcc"] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except OSError as error:
+        raise UserError(f"BCC does not load ({error}). Run: sudo apt-get install --reinstall libbpfcc") from error
+    return module
+
+
+def _load(ring_bytes: int) -> dict[str, int]:
+    bcc = _import_bcc()
+    source = _source()
+    with tempfile.TemporaryDirectory() as folder:
+        _write_kernel_tree(Path(folder))
+        os.environ["BCC_KERNEL_SOURCE"] = folder
+        bpf = bcc.BPF(text=source, cflags=_flags(source, ring_bytes))
+    kinds = {"tls": bcc.BPF.KPROBE, "on": bcc.BPF.RAW_TRACEPOINT, "filter": bcc.BPF.SOCKET_FILTER}
+    functions = re.findall(r"^int ((tls|on|filter)_\w+)\(", source, flags=re.MULTILINE)
+    descriptors = {name: bpf.load_func(name, kinds[prefix]).fd for name, prefix in functions}
+    library = bcc.libbcc.lib
+    for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|ringbuf_reserve)\(", source)):
+        descriptors[name] = library.bpf_table_fd(bpf.module, name.encode())
+    return descriptors
+
+
+def _serve(channel: socket.socket, ring_bytes: int, output: int) -> None:
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    try:
+        descriptors = _load(ring_bytes)
+    except UserError as error:
+        channel.send(json.dumps({"error": str(error)}).encode())
+    except Exception as error:  # BCC raises nothing more specific
+        channel.send(json.dumps({"failure": str(error)}).encode())
+    else:
+        socket.send_fds(channel, [json.dumps({"names": list(descriptors)}).encode()], list(descriptors.values()))
+
+
+class Compiler:
+    """Starts compiling at once, so that other start-up work can go on meanwhile."""
+
+    def __init__(self, ring_bytes: int) -> None:
+        self._output = os.memfd_create("compiler")
+        self._child = Child(lambda channel: _serve(channel, ring_bytes, self._output), keep=[self._output])
+
+    def descriptors(self) -> dict[str, int]:
+        """Every program and map by its name in the C sources."""
+        message, received, _, _ = socket.recv_fds(self._child.channel, 65536, _MOST_DESCRIPTORS)
+        self._child.wait()
+        with open(self._output, errors="replace") as output:
+            output.seek(0)
+            said = output.read()
+        reply = json.loads(message) if message else {"failure": "BCC crashed"}
+        if "error" in reply:
+            raise UserError(reply["error"])
+        if "failure" in reply:
+            if os.environ.get("LOOPFUSE_DEBUG"):
+                print(said, file=sys.stderr)
+            raise UserError(
+                f"the BPF programs did not load: {reply['failure']}. Check that kernel lockdown or a container "
+                "does not forbid BPF; LOOPFUSE_DEBUG=1 prints the compiler's and the verifier's output"
+            )
+        for descriptor in received:
+            os.set_inheritable(descriptor, False)
+        return dict(zip(reply["names"], received, strict=True))

@@ -1,0 +1,117 @@
+"""The loaded programs and maps. We own every descriptor, so whenever this process ends, the kernel detaches all."""
+
+import ctypes
+import os
+import socket
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from collector.capture import records
+from collector.errors import UserError
+
+_ETH_P_ALL = 3
+_SO_ATTACH_BPF = 50
+_BATCH_BYTES = 4 << 20
+_OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+def _library() -> ctypes.CDLL:
+    """BCC's run-time half, which does not bring LLVM with it."""
+    try:
+        library = ctypes.CDLL("libbcc_bpf.so.0", use_errno=True)
+    except OSError:
+        library = ctypes.CDLL("libbcc.so.0", use_errno=True)
+    library.bpf_new_ringbuf.restype = ctypes.c_void_p
+    # All seven arguments: BCC's own Python leaves the last one out (iovisor/bcc#5236).
+    text, number = ctypes.c_char_p, ctypes.c_int
+    library.bpf_attach_uprobe.argtypes = [number, number, text, text, ctypes.c_uint64, number, ctypes.c_uint32]
+    return library
+
+
+def detach(probes: Iterable[int]) -> None:
+    """Closing a probe waits for the kernel's readers, tens of milliseconds each, so they are closed side by side."""
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(os.close, probes))
+
+
+class Kernel:
+    def __init__(self, descriptors: dict[str, int]) -> None:
+        self._descriptors = descriptors
+        self._lib = _library()
+        self._tracepoints: list[int] = []
+        self._batch: list[bytes] = []
+        self._batch_bytes = 0
+        self._callback = _OnRecord(self._on_record)
+        self.ring_descriptor = descriptors["ring"]
+        self._ring = ctypes.c_void_p(self._lib.bpf_new_ringbuf(self.ring_descriptor, self._callback, None))
+        if not self._ring:
+            raise UserError("the BPF ring buffer cannot be mapped. Lower capture.ring_megabytes in the config")
+
+    def attach_tracepoints(self, *, sockets: bool) -> None:
+        # Exit first, so that no process is seen to start whose end could be missed.
+        names = ["sched_process_exit", "sched_process_exec", "sched_process_fork"]
+        for name in names + ["inet_sock_set_state"] * sockets:
+            link = self._lib.bpf_attach_raw_tracepoint(self._descriptors[f"on_{name}"], name.encode())
+            if link < 0:
+                raise UserError(f"the tracepoint {name} cannot be attached. Boot a kernel with CONFIG_BPF_EVENTS=y")
+            self._tracepoints.append(link)
+
+    def detach_tracepoints(self) -> None:
+        detach(self._tracepoints)
+        self._tracepoints = []
+
+    def attach_probe(self, file: int, offset: int, function: str, *, at_return: bool, pid: int = -1) -> int:
+        """Probes the open file, which needs no name: it may be deleted, or lie in another mount namespace."""
+        if not function.startswith("tls_on_") or function not in self._descriptors:
+            raise OSError(f"there is no BPF function {function!r}")
+        path = f"/proc/self/fd/{file}".encode()
+        name = f"loopfuse_{function}_{file}_{offset}".encode()
+        probe: int = self._lib.bpf_attach_uprobe(self._descriptors[function], at_return, name, path, offset, pid, 0)
+        if probe < 0:
+            raise OSError(f"the kernel refused a probe at offset {offset:#x}")
+        return probe
+
+    def open_packet_socket(self) -> socket.socket:
+        """Runs the packet filter on the calling thread's network namespace, for as long as the socket is open."""
+        packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
+        packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, self._descriptors["filter_packet"])
+        return packets
+
+    def drain(self) -> list[bytes]:
+        """The waiting records, up to a few megabytes, so that a flood cannot hold the caller here."""
+        self._batch, self._batch_bytes = [], 0
+        self._lib.bpf_consume_ringbuf(self._ring)
+        return self._batch
+
+    def _on_record(self, _context: int, address: int, size: int) -> int:
+        self._batch.append(ctypes.string_at(address, size))
+        self._batch_bytes += size
+        return -1 if self._batch_bytes > _BATCH_BYTES else 0
+
+    def losses(self) -> dict[str, int]:
+        """What the kernel side has lost since the start."""
+        totals = {}
+        for name, index in records.LOSS_COUNTERS.items():
+            key, value = ctypes.c_uint32(index), ctypes.c_uint64()
+            self._lib.bpf_lookup_elem(self._descriptors["counters"], ctypes.byref(key), ctypes.byref(value))
+            totals[name] = value.value
+        return totals
+
+    def mark(self, pid: int, mark: int) -> bool:
+        return self._update("marks", ctypes.c_uint32(pid), ctypes.c_uint32(mark))
+
+    def unmark(self, pid: int) -> None:
+        self._lib.bpf_delete_elem(self._descriptors["marks"], ctypes.byref(ctypes.c_uint32(pid)))
+
+    def ignore_stream(self, stream: int, requests: int) -> None:
+        self._update("verdicts", ctypes.c_uint64(stream), ctypes.c_uint16(requests))
+
+    def follow_socket(self, pid: int, local: tuple[bytes, int], remote: tuple[bytes, int]) -> None:
+        """Makes the packet filter follow a connection that was opened before the trace."""
+        key = records.SocketKey(tuple(local[0][-4:]), tuple(remote[0][-4:]), local[1], remote[1])
+        self._update("sockets", key, records.SocketState(pid=pid), only_new=True)
+
+    def _update(self, name: str, key: Any, value: Any, *, only_new: bool = False) -> bool:
+        flags = ctypes.c_uint64(only_new)
+        return not self._lib.bpf_update_elem(self._descriptors[name], ctypes.byref(key), ctypes.byref(value), flags)
