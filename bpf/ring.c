@@ -9,6 +9,11 @@ BPF_ARRAY(counters, u64, COUNTERS);
 /* The last eighth of the ring is kept for process records: content is shed before commands. */
 #define CONTENT_ROOM (RING_BYTES - RING_BYTES / 8)
 
+/* BCC 0.26 has no ringbuf_query method. It numbers maps from -1 down until it loads them, and the ring is the first. */
+INLINE u64 ring_backlog(void) {
+    return bpf_ringbuf_query((void *)bpf_pseudo_fd(BPF_PSEUDO_MAP_FD, -1), BPF_RB_AVAIL_DATA);
+}
+
 INLINE void count(u32 counter, u64 amount) {
     u64 *total = counters.lookup(&counter);
     if (total)
@@ -18,7 +23,7 @@ INLINE void count(u32 counter, u64 amount) {
 /* Room for `size` bytes behind a copy of `head`. `capacity` must be a constant to the verifier. */
 INLINE struct piece *reserve_piece(struct piece *head, u64 size, u64 capacity) {
     struct piece *piece = 0;
-    if (head->kind == KIND_ARGUMENTS || ring.ringbuf_query(BPF_RB_AVAIL_DATA) < CONTENT_ROOM)
+    if (head->kind == KIND_ARGUMENTS || ring_backlog() < CONTENT_ROOM)
         piece = ring.ringbuf_reserve(sizeof(struct piece) + capacity);
     if (!piece) {
         count(LOST_CONTENT_BYTES, size);
