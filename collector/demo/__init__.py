@@ -1,0 +1,1 @@
+"""`collector demo`: a real loop, really traced and stopped. Only the model is scripted."""
