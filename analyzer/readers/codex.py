@@ -1,0 +1,115 @@
+"""Codex: `~/.codex/sessions/**/rollout-*.jsonl`.
+
+A rollout lists items, and does not say which reply each came in. Usage marks the boundary: recent versions write it
+after a reply's items, older ones before them, and all may write the same total more than once.
+"""
+
+from analyzer.events import Event
+from analyzer.readers.records import Record, milliseconds
+from analyzer.readers.transcript import Conversation, Origin, text_of
+
+_KINDS = ("session_meta", "turn_context", "response_item", "event_msg")
+
+
+class Codex:
+    def __init__(self, origin: Origin) -> None:
+        self._conversation = Conversation("codex", origin.name)
+        self._named = False
+        self._own_from = 0  # a sub-agent's file opens with a copy of its parent's history
+        self._model: str | None = None
+        self._total: Record = {}
+        self._has_usage_records = False
+        self._usage_leads: bool | None = None
+        self._reply_over = True
+
+    @staticmethod
+    def recognises(record: Record) -> bool:
+        return record.get("type") in _KINDS and isinstance(record.get("payload"), dict)
+
+    def feed(self, record: Record) -> list[Event]:
+        kind, payload = record["type"], record["payload"]
+        if kind == "session_meta":
+            self._begin(payload)
+        elif kind == "turn_context":
+            self._model = payload.get("model") or self._model
+        elif record.get("ordinal", self._own_from) < self._own_from:
+            pass
+        elif kind == "response_item":
+            return self._item(payload, milliseconds(record["timestamp"]))
+        elif kind == "token_usage_record":
+            self._has_usage_records = True
+            self._model = payload.get("model") or self._model
+            return self._usage(payload["usage"], milliseconds(record["timestamp"]), payload.get("response_id", ""))
+        elif kind == "event_msg":
+            return self._notice(payload, milliseconds(record["timestamp"]))
+        return []
+
+    def finish(self) -> list[Event]:
+        return self._conversation.finish()
+
+    def _begin(self, meta: Record) -> None:
+        if self._named:
+            return
+        source = meta.get("source")
+        helper = source.get("subagent") if isinstance(source, dict) else None
+        parent = helper.get("thread_spawn", {}).get("parent_thread_id", "") if isinstance(helper, dict) else ""
+        self._conversation = Conversation("codex", meta.get("session_id") or parent or meta["id"], meta["id"], parent)
+        self._own_from = meta.get("subagent_history_start_ordinal") or 0
+        self._named = True
+
+    def _item(self, item: Record, timestamp: int) -> list[Event]:
+        kind, conversation = item["type"], self._conversation
+        if kind.endswith("_output") or item.get("role") == "user":
+            if kind == "message":
+                conversation.said(item["content"])
+            else:
+                conversation.returned(item["call_id"], item.get("output"))
+            self._reply_over = True
+            return []
+        if not (kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"):
+            return []
+        self._usage_leads = bool(self._usage_leads)
+        ended = self._open(timestamp) if self._reply_over and not self._usage_leads else []
+        conversation.lasted_until(timestamp)
+        if kind == "message":
+            conversation.wrote(text_of(item["content"]))
+        elif item.get("call_id"):
+            arguments = item.get("arguments", item.get("input", item.get("action")))
+            conversation.called(item["call_id"], item.get("name") or kind.removesuffix("_call"), arguments)
+        return ended
+
+    def _notice(self, notice: Record, timestamp: int) -> list[Event]:
+        kind = notice["type"]
+        if kind == "token_count" and notice.get("info") and not self._has_usage_records:
+            before, self._total = self._total, notice["info"].get("total_token_usage") or {}
+            if not self._total or self._total != before:
+                grown = {name: count - before.get(name, 0) for name, count in self._total.items()}
+                return self._usage(notice["info"].get("last_token_usage") or grown, timestamp, "")
+        elif kind == "task_complete" and notice.get("error"):
+            self._reply_over = True
+            return self._conversation.failed(timestamp, None, text_of(notice["error"].get("message")))
+        return []
+
+    def _usage(self, usage: Record, timestamp: int, response_id: str) -> list[Event]:
+        if not (usage.get("input_tokens") or usage.get("output_tokens")):
+            return []
+        if self._usage_leads is None:
+            self._usage_leads = not self._has_usage_records
+        call = self._conversation.call
+        ended = self._open(timestamp) if not call or "input_tokens" in call else []
+        self._conversation.call |= {"response_id": response_id, "model": self._model}
+        self._conversation.used(
+            usage.get("input_tokens"),
+            usage.get("output_tokens"),
+            cached=usage.get("cached_input_tokens"),
+            cache_write=usage.get("cache_write_input_tokens"),
+            reasoning=usage.get("reasoning_output_tokens"),
+        )
+        self._reply_over = True
+        return ended
+
+    def _open(self, timestamp: int) -> list[Event]:
+        ended = self._conversation.reply(timestamp)
+        self._conversation.call |= {"provider": "openai", "model": self._model}
+        self._reply_over = False
+        return ended

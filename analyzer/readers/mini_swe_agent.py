@@ -1,0 +1,104 @@
+"""mini-swe-agent: `*.traj.json`, one object that holds the whole run.
+
+Version 2 saves each reply's actions, time and cost. Version 1 has the command in a fenced block, its result in the
+next user message, and often no more than the run's total cost.
+"""
+
+import re
+
+from analyzer.events import Event
+from analyzer.readers.records import Record, milliseconds
+from analyzer.readers.transcript import Conversation, Origin, text_of
+
+_FENCED = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", re.S)
+_ASSUMED_TURN_MS = 10_000
+
+
+class MiniSweAgent:
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+
+    @staticmethod
+    def recognises(record: Record) -> bool:
+        info = record.get("info")
+        is_marked = str(record.get("trajectory_format")).startswith("mini-swe-agent")
+        return isinstance(record.get("messages"), list) and (
+            is_marked or (isinstance(info, dict) and "model_stats" in info)
+        )
+
+    def feed(self, record: Record) -> list[Event]:
+        info = record.get("info") or {}
+        model = ((info.get("config") or {}).get("model") or {}).get("model_name")
+        start = self._origin.modified - _ASSUMED_TURN_MS * sum(map(_is_reply, record["messages"]))
+        run = _Run(Conversation("mini", self._origin.name), model, start)
+        events = [event for message in record["messages"] for event in run.feed(message)] + run.conversation.finish()
+        _share_cost(events, (info.get("model_stats") or {}).get("instance_cost"))
+        return events
+
+    def finish(self) -> list[Event]:
+        return []
+
+
+class _Run:
+    def __init__(self, conversation: Conversation, model: str | None, start: int) -> None:
+        self.conversation = conversation
+        self._model = model
+        self._time = start
+        self._awaited: list[str] = []
+        self._replies = 0
+
+    def feed(self, message: Record) -> list[Event]:
+        ended = self._reply(message) if _is_reply(message) else []
+        role, content = message.get("role"), message.get("content", message.get("output"))
+        if role == "tool" or message.get("type") == "function_call_output":
+            self.conversation.returned(message.get("tool_call_id") or message["call_id"], content)
+            self._awaited.clear()
+        elif role == "user" and self._awaited:
+            self.conversation.returned(self._awaited.pop(0), content)
+        elif role == "user":
+            self.conversation.said(text_of(content))
+        return ended
+
+    def _reply(self, message: Record) -> list[Event]:
+        conversation, extra = self.conversation, message.get("extra") or {}
+        response = extra["response"] if isinstance(extra.get("response"), dict) else message
+        moment = extra.get("timestamp") or message.get("timestamp") or response.get("created")
+        self._time = milliseconds(moment) if moment else self._time + _ASSUMED_TURN_MS
+        self._replies += 1
+        ended = conversation.reply(self._time)
+        conversation.completed(response)
+        conversation.call |= {"model": response.get("model") or self._model, "response_id": response.get("id", "")}
+        conversation.call["untimed"] = not moment
+        conversation.cost(extra.get("cost"))
+        # A reply rejected for its format is saved only inside the rejection.
+        spoken = (response.get("choices") or [{}])[0].get("message", {}) if message.get("role") == "user" else message
+        conversation.wrote(text_of(spoken.get("content")))
+        self._awaited = []
+        for number, action in enumerate([] if message.get("role") == "user" else _actions(message)):
+            self._awaited.append(action.get("tool_call_id") or f"step-{self._replies}-{number}")
+            conversation.called(self._awaited[-1], "bash", action.get("arguments") or {"command": action["command"]})
+        return ended
+
+
+def _is_reply(message: Record) -> bool:
+    is_rejection = isinstance((message.get("extra") or {}).get("response"), dict)
+    return message.get("role") == "assistant" or message.get("object") == "response" or is_rejection
+
+
+def _actions(message: Record) -> list[Record]:
+    if actions := (message.get("extra") or {}).get("actions"):
+        return list(actions)
+    if calls := message.get("tool_calls"):
+        return [{"tool_call_id": call["id"], "arguments": call["function"]["arguments"] or "{}"} for call in calls]
+    commands = _FENCED.findall(text_of(message.get("content")))
+    return [{"command": commands[0].strip()}] if len(commands) == 1 else []
+
+
+def _share_cost(events: list[Event], total: float | None) -> None:
+    """Where only the run's cost was saved, each call bears a share by its tokens, or an equal one."""
+    calls = [event["data"] for event in events if not event["data"].get("recovered")]
+    if total and not any("cost_usd" in call for call in calls):
+        weights = [call["input_tokens"] + call["output_tokens"] or 1 for call in calls]
+        whole = sum(weights)
+        for call, weight in zip(calls, weights, strict=True):
+            call["cost_usd"] = total * weight / whole
