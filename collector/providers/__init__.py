@@ -1,1 +1,5 @@
 """One file per API dialect: a request and its reply become one api_call."""
+
+from collector.providers.endpoints import is_model_host, is_model_path
+
+__all__ = ["is_model_host", "is_model_path"]

@@ -1,0 +1,17 @@
+"""The API dialects. The first that accepts a request reads it, so the most particular come first.
+
+A reply is matched on its own: a plain chat request looks the same in four dialects, and its reply does not.
+"""
+
+from collector.providers.dialect import Dialect
+from collector.providers.dialects import anthropic, bedrock, chat, completions, gemini, ollama, responses
+
+DIALECTS: list[Dialect] = [
+    gemini.DIALECT,
+    bedrock.DIALECT,
+    ollama.DIALECT,
+    anthropic.DIALECT,
+    responses.DIALECT,
+    chat.DIALECT,
+    completions.DIALECT,
+]

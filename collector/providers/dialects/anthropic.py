@@ -1,0 +1,107 @@
+"""Anthropic Messages, also as Vertex and Bedrock's InvokeModel carry it.
+
+Its `input_tokens` leaves out cache reads and writes, which the log includes. Tools that the server runs itself are no
+tool calls: the agent neither runs nor answers them.
+"""
+
+from collector.providers.dialect import Call, Dialect, Prompt, Reply, Result, Turn, chat_messages, tool_names
+from collector.providers.values import Json, arguments, count, dig, label, obj, objects, result_text, string, texts
+
+_RECENT = 8  # messages searched for this dialect's blocks when the path says nothing
+
+
+def read_request(path: str, body: Json) -> Prompt | None:
+    messages = chat_messages(body)
+    if not messages or path.endswith("/chat/completions"):
+        return None
+    usual_path = path.endswith("/messages") and "model" in body
+    if not (usual_path or "anthropic_version" in body or ("model" in body and _has_own_shape(body, messages))):
+        return None
+    return Prompt(
+        label(body.get("model")),
+        messages,
+        _read_message,
+        system="\n".join(texts(body.get("system"))),
+        tools=tool_names(body.get("tools")),
+        prewarm=body.get("max_tokens") == 0,
+    )
+
+
+def _has_own_shape(body: Json, messages: list[Json]) -> bool:
+    if any(message.get("role") == "tool" for message in messages[-_RECENT:]):
+        return False
+    blocks = (block for message in messages[-_RECENT:] for block in objects(message.get("content")))
+    return (
+        "system" in body
+        or any("input_schema" in tool for tool in objects(body.get("tools")))
+        or any(block.get("type") in ("tool_use", "tool_result") for block in blocks)
+    )
+
+
+def _read_message(message: Json, turn: Turn) -> None:
+    turn.texts += texts(message.get("content"))
+    for block in objects(message.get("content")):
+        if block.get("type") == "tool_use":
+            turn.calls.append(Call(label(block.get("id")), label(block.get("name")), arguments(block.get("input"))))
+        elif block.get("type") == "tool_result":
+            failed = block["is_error"] if isinstance(block.get("is_error"), bool) else None
+            turn.results.append(Result(label(block.get("tool_use_id")), result_text(block.get("content")), failed))
+
+
+def read_reply(reply: Reply, name: str, document: Json) -> bool:
+    index = count(document.get("index")) or 0
+    match string(document.get("type")) or name:
+        case "message" if "content" in document:
+            _read_whole(reply, document)
+        case "message_start":
+            _read_whole(reply, obj(document.get("message")))
+            reply.usage.output = None  # a placeholder, until message_delta brings the count
+        case "content_block_start":
+            _read_block(reply, index, obj(document.get("content_block")))
+        case "content_block_delta":
+            delta = obj(document.get("delta"))
+            reply.say(delta.get("text"))
+            reply.think(delta.get("thinking"))
+            if reply.call_id(index) is not None:
+                reply.call(index, fragment=delta.get("partial_json"))
+        case "message_delta":
+            reply.stop(dig(document, "delta", "stop_reason"))
+            _read_usage(reply, obj(document.get("usage")))
+        case "message_stop":
+            reply.done = True
+        case _:
+            return False
+    return True
+
+
+def _read_whole(reply: Reply, message: Json) -> None:
+    reply.identify(message.get("id"), message.get("model"))
+    for block in objects(message.get("content")):
+        _read_block(reply, None, block)
+    reply.stop(message.get("stop_reason"))
+    _read_usage(reply, obj(message.get("usage")))
+
+
+def _read_block(reply: Reply, key: int | None, block: Json) -> None:
+    reply.say(block.get("text"))
+    reply.think(block.get("thinking"))
+    if block.get("type") == "tool_use":
+        reply.call(key, block.get("id"), block.get("name"), whole=block.get("input"))
+
+
+def _read_usage(reply: Reply, given: Json) -> None:
+    """Counts are running totals, and a later event may give any of them again."""
+    usage = reply.usage
+    fresh = count(given.get("input_tokens"))
+    if not fresh and usage.input is not None:
+        fresh = usage.input - usage.cached - usage.cache_write
+    usage.cached = count(given.get("cache_read_input_tokens")) or usage.cached
+    usage.cache_write = count(given.get("cache_creation_input_tokens")) or usage.cache_write
+    usage.cache_write_1h = count(dig(given, "cache_creation", "ephemeral_1h_input_tokens")) or usage.cache_write_1h
+    usage.reasoning = count(dig(given, "output_tokens_details", "thinking_tokens")) or usage.reasoning
+    usage.input = ((fresh or 0) + usage.cached + usage.cache_write) or None
+    if (made := count(given.get("output_tokens"))) is not None:
+        usage.output = made
+
+
+DIALECT = Dialect("anthropic", read_request, read_reply)

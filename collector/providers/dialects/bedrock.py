@@ -1,0 +1,144 @@
+"""Amazon Bedrock: Converse and ConverseStream, and InvokeModel for Nova, Titan, Llama and Mistral.
+
+InvokeModel carries each maker's own format, so Claude's requests and replies there are Anthropic's. Like Anthropic,
+Converse leaves cache reads and writes out of its input count.
+"""
+
+import base64
+from typing import Any
+
+from collector.providers.dialect import (
+    Call,
+    Dialect,
+    Prompt,
+    Reply,
+    Result,
+    Turn,
+    chat_messages,
+    one_message,
+    tool_names,
+)
+from collector.providers.prices import Usage
+from collector.providers.values import (
+    Json,
+    arguments,
+    count,
+    dig,
+    label,
+    obj,
+    objects,
+    parse,
+    result_text,
+    string,
+    texts,
+)
+
+_EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop", "messageStop", "metadata")
+
+
+def read_request(path: str, body: Json) -> Prompt | None:
+    if "inputText" in body and ("textGenerationConfig" in body or "titan-text" in path):
+        return one_message("", string(body["inputText"]))
+    messages = chat_messages(body)
+    if not messages or "model" in body or "anthropic_version" in body:
+        return None
+    blocks = objects(messages[-1].get("content"))
+    if not blocks or "type" in blocks[0]:
+        return None
+    return Prompt(
+        "",
+        messages,
+        _read_message,
+        system="\n".join(texts(body.get("system"))),
+        tools=tool_names(dig(body, "toolConfig", "tools"), "toolSpec"),
+    )
+
+
+def _read_message(message: Json, turn: Turn) -> None:
+    turn.texts += texts(message.get("content"))
+    for block in objects(message.get("content")):
+        if use := obj(block.get("toolUse")):
+            turn.calls.append(Call(label(use.get("toolUseId")), label(use.get("name")), arguments(use.get("input"))))
+        elif result := obj(block.get("toolResult")):
+            failed = result["status"] == "error" if "status" in result else None
+            turn.results.append(Result(label(result.get("toolUseId")), result_text(result.get("content")), failed))
+
+
+def unwrap(document: Json) -> Json:
+    """An InvokeModel stream holds each of the maker's events in base64."""
+    if not isinstance(document.get("bytes"), str):
+        return document
+    try:
+        return obj(parse(base64.b64decode(document["bytes"])))
+    except ValueError:
+        return {}
+
+
+def read_headers(reply: Reply, headers: dict[str, str]) -> None:
+    """InvokeModel counts tokens in its headers, whatever the maker's format says."""
+    given, made = (parse(headers.get(f"x-amzn-bedrock-{side}-token-count", "")) for side in ("input", "output"))
+    reply.usage = Usage(input=count(given), output=count(made))
+    reply.identify(headers.get("x-amzn-requestid"), None)
+
+
+def read_reply(reply: Reply, name: str, document: Json) -> bool:
+    if name.endswith("Exception"):
+        reply.fail({"type": name, "message": document.get("message")})
+    elif name in _EVENTS:
+        _read_event(reply, name, document)
+    elif inner := next((key for key in _EVENTS[:-1] if key in document), ""):
+        _read_event(reply, inner, obj(document[inner]))
+    elif dig(document, "metadata", "usage", "inputTokens"):
+        _read_event(reply, "metadata", document["metadata"])
+    elif message := obj(dig(document, "output", "message")):
+        for block in objects(message.get("content")):
+            _read_block(reply, None, block)
+        reply.stop(document.get("stopReason"))
+        _read_usage(reply, obj(document.get("usage")))
+    else:
+        return _read_plain_text(reply, document)
+    return True
+
+
+def _read_event(reply: Reply, name: str, event: Json) -> None:
+    _read_block(reply, count(event.get("contentBlockIndex")) or 0, obj(event.get("start") or event.get("delta")))
+    reply.stop(event.get("stopReason"))
+    if name == "metadata":
+        _read_usage(reply, obj(event.get("usage")))
+        reply.done = True
+
+
+def _read_block(reply: Reply, key: int | None, block: Json) -> None:
+    reply.say(block.get("text"))
+    reasoning = obj(block.get("reasoningContent"))
+    reply.think(obj(reasoning.get("reasoningText", reasoning)).get("text"))
+    if use := obj(block.get("toolUse")):
+        given: Any = use.get("input")
+        fragment, whole = (given, None) if isinstance(given, str) else (None, given)
+        reply.call(key, use.get("toolUseId"), use.get("name"), fragment=fragment, whole=whole)
+
+
+def _read_usage(reply: Reply, usage: Json) -> None:
+    given = count(usage.get("inputTokens"))
+    if given is None:
+        return
+    cached = count(usage.get("cacheReadInputTokens") or usage.get("cacheReadInputTokenCount")) or 0
+    written = count(usage.get("cacheWriteInputTokens") or usage.get("cacheWriteInputTokenCount")) or 0
+    reply.usage = Usage(given + cached + written, count(usage.get("outputTokens")), cached, written)
+
+
+def _read_plain_text(reply: Reply, document: Json) -> bool:
+    """Llama has `generation`, Titan `outputText` (in `results` unless streamed), Mistral `outputs`."""
+    if not any(key in document for key in ("generation", "outputText", "inputTextTokenCount", "outputs")):
+        return False
+    for output in objects(document.get("results") or document.get("outputs") or document)[:1]:
+        reply.say(output.get("generation") or output.get("outputText") or output.get("text"))
+        reply.stop(output.get("stop_reason") or output.get("completionReason"))
+    if metrics := obj(document.get("amazon-bedrock-invocationMetrics")):
+        reply.usage = Usage(count(metrics.get("inputTokenCount")), count(metrics.get("outputTokenCount")))
+    elif reply.usage.input is None and document.get("prompt_token_count") and reply.stop_reason:
+        reply.usage = Usage(count(document["prompt_token_count"]), count(document.get("generation_token_count")))
+    return True
+
+
+DIALECT = Dialect("bedrock", read_request, read_reply)

@@ -1,0 +1,94 @@
+"""Gemini's generateContent: the public API, Vertex, and Code Assist, which wraps request and reply in one more object.
+
+Fields come in camel case or snake case. A stream has no closing event, and thoughts are counted beside the output.
+"""
+
+from typing import Any
+
+from collector.providers.dialect import Call, Dialect, Prompt, Reply, Result, Turn, tool_names
+from collector.providers.prices import Usage
+from collector.providers.values import Json, arguments, as_text, count, dig, label, obj, objects, result_text, texts
+
+
+def read_request(path: str, body: Json) -> Prompt | None:
+    request = obj(body.get("request")) or body
+    contents = objects(request.get("contents"))
+    if not contents or "parts" not in contents[0]:
+        return None
+    system = request.get("systemInstruction") or request.get("system_instruction")
+    tools = [
+        name
+        for tool in objects(request.get("tools"))
+        for name in tool_names(tool.get("functionDeclarations") or tool.get("function_declarations"))
+    ]
+    return Prompt(
+        label(body.get("model")).removeprefix("models/"),
+        contents,
+        _read_content,
+        system="\n".join(texts(obj(system).get("parts", system))),
+        tools=tools,
+    )
+
+
+def _read_content(content: Json, turn: Turn) -> None:
+    for part in objects(content.get("parts")):
+        if call := obj(part.get("functionCall") or part.get("function_call")):
+            turn.calls.append(Call(label(call.get("id")), label(call.get("name")), arguments(call.get("args"))))
+        elif answer := obj(part.get("functionResponse") or part.get("function_response")):
+            turn.results.append(_result(answer))
+        elif not part.get("thought"):
+            turn.texts += texts(part)
+
+
+def _result(answer: Json) -> Result:
+    """By the API's convention the response has the key `output` or `error`; clients add wrappers of their own."""
+    response: Any = answer.get("response")
+    failed = True if obj(response).get("error") else None
+    if obj(response).keys() == {"name", "content"}:
+        response = response["content"]
+    elif len(obj(response)) == 1 and response.keys() <= {"output", "error", "result", "content"}:
+        (response,) = response.values()
+    content = "\n".join(filter(None, (as_text(response), result_text(answer.get("parts")))))
+    return Result(label(answer.get("id")), content, failed, label(answer.get("name")))
+
+
+def read_reply(reply: Reply, name: str, document: Json) -> bool:
+    response = obj(document.get("response")) or document
+    if not any(key in response for key in ("candidates", "usageMetadata", "promptFeedback")):
+        return False
+    reply.identify(response.get("responseId"), response.get("modelVersion"))
+    reply.stop(dig(response, "promptFeedback", "blockReason"))
+    for candidate in objects(response.get("candidates"))[:1]:
+        if not candidate.get("index"):
+            _read_candidate(reply, candidate)
+    _read_usage(reply, obj(response.get("usageMetadata")))
+    return True
+
+
+def _read_candidate(reply: Reply, candidate: Json) -> None:
+    for part in objects(dig(candidate, "content", "parts")):
+        call = obj(part.get("functionCall"))
+        if call.get("name"):
+            reply.call(None, call.get("id"), call["name"], whole=call.get("args"))
+        elif part.get("thought"):
+            reply.think(part.get("text"))
+        else:
+            reply.say(part.get("text"))
+    reply.stop(candidate.get("finishReason"))
+
+
+def _read_usage(reply: Reply, usage: Json) -> None:
+    def tokens(kind: str) -> int:
+        return count(usage.get(f"{kind}TokenCount")) or 0
+
+    if tokens("prompt"):
+        made = tokens("candidates") + tokens("thoughts")
+        reply.usage = Usage(
+            input=tokens("prompt") + tokens("toolUsePrompt"),
+            output=made if made or reply.stop_reason else None,
+            cached=tokens("cachedContent"),
+            reasoning=tokens("thoughts"),
+        )
+
+
+DIALECT = Dialect("google", read_request, read_reply)

@@ -1,0 +1,163 @@
+"""OpenAI Responses, over HTTP or as `response.create` messages on a WebSocket.
+
+History is a flat list of items. A stream gives each output item three times (in deltas, when it is done, and in the
+final response), and any of the three may be missing.
+"""
+
+from typing import Any
+
+from collector.providers.dialect import (
+    MODEL,
+    SYSTEM,
+    USER,
+    Call,
+    Dialect,
+    Prompt,
+    Reply,
+    Result,
+    Turn,
+    side_by_role,
+    tool_names,
+)
+from collector.providers.dialects.chat import model_of
+from collector.providers.endpoints import is_model_path
+from collector.providers.prices import Usage
+from collector.providers.values import Json, arguments, count, dig, label, obj, objects, result_text, string, texts
+
+# The calls that the client runs, and the field that holds their arguments.
+_CALLS = {
+    "function_call": "arguments",
+    "custom_tool_call": "input",
+    "local_shell_call": "action",
+    "shell_call": "action",
+    "computer_call": "action",
+    "apply_patch_call": "operation",
+    "tool_search_call": "arguments",
+}
+_OWN_FIELDS = ("instructions", "previous_response_id", "max_output_tokens", "tools", "reasoning", "store")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+
+
+def read_request(path: str, body: Json) -> Prompt | None:
+    if not _is_request(path, body):
+        return None
+    given = body.get("input")
+    previous = label(body.get("previous_response_id"))
+    return Prompt(
+        model_of(path, body),
+        [{"role": "user", "content": given}] if isinstance(given, str) else objects(given),
+        _read_item,
+        side=_side,
+        system=string(body.get("instructions")),
+        tools=tool_names(body.get("tools")),
+        previous_response=previous,
+        partial=bool(previous or body.get("conversation")),
+        prewarm=body.get("generate") is False,
+    )
+
+
+def _is_request(path: str, body: Json) -> bool:
+    if "messages" in body:
+        return False
+    if body.get("type") == "response.create":
+        return "model" in body or "input" in body  # the Realtime API's message of that name has neither
+    if "/responses" in path and is_model_path(path):
+        return any(key in body for key in ("input", "previous_response_id", "prompt"))
+    if "model" not in body or "input" not in body:
+        return False
+    # An embedding request has a model and an input too.
+    return any(key in body for key in _OWN_FIELDS) or any("role" in item for item in objects(body["input"]))
+
+
+def _side(item: Json) -> str:
+    if "role" in item:
+        return side_by_role(item)
+    kind = string(item.get("type"))
+    if kind.endswith(("_output", "_response")) or kind == "compaction":
+        return USER
+    return MODEL if kind.endswith(("_call", "_request")) or kind in ("reasoning", "item_reference") else SYSTEM
+
+
+def _read_item(item: Json, turn: Turn) -> None:
+    kind = string(item.get("type"))
+    if kind in _CALLS:
+        call_id, name, given = _call(item)
+        turn.calls.append(Call(call_id, name, arguments(given)))
+    elif kind.endswith("_output"):
+        output = item.get("output", item.get("tools"))
+        content = result_text([output] if isinstance(output, dict) else output)
+        failed = True if item.get("status") == "failed" else None
+        turn.results.append(Result(label(item.get("call_id") or item.get("id")), content, failed))
+    elif kind == "compaction":
+        turn.texts.append("[encrypted summary of the conversation]")
+    elif kind != "reasoning":
+        turn.texts += texts(item.get("content"))
+
+
+def _call(item: Json) -> tuple[str, str, Any]:
+    kind = item["type"]
+    name = label(item.get("name")) or kind.removesuffix("_call")
+    return label(item.get("call_id") or item.get("id")), name, item.get(_CALLS[kind], item.get("actions"))
+
+
+def read_reply(reply: Reply, name: str, document: Json) -> bool:
+    kind = string(document.get("type")) or name
+    if not kind.startswith("response."):
+        whole = string(document.get("object")).startswith("response") or isinstance(document.get("output"), list)
+        if whole:
+            _read_final(reply, document)
+        return whole
+    response = obj(document.get("response"))
+    reply.identify(response.get("id"), response.get("model"))
+    if kind in _LAST_EVENTS:
+        _read_final(reply, response)
+        reply.stop(reply.stop_reason or kind.removeprefix("response."))
+        reply.done = True
+    elif kind in ("response.output_text.delta", "response.refusal.delta"):
+        reply.say(document.get("delta"))
+    elif kind in ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta"):
+        reply.call(reply.last_key(), fragment=document.get("delta"))
+    elif kind.startswith("response.reasoning"):
+        reply.think(document.get("delta"))
+    elif kind in ("response.output_item.added", "response.output_item.done"):
+        item = obj(document.get("item"))
+        _read_call(reply, item)
+        if kind.endswith("done") and not reply.has_text():
+            reply.say(_said(item))
+    return True
+
+
+def _read_call(reply: Reply, item: Json) -> None:
+    if string(item.get("type")) in _CALLS and item.get("execution") != "server":
+        call_id, name, given = _call(item)
+        reply.call(call_id or name, call_id, name, whole=given)
+
+
+def _said(item: Json) -> str:
+    if item.get("type") != "message" or item.get("role") == "user":
+        return ""
+    return "".join(string(part.get("text") or part.get("refusal")) for part in objects(item.get("content")))
+
+
+def _read_final(reply: Reply, response: Json) -> None:
+    reply.identify(response.get("id"), response.get("model"))
+    items = objects(response.get("output"))
+    for item in items:
+        _read_call(reply, item)
+    if not reply.has_text():
+        reply.say("".join(map(_said, items)))
+    reply.stop(dig(response, "incomplete_details", "reason") or response.get("status"))
+    if response.get("error") or response.get("status") == "failed":
+        reply.fail(response.get("error"))
+    usage = obj(response.get("usage"))
+    if usage.get("input_tokens") or usage.get("output_tokens"):
+        reply.usage = Usage(
+            input=count(usage.get("input_tokens")),
+            output=count(usage.get("output_tokens")),
+            cached=count(dig(usage, "input_tokens_details", "cached_tokens")) or 0,
+            cache_write=count(dig(usage, "input_tokens_details", "cache_write_tokens")) or 0,
+            reasoning=count(dig(usage, "output_tokens_details", "reasoning_tokens")) or 0,
+        )
+
+
+DIALECT = Dialect("openai", read_request, read_reply)

@@ -1,0 +1,64 @@
+"""What a host name or a path says about a request.
+
+These are hints, for traffic whose body cannot be read and for naming the provider. A body's shape outranks them.
+"""
+
+import re
+
+_PROVIDERS = {
+    "openai": r"api\.openai\.com|chatgpt\.com",
+    "anthropic": r"api\.anthropic\.com",
+    "google": r"(generativelanguage|cloudcode-pa|([\w-]+-)?aiplatform)\.googleapis\.com",
+    "bedrock": r"bedrock-runtime(-fips)?\.[\w-]+\.amazonaws\.com|bedrock-mantle\.[\w-]+\.api\.aws",
+    "azure": r"[\w-]+\.(openai|services\.ai|cognitiveservices)\.azure\.com",
+    "cerebras": r"api\.cerebras\.ai",
+    "cohere": r"api\.cohere\.(ai|com)",
+    "deepseek": r"api\.deepseek\.com",
+    "fireworks": r"api\.fireworks\.ai",
+    "github-copilot": r"api\.(\w+\.)?githubcopilot\.com",
+    "groq": r"api\.groq\.com",
+    "huggingface": r"router\.huggingface\.co",
+    "mistral": r"(api|codestral)\.mistral\.ai",
+    "moonshot": r"api\.moonshot\.(ai|cn)",
+    "openrouter": r"openrouter\.ai",
+    "perplexity": r"api\.perplexity\.ai",
+    "together": r"api\.together\.(xyz|ai)",
+    "xai": r"api\.x\.ai",
+    "zai": r"api\.z\.ai",
+}
+_HOSTS = {name: re.compile(rf"({pattern})\.?(:\d+)?", re.IGNORECASE) for name, pattern in _PROVIDERS.items()}
+_MODEL_PATH = re.compile(
+    r"(/completions|/v1/messages|/(v1|openai|codex)/responses(/compact)?|^/responses|/api/(chat|generate)"
+    r"|:(streamG|g)enerateContent|:(streamR|r)awPredict"
+    r"|^/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream))/?$"
+)
+# Bodies sent here can look just like a model call's.
+_SIDE_PATH = re.compile(
+    r"(count[_-]?tokens(:rawPredict)?|computeTokens|/input_tokens|/token_counter|/(de)?tokenize|/apply-template"
+    r"|/embed(dings?)?|embedContents?|/moderations|/rerank|/models|/api/(tags|show|ps|version)|/cachedContents"
+    r"|/batches|/threads(/runs)?|/videos|/(images|audio)/\w+|^/model/[^/]*(embed|rerank|image)[^/]*/invoke)/?$",
+    re.IGNORECASE,
+)
+_LONGEST = 2048
+
+
+def provider_at(host: str) -> str:
+    """The provider that runs `host`, or the empty string."""
+    return next((name for name, pattern in _HOSTS.items() if pattern.fullmatch(host[:_LONGEST])), "")
+
+
+def is_model_host(host: str) -> bool:
+    return bool(provider_at(host))
+
+
+def is_model_path(path: str) -> bool:
+    return bool(_MODEL_PATH.search(_bare(path))) and not is_side_path(path)
+
+
+def is_side_path(path: str) -> bool:
+    """A model server's other services: token counting, embeddings, lists of models."""
+    return bool(_SIDE_PATH.search(_bare(path)))
+
+
+def _bare(path: str) -> str:
+    return path[:_LONGEST].partition("?")[0].replace("%3A", ":")

@@ -1,0 +1,84 @@
+"""A request's bytes, read as a prompt in whichever dialect fits its shape."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from collector.protocols.messages import Request
+from collector.providers.dialect import Dialect, Prompt, Turn
+from collector.providers.dialects import DIALECTS
+from collector.providers.endpoints import is_model_path, is_side_path, provider_at
+from collector.providers.sessions import Session, session_of
+from collector.providers.values import label, obj, parse
+
+CHARS_PER_TOKEN = 4
+_TOKENS_PER_PICTURE = 1000
+_BASE64 = re.compile(rb'(?:base64,|"(?:data|bytes)": ?"|"images": ?\[")[A-Za-z0-9+/=\\_-]{1000,}')
+_BEDROCK_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*$")
+_GOOGLE_PATH = re.compile(r"/models/([^/:]+):\w+$")
+_KEY_HEADERS = (
+    "authorization",
+    "proxy-authorization",
+    "x-api-key",
+    "api-key",
+    "x-goog-api-key",
+    "x-amz-security-token",
+)
+_MODEL_FIELD = re.compile(rb'"model"\s{0,8}:')
+_HISTORY_FIELD = re.compile(rb'"(?:messages|contents|input)"\s{0,8}:\s{0,64}\[')
+
+
+@dataclass(slots=True)
+class ModelRequest:
+    dialect: Dialect
+    prompt: Prompt
+    session: Session
+    provider: str  # empty when neither host nor path names one
+
+
+def read_request(request: Request) -> ModelRequest | None:
+    if request.method not in ("POST", "WS", "") or is_side_path(request.path):
+        return None
+    body = obj(parse(request.body))
+    path = unquote(request.path[:2048])
+    for dialect in DIALECTS:
+        if prompt := dialect.read_request(path, body):
+            named = _BEDROCK_PATH.search(path) or _GOOGLE_PATH.search(path)
+            prompt.model = prompt.model or label(named and named[1])
+            return ModelRequest(dialect, prompt, session_of(request.headers, body), _provider(request.host, path))
+    return None
+
+
+def _provider(host: str, path: str) -> str:
+    if known := provider_at(host):
+        return known
+    if _BEDROCK_PATH.search(path):
+        return "bedrock"
+    return "azure" if path.startswith("/openai/deployments/") else ""
+
+
+def looks_like_model_call(request: Request) -> bool:
+    """Of a request that no dialect could read."""
+    if request.method not in ("POST", "WS", "") or is_side_path(request.path):
+        return False
+    if request.method == "POST" and is_model_path(request.path):
+        return True
+    fields = _MODEL_FIELD.search(request.body) and _HISTORY_FIELD.search(request.body)
+    return bool(fields) and request.body.lstrip().startswith(b"{") and parse(request.body) is None
+
+
+def estimate_tokens(body: bytes) -> int:
+    pictures = [match.end() - match.start() for match in _BASE64.finditer(body)] if len(body) > 1000 else []
+    return (len(body) - sum(pictures)) // CHARS_PER_TOKEN + len(pictures) * _TOKENS_PER_PICTURE
+
+
+def credentials(headers: dict[str, str]) -> list[str]:
+    """The keys alone, without a scheme such as Bearer."""
+    return [words[-1] for name in _KEY_HEADERS if (words := headers.get(name, "").split())]
+
+
+def fingerprint(newest: Turn) -> str:
+    """Gateways split and join blocks as they translate, so white space does not count."""
+    text = "".join([*(result.content for result in newest.results), *newest.texts])
+    return hashlib.sha256(text.encode().translate(None, b" \t\r\n")).hexdigest()[:16]

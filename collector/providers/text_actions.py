@@ -1,0 +1,228 @@
+"""Actions that a model writes as text, lifted into tool calls: XML tools, ReAct, a fenced block.
+
+Nothing on the wire says whether the client will run such text. The instructions that it gave the model and the look of
+its next message are the evidence. Every pattern here scans in linear time: replies are untrusted.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from collector.providers.dialect import Call
+from collector.providers.values import arguments, label, obj, parse
+
+_MAX_CHARS = 1 << 18
+_MAX_ELEMENTS = 64
+_SHELLS = {"bash", "sh", "shell", "zsh", "mswea_bash_command"}
+_OTHER_CODE = {"": "command", "python": "python", "py": "python", "sql": "sql"}
+_ENDINGS = {"finish", "final answer", "final_answer", "attempt_completion", "ask_followup_question", "none", "n/a"}
+_BODY_TAGS = {"bash": "command", "execute": "command", "execute_bash": "command", "execute_ipython": "code"}
+
+_OPENING_TAG = re.compile(r"<([A-Za-z_][\w:-]{0,63})(?:(?:=| name=\")([\w.:-]{1,128})\"?)?(?: [^<>\n]{0,200})?>")
+_FENCE = re.compile(r"^[ \t]{0,8}```([\w-]{0,32})[ \t\r]{0,8}$", re.MULTILINE)
+_ACTION = re.compile(r"^[ *]{0,4}Action(?: ?\d{1,4})?\*{0,2}:\*{0,2}", re.MULTILINE)
+_NAME_AND_INPUT = re.compile(
+    r"([^\n]{1,128})\n[\s*]{0,8}Action(?: \d{1,4})? Input(?: \d{1,4})?\*{0,2}:\*{0,2}(.*)", re.DOTALL
+)
+_BRACKETS = re.compile(r"([A-Za-z_]\w{0,63})\[(.*)\]")
+_OBSERVATION = re.compile(r"\n[ *]{0,4}Observation(?: \d{1,4})?:")
+_OBSERVED = re.compile(r"\AObservation(?: \d{1,4})?:\s*", re.IGNORECASE)
+_CUE = re.compile(r"\n(Thought|Action)(?: \d{1,4})?:\Z")
+
+_WILL_RUN = re.compile(
+    r"\b(will|shall) (then )?(be (run|executed)|(run|execute) (it|them|the|your))\b|\b(is|are|gets?) executed\b"
+    r"|\binteract(s|ing)?( \w+){0,3} with an? (\w+ ){0,3}(computer|shell|terminal|database|environment)\b"
+    r"|\b(exactly|only) one (\w+ ){0,3}(block|command|action)\b"
+    r"|\b(one|single) (\w+ ){0,2}(code block|command) (per|at a)\b"
+    r"|\bfor the user to execute\b|\b(receive|get|see) (the|its) (output|result|observation)\b",
+    re.IGNORECASE,
+)
+_ONLY_ONE = re.compile(r"\b(exactly|only) one\b|\b(one|single) (\w+ ){0,2}(block|command)\b", re.IGNORECASE)
+_REJECTION = re.compile(
+    r"\bformat(ting)? ?error\b|\binvalid (response |action )?format\b"
+    r"|\b(exactly|only) one (\w+ ){0,2}(action|command|block)"
+    r"|\bcould not parse (llm|your|the (reply|response|action))|\bnot (correctly formatted|formatted correctly)\b"
+    r"|\bdid not use a tool\b|\binvalid or incomplete response\b|\bcommand parsing failed\b",
+    re.IGNORECASE,
+)
+_OUTPUT = re.compile(
+    r"\A\W{0,3}(observation|output|result|execution result|stdout|stderr|(exit|return)[ _]?(code|status)|tool_re)"
+    r"|\A\[\w+[^\n]{0,300}\] Result:",
+    re.IGNORECASE,
+)
+_SPEECH = re.compile(
+    r"\A(thanks?|ok(ay)?[,. ]+\w|great|cool|nice|perfect|hm+|yes|no,|now|next|and|also|but|please|what|why|how"
+    r"|can|could|that|this|it|still|same|try|make|show|give|explain)\b|\b(i|me|my|we|please)\b(?![/:=-])|\?\s*\Z",
+    re.IGNORECASE,
+)
+
+
+@dataclass(slots=True)
+class Lifted:
+    text: str  # the reply without its actions
+    calls: list[Call] = field(default_factory=list)
+    certain: bool = True  # False for a code block that may be meant for a person
+
+
+def lift(reply: str, instructions: str) -> Lifted:
+    if len(reply) > _MAX_CHARS:
+        return Lifted(reply)
+    thoughts, end, text = reply.rpartition("</think>")
+    lifted = _from_xml(text, instructions) or _from_react(text, instructions) or _from_fences(text, instructions)
+    if not lifted or any(call.name.lower() in _ENDINGS for call in lifted.calls):
+        return Lifted(reply)
+    lifted.text = (thoughts + end + lifted.text).strip()
+    return lifted
+
+
+def as_result(message: str, *, certain: bool) -> str | None:
+    """What an action brought, or None when the message after it is a person's or rejects the reply's format."""
+    message = message.strip()
+    head = message[:300]
+    if _REJECTION.search(head) and "<returncode>" not in head:
+        return None
+    if not certain and not is_labelled_output(head) and _is_speech(message):
+        return None
+    return _CUE.sub("", _OBSERVED.sub("", message)).strip()
+
+
+def is_labelled_output(message: str) -> bool:
+    return bool(_OUTPUT.match(message[:400]))
+
+
+def _is_speech(message: str) -> bool:
+    """People write sentences. Output has colons, paths, numbers and columns."""
+    first = message[:300].partition("\n")[0]
+    if _SPEECH.search(first) and not re.match(r"\S+:", first):
+        return True
+    return "\n" not in message and first.count(" ") >= 3 and not re.search(r"[:/=\t\d]|  ", first)
+
+
+@dataclass(slots=True)
+class _Element:
+    tag: str
+    name: str  # from <function=NAME> or <invoke name="NAME">
+    body: str
+    start: int
+    end: int
+
+
+def _elements(text: str) -> list[_Element]:
+    """The outermost elements. Their bodies are raw text, as the agents that use them take it."""
+    found: list[_Element] = []
+    position = 0
+    for _ in range(_MAX_ELEMENTS):
+        if not (opening := _OPENING_TAG.search(text, position)):
+            break
+        position = opening.end()
+        closing = f"</{opening[1]}>"
+        end = text.find(closing, position)
+        if end < 0 and opening[1] == "function":
+            end = len(text)  # the closing tag was the stop sequence
+        if end >= 0:
+            found.append(
+                _Element(opening[1], opening[2] or "", text[position:end], opening.start(), end + len(closing))
+            )
+            position = end + len(closing)
+    return found
+
+
+def _from_xml(text: str, instructions: str) -> Lifted | None:
+    acting = [(element, calls) for element in _elements(text) if (calls := _element_calls(element, instructions))]
+    if not acting:
+        return None
+    rest = text[: acting[0][0].start] + text[acting[-1][0].end :]
+    return Lifted(rest, [call for _, calls in acting for call in calls])
+
+
+def _element_calls(element: _Element, instructions: str, *, outermost: bool = True) -> list[Call]:
+    tag, children = element.tag, _elements(element.body)
+    if tag in ("function_calls", "tool_call") and children and outermost and not element.body.lstrip().startswith("{"):
+        return [call for child in children for call in _element_calls(child, instructions, outermost=False)]
+    if tag == "tool_call":
+        return _json_call(element.body)
+    given = {child.name or child.tag: child.body.strip("\n") for child in children}
+    if tag in ("function", "invoke") and element.name:
+        return [Call("", element.name, given or arguments(element.body))]
+    if "_" in tag and children and (tag == "execute_command" or _names_tool(instructions, tag)):
+        return [Call("", tag, given)]
+    if tag in _BODY_TAGS and (tag.startswith("execute_") or f"<{tag}>" in instructions):
+        return [Call("", tag, {_BODY_TAGS[tag]: element.body.strip()})]
+    if (
+        tag == "code"
+        and "<code>" in instructions
+        and "Observation" in instructions
+        and "final_answer(" not in element.body
+    ):
+        return [Call("", "python", {"code": element.body.strip()})]
+    return []
+
+
+def _names_tool(instructions: str, tag: str) -> bool:
+    """Tags also frame answers, so the instructions must speak of tools, or the tag must start with a tool's verb."""
+    verb = tag.partition("_")[0] in ("read", "write", "list", "search", "replace", "run", "execute", "apply", "edit")
+    return verb or (f"<{tag}>" in instructions and "tool" in instructions.lower())
+
+
+def _json_call(text: str) -> list[Call]:
+    blob = obj(parse(text[text.find("{") : text.rfind("}") + 1]))
+    name = label(blob.get("action") or blob.get("name") or blob.get("tool"))
+    given = next((blob[key] for key in ("action_input", "arguments", "args", "parameters") if key in blob), None)
+    return [Call("", name, _named(given))] if name and given is not None else []
+
+
+def _named(given: object) -> object:
+    parsed = arguments(given)
+    return parsed if isinstance(parsed, dict) else {"input": parsed}
+
+
+def _from_react(text: str, instructions: str) -> Lifted | None:
+    action = _ACTION.search(text)
+    if not action:
+        # The prompt may have ended with "Action:", or have asked for nothing but JSON.
+        bare = text.strip()
+        if (short := _BRACKETS.fullmatch(bare)) and f"{short[1]}[" in instructions:
+            return Lifted("", [Call("", short[1], {"input": short[2]})])
+        calls = _json_call(bare) if bare.startswith(("{", "```json")) else []
+        return Lifted("", calls) if calls and calls[0].name in instructions else None
+    # Without a stop sequence the model goes on to invent the observation.
+    thought, rest = text[: action.start()], _OBSERVATION.split(text[action.end() :], maxsplit=1)[0].strip()
+    if long := _NAME_AND_INPUT.match(rest):
+        return Lifted(thought, [Call("", long[1].strip(" \r`*"), _named(long[2].strip()))])
+    if short := _BRACKETS.fullmatch(rest.partition("\n")[0].strip()):
+        return Lifted(thought, [Call("", short[1], {"input": short[2]})])
+    calls = _json_call(rest) if rest.startswith(("{", "```")) else []
+    return Lifted(thought, calls) if calls else None
+
+
+def _blocks(text: str) -> list[_Element]:
+    found, opening = [], None
+    for fence in _FENCE.finditer(text):
+        if opening is None:
+            opening = fence
+        elif not fence[1]:
+            body = text[opening.end() : fence.start()].strip()
+            found.append(_Element(opening[1].lower(), "", body, opening.start(), fence.end()))
+            opening = None
+    return found
+
+
+def _from_fences(text: str, instructions: str) -> Lifted | None:
+    blocks = [block for block in _blocks(text) if block.body]
+    if not blocks:
+        return None
+    will_run = bool(_WILL_RUN.search(instructions))
+    actions = [block for block in blocks if block.tag in _SHELLS]
+    if not actions and will_run and "```bash" not in instructions:
+        actions = [block for block in blocks if block.tag in _OTHER_CODE and f"```{block.tag}" in instructions]
+    if not actions or (len(actions) > 1 and (not will_run or _ONLY_ONE.search(instructions))):
+        return None
+    after = text[actions[-1].end :]
+    if after.strip() and not will_run:
+        return None  # an agent's reply ends with its action; an explanation follows code that is shown
+    calls = [_block_call(block) for block in actions[:_MAX_ELEMENTS]]
+    return Lifted(text[: actions[0].start] + after, calls, certain=will_run)
+
+
+def _block_call(block: _Element) -> Call:
+    name = _OTHER_CODE.get(block.tag, "bash")
+    return Call("", name, {"code" if name == "python" else "command": block.body})

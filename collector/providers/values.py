@@ -1,0 +1,130 @@
+"""Untrusted JSON, read without raising.
+
+A field of the wrong type reads as empty. Whatever leaves this file can be serialised again: valid Unicode, integers
+of 64 bits, shallow nesting.
+"""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import orjson
+
+Json = dict[str, Any]
+
+_MAX_DEPTH = 32
+_MAX_COUNT = 10**12
+_MEDIA = re.compile("image|audio|video|document|file|screenshot|inline")
+_LETTERS = str.maketrans("0123456789", "ghijklmnop")
+# Escaped backslashes and whole pairs are matched only to step over them.
+_SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+
+
+def parse(data: bytes | str) -> Any:
+    """The document's value, or None when it is not JSON."""
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return _parse_leniently(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
+
+
+def _parse_leniently(text: str) -> Any:
+    """JavaScript clients cut strings inside a surrogate pair, and Python's write NaN."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    text = _SURROGATE.sub(lambda match: "\ufffd" if match[1] else match[0], text)
+    try:
+        return json.loads(
+            text, strict=False, parse_int=lambda digits: int(digits) if len(digits) < 19 else float(digits)
+        )
+    except (ValueError, RecursionError):
+        return None
+
+
+def obj(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in a list. A lone object counts as a list of one."""
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, dict)]
+    return [value] if isinstance(value, dict) else []
+
+
+def string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def label(value: Any) -> str:
+    """A name or an id: short enough to keep."""
+    return string(value)[:512]
+
+
+def count(value: Any) -> int | None:
+    """A number of tokens or an index, if it is one."""
+    return int(value) if type(value) in (int, float) and 0 <= value <= _MAX_COUNT else None
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = obj(value).get(key)
+    return value
+
+
+def shallow(value: Any, depth: int = _MAX_DEPTH) -> Any:
+    """A copy in which whatever lies too deep is an ellipsis."""
+    if not isinstance(value, (dict, list)):
+        return value
+    if depth == 0:
+        return "…"
+    if isinstance(value, list):
+        return [shallow(item, depth - 1) for item in value]
+    return {key: shallow(item, depth - 1) for key, item in value.items()}
+
+
+def as_text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return orjson.dumps(shallow(value), option=orjson.OPT_SORT_KEYS).decode()
+
+
+def arguments(value: Any) -> Any:
+    """A tool call's arguments: an object, or the raw text when they are not one, as when the output limit cut them."""
+    if isinstance(value, dict):
+        return shallow(value)
+    text = as_text(value)
+    if not text.strip():
+        return {}
+    parsed = parse(text)
+    return shallow(parsed) if isinstance(parsed, dict) else text
+
+
+def texts(content: Any) -> list[str]:
+    """The text in a message's content, which every API gives as a string or as a list of blocks."""
+    blocks = content if isinstance(content, list) else [content]
+    found = (block if isinstance(block, str) else string(obj(block).get("text")) for block in blocks)
+    return [text for text in found if text]
+
+
+def result_text(content: Any) -> str:
+    """A tool's result. Pictures stand as a digest, so that two different screenshots are two different results."""
+    if not isinstance(content, list):
+        return as_text(content)
+    return "\n".join(_block_text(block) for block in content)
+
+
+def _block_text(block: Any) -> str:
+    if isinstance(text := obj(block).get("text"), str):
+        return text
+    whole = as_text(obj(block).get("json", block))
+    kind = string(obj(block).get("type")) or next(iter(obj(block)), "")
+    if _MEDIA.search(kind):
+        return f"[{label(kind)} {digest(whole)}]"
+    return whole
+
+
+def digest(text: str) -> str:
+    """In letters, because detectors take a run of hexadecimal digits for an id and ignore it."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16].translate(_LETTERS)
