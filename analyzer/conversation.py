@@ -1,0 +1,123 @@
+"""Steps from traffic. A tool call opens a step, and its result in the next request finishes it.
+
+A reply without a call is a step too: its outcome is the next prompt. A command that a call started lends the step
+its exit status, and lets it be judged one request earlier.
+"""
+
+from typing import Any
+
+from analyzer.keys import EDIT, RUN, TALK, Keys
+from analyzer.processes import exit_keys
+from analyzer.steps import History, Step, Turn
+
+_TYPING_MS = 2000
+_MOST_PENDING = 256
+_NO_ANSWER: Keys = {"outcome": "", "empty": True}
+
+
+class Conversation:
+    def __init__(self, name: str, history: History) -> None:
+        self.name = name
+        self.history = history
+        self.pending: list[Step] = []
+        self.pid = 0
+        self.comm = ""
+        self.last_time = 0
+        self.calls = 0
+        self.prompt: Keys | None = None  # the latest
+        self.uses_tools = False
+
+    def answered(self, results: list[Keys], texts: Any) -> list[Step]:
+        """The pending steps that these results finish. Without ids, results answer calls in order."""
+        pending, finished = self.pending, []
+        for index, result in enumerate(results):
+            for step in pending:
+                if step.keys["id"] == result["id"]:
+                    break
+            else:
+                if not pending or (result["id"] and pending[0].keys["id"]) or pending[0].kind == TALK:
+                    continue
+                step = pending[0]
+            pending.remove(step)
+            step.finish(result)
+            text = texts[index]
+            step.content = text.get("content") if type(text) is dict else None
+            finished.append(step)
+        return finished
+
+    def unanswered(self, prompt: Keys | None, text: object) -> list[Step]:
+        """Finishes the steps that got no result: by their exit status, or else by the prompt."""
+        finished = []
+        for step in self.pending:
+            if step.exit_code is not None:
+                step.finish(exit_keys(step.exit_code))
+            elif prompt or step.kind == TALK:
+                step.finish(prompt or _NO_ANSWER)
+                step.content = text
+            else:
+                continue
+            finished.append(step)
+        self.pending = []
+        return finished
+
+    def hear(self, prompt: Keys, after_reply: bool, pause: float | None) -> None:
+        """A new message from the user is progress. A summary, a rejection and an instant nudge are not."""
+        self.prompt = prompt
+        is_new = self.history.is_new(prompt["outcome"])
+        if "summary" in prompt:
+            return
+        typed = after_reply and pause is not None and pause >= _TYPING_MS
+        if "failed" in prompt and after_reply:
+            if is_new and typed:
+                self.history.start_afresh(world_changed=False)
+        elif is_new or (typed and any(step.kind != TALK for step in self.history.steps)):
+            self.history.start_afresh(world_changed=False)
+
+    def ask(self, keys: Keys, turn: Turn) -> None:
+        if calls := keys["calls"]:
+            self.uses_tools = True
+            if len(calls) == 1:
+                self.pending = [Step(calls[0], turn)]
+            else:
+                self.pending = [Step(call, turn, index) for index, call in enumerate(calls[:_MOST_PENDING])]
+        elif reply := keys.get("reply"):
+            talk = {"kind": TALK, "id": None, "tool": TALK, "like": reply["action"], "acted": self.uses_tools}
+            self.pending = [Step(reply | talk, turn)]
+        if "out_of_room" in keys and self.pending:
+            self.pending[-1].cut_off = True
+
+    def caller_of(self, command: Keys) -> Step | None:
+        """The pending call whose text is this command."""
+        for step in self.pending:
+            if step.exit_code is None and step.keys.get("command", step.keys["action"]) == command["action"]:
+                return step
+        return None
+
+    def likely_caller_of(self, command: Keys) -> Step | None:
+        """A lone call may run a command that its arguments do not spell out, as run_tests() runs pytest."""
+        if len(self.pending) != 1 or command["kind"] != RUN:
+            return None
+        step = self.pending[0]
+        return (
+            step
+            if step.kind == RUN and not step.exit_code and ("shell" not in step.keys or "shell" in command)
+            else None
+        )
+
+    def is_editing(self) -> bool:
+        return any(step.kind == EDIT or "writes" in step.keys for step in self.pending)
+
+    def foresee(self, step: Step) -> Step | None:
+        """The step as it will be if its result is that of its last run, which ended with the same status."""
+        before = {earlier.keys["action"] for earlier in self.history.steps}
+        if any(other.keys["action"] not in before for other in self.pending if other is not step):
+            return None  # a call beside it may be the edit that changes everything
+        for earlier in reversed(self.history.steps):
+            if earlier.keys["like"] == step.keys["like"]:
+                if earlier.exit_code != step.exit_code or (earlier.fresh and step.kind == TALK):
+                    return None
+                guess = Step(step.keys, step.turn, step.index)
+                guess.exit_code, guess.cut_off, guess.content = step.exit_code, step.cut_off, earlier.content
+                guess.finish(earlier.result)
+                return guess if guess.repeats(earlier) else None
+        return None

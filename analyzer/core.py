@@ -1,0 +1,165 @@
+"""The analyzer: routes each event to its agent, and keeps time by the events alone."""
+
+from typing import Any
+
+from analyzer.agent import Agent
+from analyzer.config import DetectionConfig
+from analyzer.detectors.base import Host, Predecessor
+from analyzer.events import Event
+from analyzer.incidents import Ongoing
+from analyzer.keys.text import as_text
+from analyzer.processes import exit_code_of
+
+_MOST_AGENTS = 1024
+_RESTART_MS = 60_000
+_MALFORMED = (TypeError, ValueError, LookupError, AttributeError, ArithmeticError, RecursionError)
+
+
+class Analyzer:
+    """Feed it events in the order of their time, and it returns the alerts that each one raises.
+
+    Without a config it judges by the settings that a log's `status start` records, and by the defaults before one.
+    """
+
+    def __init__(self, config: DetectionConfig | None = None) -> None:
+        self.malformed = 0  # events passed over because a field had an impossible type
+        self._given = config
+        self._alerts: list[Event] = []
+        self._begin(config or DetectionConfig())
+
+    def feed(self, event: Event) -> list[Event]:
+        try:
+            kind, data, now = event["event_type"], event["data"], event["timestamp"]
+            if type(now) is not int:
+                now = int(now)
+            agent = self._agents.get(event.get("agent"))  # type: ignore[arg-type]
+            if kind == "process" and agent is not None:
+                agent.now = agent.last_life = now
+                action, pid = data["type"], event["pid"]
+                if action == "exec":
+                    agent.on_exec(pid, now, data)
+                elif action == "exit":
+                    if pid == agent.pid and not agent.announced:
+                        self._end(agent, data)
+                    else:
+                        agent.on_exit(pid, now, data)
+            elif kind == "alert" or kind == "breaker":
+                return []
+            else:
+                self._route(event, kind, now, data, agent)
+            if now >= self._next_sweep:
+                self._sweep(now)
+        except _MALFORMED:
+            self.malformed += 1
+        if not self._alerts:
+            return []
+        alerts = self._alerts.copy()
+        self._alerts.clear()
+        return alerts
+
+    def ongoing(self, agent: str) -> list[Ongoing]:
+        """The agent's critical incidents that no progress has ended. Each further iteration moves `last_timestamp`."""
+        known = self._agents.get(agent)
+        return known.incidents.ongoing() if known else []
+
+    def _begin(self, config: DetectionConfig) -> None:
+        self._host = Host(config)
+        self._agents: dict[str, Agent] = {}
+        self._next_sweep: float = 0
+
+    def _route(self, event: Event, kind: str, now: int, data: dict[str, Any], agent: Agent | None) -> None:
+        action, pid = data["type"], event.get("pid")
+        if type(pid) is not int:
+            pid = 0
+        if kind == "status" and action != "blind":
+            if action == "start":
+                self._restart(data)
+            return
+        if agent is None:
+            name = event.get("agent") or (f"{event.get('comm')}-{pid}" if kind == "ssl" else "")
+            if not name or action in ("end", "exit") or kind not in ("process", "ssl", "file", "agent", "status"):
+                return
+            agent = self._agents.get(name) or self._admit(name, event, pid, now)
+        agent.now = now
+        if kind == "ssl":
+            agent.last_life = now
+            if action == "api_call":
+                agent.on_call(pid, event.get("comm", ""), now, data)
+            elif action == "api_start":
+                agent.report(watcher.asked(data) for watcher in agent.watchers)
+        elif kind == "file" and action in ("write", "rename", "delete"):
+            agent.last_life = now
+            agent.on_file(pid, data)
+        elif kind == "process" and action == "exec":
+            agent.on_exec(pid, now, data)
+        elif kind == "status":
+            agent.blind = True
+        elif kind == "agent":
+            self._on_agent(agent, action, pid, data)
+
+    def _restart(self, data: dict[str, Any]) -> None:
+        self._begin(self._given or DetectionConfig())
+        if self._given is None and "detection" in data:
+            self._begin(DetectionConfig.from_dict(data["detection"]))
+
+    def _admit(self, name: str, event: Event, pid: int, now: int) -> Agent:
+        program, _, number = name.rpartition("-")
+        if len(self._agents) >= _MOST_AGENTS:
+            for quiet in sorted(self._agents.values(), key=lambda agent: agent.now)[: _MOST_AGENTS // 4]:
+                del self._agents[quiet.name]
+        own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
+        agent = self._agents[name] = Agent(name, own, program or name, now, self._host, self._alerts)
+        return agent
+
+    def _on_agent(self, agent: Agent, action: str, pid: int, data: dict[str, Any]) -> None:
+        if action == "start":
+            self._start(agent, pid, data)
+        elif action == "sample":
+            agent.report(watcher.sampled(data) for watcher in agent.watchers)
+        elif action == "end":
+            self._end(agent, data)
+
+    def _start(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
+        keys = self._host.keyer.current(data)
+        agent.pid = pid or agent.pid
+        agent.processes.promote(agent.pid)
+        agent.profile = agent.profile or keys.get("profile")
+        agent.command = keys.get("like")
+        agent.parent = self._agents.get(as_text(data.get("parent_agent"))) or self._holder_of(agent)
+        # The collector names a parent process, and a supervisor unless a person started the agent.
+        agent.announced = "ppid" in data
+        if agent.command and ("supervisor" in data or not agent.announced):
+            agent.lineage = f"{data.get('supervisor')} {agent.command} {data.get('uid')}"
+            before = self._host.predecessors.pop(agent.lineage, None)
+            if before and ("supervisor" in data or agent.now - before.ended <= _RESTART_MS):
+                agent.succeed(before)
+        agent.report(watcher.started() for watcher in agent.watchers)
+
+    def _holder_of(self, agent: Agent) -> Agent | None:
+        return next((other for other in self._agents.values() if agent.pid in other.processes.owners), None)
+
+    def _end(self, agent: Agent, data: dict[str, Any]) -> None:
+        del self._agents[agent.name]
+        code = exit_code_of(data)
+        main = max(agent.conversations.values(), key=lambda conversation: conversation.calls, default=None)
+        if main:
+            for step in main.unanswered(None, None):
+                main.history.add(step)
+        history = main.history if main else None
+        stuck = any(past and past.steps and past.steps[-1].failed for past in (agent.commands, history))
+        if agent.lineage and (code or stuck):
+            ending = Predecessor(agent.now, code, agent.commands, history, agent.incidents)
+            agent.report(watcher.ended(ending) for watcher in agent.watchers)
+            agent.commands.calls += agent.calls
+            agent.commands.tokens += agent.tokens
+            self._host.remember(agent.lineage, ending)
+        agent.predecessor = agent.parent = None
+
+    def _sweep(self, now: int) -> None:
+        """Lets time pass for the agents that have something open or a time limit."""
+        host = self._host
+        self._next_sweep = now + host.sweep_ms
+        for name in list(host.timed):
+            agent = self._agents.get(name)
+            if agent is None or not agent.wait_until(now):
+                del host.timed[name]

@@ -1,0 +1,77 @@
+"""A request that the provider refuses, sent again without backing off."""
+
+from dataclasses import dataclass, field
+
+from analyzer.detectors.base import Call, Subject, Watcher
+from analyzer.detectors.pacing import backs_off
+from analyzer.incidents import Finding
+from analyzer.steps import Turn
+from analyzer.wording import brief
+
+_PATIENT_MS = 20_000  # a pause this long is taken for a Retry-After that was honoured
+_MOST_STREAKS = 64
+_KEPT_GAPS = 8
+_ADVICE = "Back off exponentially, honour Retry-After, and give up after a few tries."
+
+
+@dataclass
+class _Streak:
+    first: Turn
+    ended: int
+    count: int = 1
+    gaps: list[float] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+
+
+class ApiErrors(Watcher):
+    def __init__(self, agent: Subject) -> None:
+        super().__init__(agent)
+        self._streaks: dict[str, _Streak] = {}
+
+    def called(self, call: Call) -> Finding | None:
+        refusal = call.keys.get("refusal")
+        if refusal is None:
+            if self._streaks:
+                self._recover(call)
+            return None
+        topic = self._topic(call)
+        streak = self._streaks.get(topic)
+        if streak is None:
+            streak = self._streaks[topic] = _Streak(self.agent.moment(), call.turn.time)
+            if len(self._streaks) > _MOST_STREAKS:
+                del self._streaks[next(iter(self._streaks))]
+        elif call.start < streak.ended - 1:
+            return None  # it left before the last one failed, so it is no retry
+        else:
+            streak.count += 1
+            streak.gaps.append(max(0, call.start - streak.ended))
+            streak.ended = call.turn.time
+        said = brief(f"{refusal['status'] or ''} {call.turn.data.get('error') or ''}")
+        streak.evidence.append(f"{brief(call.turn.data.get('model') or 'request')} -> {said}")
+        del streak.evidence[:-_KEPT_GAPS], streak.gaps[_KEPT_GAPS // 2 : -_KEPT_GAPS // 2]
+        severity = self.agent.limits.severity(streak.count)
+        hopeless = refusal["cause"] == "context_length"
+        if severity is None or backs_off(streak.gaps) or (min(streak.gaps[-2:]) >= _PATIENT_MS and not hopeless):
+            return None
+        summary = f"A request has failed {streak.count} times ({said}) and is sent again without backing off"
+        return Finding(
+            "api_errors", severity, streak.count, summary, _ADVICE, streak.first, self.agent.moment(),
+            evidence=streak.evidence, cause=refusal["cause"], topic=topic,
+        )  # fmt: skip
+
+    def _topic(self, call: Call) -> str:
+        """A conversation that never got an answer may have a new name at each try: its request is what stays."""
+        conversation = call.conversation
+        if conversation.name in self._streaks or (conversation.calls > 1 and _request(call) not in self._streaks):
+            return conversation.name
+        return _request(call)
+
+    def _recover(self, call: Call) -> None:
+        for topic in (call.conversation.name, _request(call)):
+            if self._streaks.pop(topic, None):
+                self.agent.incidents.close("api_errors", topic)
+
+
+def _request(call: Call) -> str:
+    prompt = call.conversation.prompt
+    return f"prompt {prompt['outcome'] if prompt else ''}"

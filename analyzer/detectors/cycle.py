@@ -1,0 +1,52 @@
+"""Steps come round with a period of 2 to 8: edit and revert, or one fix that breaks the other."""
+
+from analyzer.detectors.base import about_steps
+from analyzer.detectors.pacing import is_backing_off
+from analyzer.incidents import Finding
+from analyzer.keys import EDIT, HANDOFF, IDLE, RUN, TALK, WAIT
+from analyzer.limits import CRITICAL, WARNING, Limits
+from analyzer.steps import History, Step
+
+_LONGEST_PERIOD = 8
+_ADVICE = "Each step undoes or ignores another. Show the agent both demands at once, or settle the conflict yourself."
+
+
+class Cycle:
+    def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
+        if step.fresh or step.kind == IDLE or len(history.steps) < 4:
+            return None
+        steps = [other for other in history.steps if other.kind != IDLE and other.kind != WAIT]
+        period, length = _longest_cycle(steps)
+        if not period:
+            return None
+        cycle = steps[-length:]
+        if not _is_a_cycle_of_its_own(cycle[-period:]):
+            return None
+        rounds = -(-length // period)
+        # Five rounds of a long cycle are too many to wait for.
+        severity = CRITICAL if rounds > 2 and length - period >= 2 * limits.break_after else limits.severity(rounds)
+        if severity and (any(other.excused for other in cycle[-period:]) or is_backing_off(cycle[::period])):
+            history.excuse(step)
+            severity = WARNING
+        summary = f"The same {period} steps have come round {{count}} times, most lately `{{action}}` ({{outcome}})"
+        return about_steps("cycle", severity, rounds, cycle, summary, _ADVICE)
+
+
+def _longest_cycle(steps: list[Step]) -> tuple[int, int]:
+    """The period that explains the most steps at the end, at least two full rounds of them, and their number."""
+    best = (0, 0)
+    for period in range(1, min(_LONGEST_PERIOD, len(steps) // 2) + 1):
+        length = period
+        while length < len(steps) and steps[period - length - 1].repeats(steps[-length - 1]):
+            length += 1
+        if length >= 2 * period and length > best[1]:
+            best = (period, length)
+    return best if best[0] > 1 else (0, 0)
+
+
+def _is_a_cycle_of_its_own(lap: list[Step]) -> bool:
+    """One failing action with looks around in between is a retry, and hand-offs alone are delegation."""
+    if all(step.kind == HANDOFF for step in lap) or all(step.kind == TALK for step in lap):
+        return False
+    acting = {step.identity + step.outcome for step in lap if step.failed or step.kind in (RUN, EDIT)}
+    return len(acting) > 1 or not any(step.failed for step in lap)

@@ -1,0 +1,66 @@
+"""A request or a command that stays open while the agent shows no sign of life."""
+
+from typing import Any
+
+from analyzer.detectors.base import Subject, Watcher
+from analyzer.incidents import Finding
+from analyzer.keys import WAIT
+from analyzer.keys.text import as_text
+from analyzer.limits import CRITICAL, WARNING, Limits
+from analyzer.steps import Step, Turn
+from analyzer.wording import action_of
+
+_MOST_REQUESTS = 256
+_BUSY = 0.02  # of one core
+_REQUEST = "Give the model client a timeout, and check the provider and any proxy on the way."
+_COMMAND = "The command may be waiting for input. Run commands with a timeout and with no terminal."
+
+
+class Hanging(Watcher):
+    def __init__(self, agent: Subject) -> None:
+        super().__init__(agent)
+        self._sample: tuple[int, float] | None = None
+        self._quiet_since: int | None = None
+
+    def asked(self, data: dict[str, Any]) -> None:
+        agent = self.agent
+        if len(agent.requests) < _MOST_REQUESTS:
+            agent.requests[as_text(data.get("conversation"))] = agent.now
+        agent.host.timed[agent.name] = None
+
+    def sampled(self, data: dict[str, Any]) -> None:
+        cpu, now = data.get("cpu_seconds"), self.agent.now
+        if isinstance(cpu, int | float):
+            if self._sample and cpu - self._sample[1] > _BUSY * (now - self._sample[0]) / 1000:
+                self.agent.last_life = now
+            self._sample = now, cpu
+
+    def waited(self) -> Finding | None:
+        agent = self.agent
+        if self._quiet_since not in (None, agent.last_life):
+            agent.incidents.close("hang")
+        self._quiet_since = agent.last_life
+        if agent.requests:
+            return self._finding("A model request", agent.limits, _REQUEST)
+        # With no call pending, an open command is a server that the agent left running.
+        if agent.uses_tools and not any(
+            step.keys["id"] is not None for talk in agent.conversations.values() for step in talk.pending
+        ):
+            return None
+        for command in reversed(agent.processes.running()):
+            if command.keys["kind"] != WAIT:
+                step = Step(command.keys, Turn(command.start, 0, 0, 0, None, command.data))
+                step.is_command = True
+                return self._finding(f"`{action_of(step)}`", agent.limits_of(command.keys), _COMMAND)
+        return None
+
+    def _finding(self, what: str, limits: Limits, advice: str) -> Finding | None:
+        agent, hang = self.agent, limits.hang
+        seconds = (agent.now - agent.last_life) / 1000
+        critical = hang.critical_seconds is not None and seconds >= hang.critical_seconds
+        if limits.ignores("hang") or not (critical or seconds >= hang.warn_seconds):
+            return None
+        summary = f"{what} has been open for {seconds:,.0f} s with no sign of life"
+        first = Turn(agent.last_life, 0, agent.calls, agent.tokens, agent.usd, {})
+        severity = CRITICAL if critical and not limits.warn_only else WARNING
+        return Finding("hang", severity, 1, summary, advice, first, agent.moment(), evidence=[summary])

@@ -1,0 +1,66 @@
+"""Whether repetition is patient: waiting for something, or backing off."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from analyzer.diagnosis import KNOWN
+from analyzer.keys import IDLE, PROBE, READ, RUN, WAIT
+from analyzer.limits import Limits
+from analyzer.steps import History, Step
+
+_PROBE_PAUSE_MS = 90
+_MODEL_PROBE_PAUSE_MS = 500
+_JOB_PAUSE_MS = 10_000
+_LONG_PAUSE_MS = 30_000
+_NOTICEABLE_MS = 80
+
+
+def gaps_between(steps: Sequence[Step]) -> list[float]:
+    return [later.turn.paused - earlier.turn.paused for earlier, later in pairwise(steps)]
+
+
+def backs_off(gaps: Sequence[float]) -> bool:
+    """The pauses have grown and stay grown. Jitter and a ceiling are allowed for."""
+    if len(gaps) < 2:
+        return False
+    least = min(gaps[:2])
+    recent = gaps[-1] if len(gaps) == 2 else min(gaps[-2:])
+    grown = max(gaps) >= least * (1.4 if len(gaps) < 4 else 2.5)
+    return grown and recent >= max(1.4 * least, least + _NOTICEABLE_MS) and recent >= gaps[0]
+
+
+def is_backing_off(attempts: Sequence[Step]) -> bool:
+    gaps = gaps_between(attempts)
+    # At the ceiling, the early pauses have left the history.
+    return backs_off(gaps) or (len(gaps) > 4 and attempts[-2].excused and gaps[-1] >= max(gaps) / 2)
+
+
+def is_waiting(step: Step, previous: Step, history: History, limits: Limits) -> bool:
+    """`previous` is the last time that the step's action brought the same outcome."""
+    if step.failed and _is_lasting(step, limits):
+        return False
+    if step.kind == WAIT or "unfinished" in step.result:
+        return True
+    lap = history.since(previous)[1:]
+    slept = any(other.slept or "sleeps" in other.keys or other.kind == WAIT for other in lap)
+    pause = step.turn.paused - previous.turn.paused
+    if step.is_command:
+        paced = slept or pause >= _PROBE_PAUSE_MS or step.turn.time - previous.turn.time >= 1000
+        if step.kind == PROBE:
+            return paced
+        if step.failed:
+            return step.kind == READ and (slept or (paced and any(other.kind == PROBE for other in lap)))
+        return paced if step.kind in (READ, IDLE) else slept or pause >= _JOB_PAUSE_MS
+    timed = "duration_ms" in step.turn.data
+    if step.kind == PROBE:
+        return slept or pause >= (_MODEL_PROBE_PAUSE_MS if timed else _LONG_PAUSE_MS) * len(lap)
+    if step.failed:
+        return slept and step.kind == READ
+    return step.kind in (READ, RUN, IDLE) and (slept or pause >= _LONG_PAUSE_MS * len(lap))
+
+
+def _is_lasting(step: Step, limits: Limits) -> bool:
+    """No wait brings a missing program or a valid key."""
+    cause = step.cause or ""
+    diagnosis = limits.config.diagnoses.get(cause) or KNOWN.get(cause)
+    return diagnosis is not None and not diagnosis.passing

@@ -1,0 +1,45 @@
+"""More model calls in a minute than an agent should need. Critical only when they bring nothing new."""
+
+from collections import deque
+
+from analyzer.detectors.base import Call, Subject, Watcher
+from analyzer.incidents import Finding
+from analyzer.limits import CRITICAL, WARNING
+from analyzer.steps import Turn
+
+_MINUTE_MS = 60_000
+_FEW_NEW = 0.1
+_ADVICE = "If this pace is meant, raise calls_per_minute. Otherwise add a pause and a limit to the agent's loop."
+
+
+class RapidApi(Watcher):
+    def __init__(self, agent: Subject) -> None:
+        super().__init__(agent)
+        self._size = agent.limits.config.calls_per_minute + 1
+        self._calls: deque[tuple[int, str | None, int, float | None]] = deque(maxlen=self._size)
+        self._rapid_at: int | None = None
+
+    def called(self, call: Call) -> Finding | None:
+        agent, calls, now = self.agent, self._calls, call.turn.time
+        calls.append((now, call.keys.get("turn"), agent.tokens, agent.usd))
+        if now - calls[0][0] >= _MINUTE_MS or len(calls) < self._size:
+            if self._rapid_at is not None and now - self._rapid_at > _MINUTE_MS:
+                self._rapid_at = None
+                agent.incidents.close("rapid_api")
+            return None
+        self._rapid_at = now
+        turns = [turn for _, turn, _, _ in calls]
+        # Calls whose content is unknown are not known to be idle.
+        idle = None not in turns and len(set(turns)) <= max(1, _FEW_NEW * self._size)
+        if idle and any(loop.alert["data"]["type"] != "rapid_api" for loop in agent.incidents.ongoing()):
+            return None  # that loop has its own incident
+        since, _, tokens, usd = calls[0]
+        last = agent.moment()
+        first = Turn(since, 0, agent.calls - self._size + 1, tokens, usd, {})
+        if not idle:
+            first = Turn(since, 0, last.calls, last.tokens, last.usd, {})  # fast work is no waste
+        pace = f"{self._size} model calls in {(now - since) / 1000:.1f} s"
+        summary = f"{pace}, and they bring nothing new" if idle else pace
+        return Finding(
+            "rapid_api", CRITICAL if idle else WARNING, self._size, summary, _ADVICE, first, last, evidence=[pace]
+        )

@@ -1,0 +1,46 @@
+"""Calls without a new action: the same text, empty or chanting replies, rejected replies, tools that do not exist."""
+
+from analyzer.detectors.base import about_steps
+from analyzer.incidents import Finding
+from analyzer.keys import TALK
+from analyzer.limits import WARNING, Limits
+from analyzer.steps import History, Step
+
+_ALIKE = 0.8
+_REJECTED = "Show the model a reply in the right format, or use native tool calls, and limit the corrections."
+_SAME = "The agent asks again although the model has nothing more to do. Give its loop a way to end."
+_CHANT = "The model has degenerated. Start a fresh conversation, lower max_tokens, or change the sampling settings."
+
+
+class Reasoning:
+    def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
+        if _is_rejected(step):
+            run = history.run_of(_is_rejected, lambda other: other.fresh)
+            # People also report errors, but seldom the same one again and again.
+            while step.kind == TALK and len(run) > 2 and 2 * len({other.outcome for other in run}) > len(run):
+                del run[0]
+            summary = "{count} replies have been rejected without an action ({outcome})"
+            count = len({id(other.turn) for other in run})
+            if finding := about_steps("reasoning", limits.severity(count), count, run, summary, _REJECTED):
+                return finding
+        if step.kind != TALK:
+            return None
+        if "chants" in step.keys:
+            run = history.run_of(lambda other: "chants" in other.keys, lambda other: other.fresh)
+            summary = "The reply chants one phrase over and over (`{action}`)"
+            return about_steps("reasoning", limits.severity(len(run)) or WARNING, len(run), run, summary, _CHANT)
+        run = history.run_of(lambda other: _says_the_same(other, step), lambda other: other.fresh)
+        summary = "{count} replies have brought no action and nothing new (`{action}`)"
+        return about_steps("reasoning", limits.severity(len(run)), len(run), run, summary, _SAME)
+
+
+def _is_rejected(step: Step) -> bool:
+    return step.failed and (step.kind == TALK or step.cause == "unknown_tool")
+
+
+def _says_the_same(other: Step, step: Step) -> bool:
+    if other.kind != TALK or (other.failed and other.outcome != step.outcome):
+        return False
+    # An agent that has stopped acting, and gets one standing nudge each time. "Go on" may be a person's.
+    nudged = step.keys["acted"] and other.outcome == step.outcome and "brief" not in step.result
+    return nudged or other.resembles(step, _ALIKE)

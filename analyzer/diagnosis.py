@@ -1,0 +1,133 @@
+"""Known causes of failure: how to recognise each, and what to do about it. The first match wins."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from analyzer.validation import require_patterns
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    pattern: str  # a regular expression, searched in the error without regard to case
+    reason: str  # completes "it fails because ..."
+    advice: str
+    passing: bool = False  # waiting may cure it
+
+    def __post_init__(self) -> None:
+        require_patterns(self, "pattern")
+        if not self.pattern:
+            raise ValueError("a diagnosis needs a pattern")
+
+
+KNOWN = {
+    "unknown_tool": Diagnosis(
+        r"(unknown|no such|invalid|unrecognized|unsupported|unavailable) (tool|function call|action)\b"
+        r"|\b(tool|function) \S{1,80} (is )?(not found|not available|not registered|does not exist|doesn't exist)"
+        r"|\btool not found|is not a (valid|known) (tool|command)",
+        "the model calls a tool that does not exist",
+        "Register the tool, or take its name out of the prompt and list the tools that exist in the error.",
+    ),
+    "context_length": Diagnosis(
+        r"context[ _](length|window)|prompt is too long|too many (input )?tokens|input token count|request_too_large",
+        "the context is too long",
+        "Compact or restart the conversation: the same request cannot fit on another try.",
+    ),
+    "output_limit": Diagnosis(
+        r"max_(output_)?tokens|output (token )?limit|unterminated string (starting|in json)|unexpected end of json",
+        "the reply is cut off by the output limit",
+        "Raise the output limit (max_tokens), or have the agent write large files in parts.",
+    ),
+    "missing_argument": Diagnosis(
+        r"(missing|without) (a |value for )?required (param|argument|field|propert)"
+        r"|required (parameter|property) \S{1,80} is missing|missing .{0,30}\bcontent\b",
+        "the call lacks a required argument",
+        "A long call is often cut off by the output limit: raise max_tokens, or have the agent write in parts. "
+        "Otherwise check the tool's schema.",
+    ),
+    "quota": Diagnosis(
+        r"quota|credit balance|billing|payment required",
+        "the quota or credit is used up",
+        "Add credit or raise the quota: retrying does not help.",
+    ),
+    "rate_limit": Diagnosis(
+        r"rate[ _-]?limit|too many requests|(http|status|error|code)\W{0,3}429\b",
+        "it is rate-limited",
+        "Back off exponentially, honour Retry-After, and run fewer requests at once.",
+        passing=True,
+    ),
+    "bad_key": Diagnosis(
+        r"(invalid|incorrect|missing|expired)[ _](x-)?(api[ _-]?key|token|credentials)|unauthorized|bad credentials"
+        r"|authentication[ _](failed|error|required)|(http|status|error|code)\W{0,3}401\b",
+        "the key or login is refused",
+        "Give the agent a valid key or login: it cannot mend this itself.",
+    ),
+    "permission": Diagnosis(
+        r"permission ?(denied|error)|not permitted|access (is )?denied|\beacces\b|\beperm\b|forbidden|must be root"
+        r"|are you root|read-only file system|password is required|not in the sudoers"
+        r"|keine berechtigung|permission non accordée|permiso denegado|отказано в доступе|权限不够|許可がありません",
+        "permission is denied",
+        "Grant the access if it is meant to have it; otherwise tell the agent that this is off limits.",
+    ),
+    "missing_module": Diagnosis(
+        r"no module named|modulenotfound|cannot find (module|package)|err_module_not_found|cannot open shared object",
+        "a module is missing",
+        "Install the module in the environment that the agent uses, or point it at the right interpreter.",
+    ),
+    "missing_command": Diagnosis(
+        r"command not found|sh: (\d+: )?\S{1,200}: not found|executable file not found|not recognized as an internal"
+        r"|befehl nicht gefunden|commande introuvable|команда не найдена|未找到命令|コマンドが見つかりません",
+        "the command is not installed",
+        "Install the command, or put it on the agent's PATH.",
+    ),
+    "disk_full": Diagnosis(r"no space left|\benospc\b", "the disk is full", "Free some space, then start it again."),
+    "network": Diagnosis(
+        r"connection (refused|reset|timed out|error)|\be(connrefused|connreset|timedout|notfound|ai_again)\b"
+        r"|could(n't| not) (resolve|connect)|failed to connect|name resolution|unreachable|service not known",
+        "the network or the service cannot be reached",
+        "Check that the service is up, and the address, DNS and proxy that the agent uses.",
+        passing=True,
+    ),
+    "server_error": Diagnosis(
+        r"overloaded|service unavailable|bad gateway|internal server error|(http|status)\W{0,3}5\d\d\b",
+        "the server is failing",
+        "Back off exponentially, and give up or change provider after a few tries.",
+        passing=True,
+    ),
+    "timeout": Diagnosis(
+        r"timed out|timeout ?(error|expired)|deadline exceeded",
+        "it runs out of time",
+        "Raise the time limit, or have the agent run the command in the background or on less input.",
+        passing=True,
+    ),
+    "edit_mismatch": Diagnosis(
+        r"string to replace not found|old_str\w* .{0,200}(not|did not) (found|appear)|patch (does not apply|failed)"
+        r"|failed to find (the )?(expected|context)|no replacement was performed",
+        "the text to replace is not in the file",
+        "Have the agent read the file again before it edits, or rewrite the file whole.",
+    ),
+    "missing_file": Diagnosis(
+        r"no such file|\benoent\b|file ?not ?found|(file|path|directory) .{0,200}does not exist",
+        "a file is missing",
+        "Check the path and the working directory, or supply the file.",
+        passing=True,
+    ),
+    "syntax": Diagnosis(
+        r"syntax ?error|error in your .{0,10}syntax|indentationerror",
+        "its syntax is wrong",
+        "Show the agent the full text around the error, or have it start that part afresh.",
+    ),
+}
+
+BY_EXIT_CODE = {124: "timeout", 126: "permission", 127: "missing_command"}
+
+
+class Diagnoses:
+    """The user's table, then the built-in one."""
+
+    def __init__(self, extra: Mapping[str, Diagnosis]) -> None:
+        self.table = dict(extra) | {name: known for name, known in KNOWN.items() if name not in extra}
+        self._patterns = [(name, re.compile(entry.pattern, re.IGNORECASE)) for name, entry in self.table.items()]
+
+    def cause_of(self, error: str) -> str | None:
+        return next((name for name, pattern in self._patterns if pattern.search(error)), None)

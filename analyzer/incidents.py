@@ -1,0 +1,145 @@
+"""From findings to alerts. One loop is one incident: it alerts when it starts and when it turns critical."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from analyzer.diagnosis import Diagnoses
+from analyzer.events import Event, new_event
+from analyzer.keys.text import digest
+from analyzer.limits import CRITICAL, WARNING, Limits
+from analyzer.steps import Step, Turn
+from analyzer.wording import action_of, evidence_of, outcome_of
+
+_MOST_EVIDENCE = 10
+_MOST_INCIDENTS = 64
+_HOUR_MS = 3_600_000
+
+
+@dataclass(slots=True)
+class Finding:
+    """What a detector saw. With steps, `summary` may hold {action}, {outcome} and {count}, and evidence is theirs."""
+
+    loop_type: str
+    severity: str
+    iterations: int
+    summary: str
+    advice: str  # used when the cause is unknown
+    first: Turn  # what was spent after it is waste
+    last: Turn
+    steps: Sequence[Step] = ()
+    evidence: Sequence[str] = ()
+    cause: str | None = None
+    topic: str = ""  # without steps: findings of one type and topic are one incident
+
+
+@dataclass(frozen=True)
+class Ongoing:
+    """A critical incident with no progress since its latest iteration."""
+
+    alert: Event
+    pid: int  # the process that runs the loop now; a supervisor may have replaced the alert's
+    iterations: int
+    last_timestamp: int
+
+
+class Incident:
+    def __init__(self, name: str, first: Turn) -> None:
+        self.name = name
+        self.first = first
+        self.critical: Event | None = None
+        self.warned = False
+        self.open = True
+        self.pid = 0
+        self.iterations = 0
+        self.last_timestamp = 0
+
+
+class Incidents:
+    """Those of one agent."""
+
+    def __init__(self, agent: str, diagnoses: Diagnoses) -> None:
+        self._agent = agent
+        self._diagnoses = diagnoses
+        self._known: dict[str, Incident] = {}
+        self._count = 0
+
+    def report(
+        self, finding: Finding, limits: Limits, now: int, pid: int, comm: str, conversation: str = ""
+    ) -> Event | None:
+        incident = self._incident_of(finding)
+        incident.open, incident.last_timestamp, incident.pid = True, now, pid
+        incident.iterations = max(incident.iterations, finding.iterations)
+        severity = WARNING if limits.warn_only else finding.severity
+        if incident.critical or (incident.warned and severity == WARNING):
+            return None
+        data = self._describe(finding, incident, severity) | ({"conversation": conversation} if conversation else {})
+        alert = new_event("alert", now, data, pid=pid, comm=comm, agent=self._agent)
+        incident.warned = True
+        if severity == CRITICAL:
+            incident.critical = alert
+        return alert
+
+    def close(self, loop_type: str, topic: str = "") -> None:
+        self._known.pop(f"{loop_type} {topic}", None)
+
+    def take_over(self, earlier: "Incidents") -> None:
+        """Loops go on in a restarted agent. Its limits start anew."""
+        self._known = {key: known for key, known in earlier._known.items() if key in (known.name, "spawn restart")}
+
+    def ongoing(self) -> list[Ongoing]:
+        return [
+            Ongoing(incident.critical, incident.pid, incident.iterations, incident.last_timestamp)
+            for incident in self._known.values()
+            if incident.critical and incident.open
+        ]
+
+    def _incident_of(self, finding: Finding) -> Incident:
+        """Findings that share a step are about one loop, whichever detector made them."""
+        key = f"{finding.loop_type} {finding.topic}"
+        if finding.steps:
+            incident = next((step.incident for step in reversed(finding.steps) if step.incident), None)
+        else:
+            incident = self._known.get(key)
+        if incident is None:
+            self._count += 1
+            incident = Incident(digest(self._agent, str(finding.first.time), str(self._count)), finding.first)
+        for step in finding.steps:
+            step.incident = incident
+        self._known[incident.name if finding.steps else key] = incident
+        if len(self._known) > _MOST_INCIDENTS:
+            del self._known[next(iter(self._known))]
+        return incident
+
+    def _describe(self, finding: Finding, incident: Incident, severity: str) -> dict[str, Any]:
+        summary, evidence = finding.summary, list(finding.evidence[-_MOST_EVIDENCE:])
+        if finding.steps:
+            step = finding.steps[-1]
+            told = next((seen for seen in reversed(finding.steps) if seen.content and seen.repeats(step)), step)
+            summary = summary.format(action=action_of(step), outcome=outcome_of(told), count=finding.iterations)
+            evidence = evidence_of(list(finding.steps[-_MOST_EVIDENCE:]))
+        diagnosis = self._diagnoses.table.get(finding.cause or "")
+        first = min(incident.first, finding.first, key=lambda turn: turn.time)
+        return {
+            "type": finding.loop_type,
+            "severity": severity,
+            "summary": f"{summary}, because {diagnosis.reason}." if diagnosis else f"{summary}.",
+            "iterations": finding.iterations,
+            "evidence": evidence,
+            "first_timestamp": first.time,
+            **_waste(first, finding.last),
+            "advice": diagnosis.advice if diagnosis else finding.advice,
+            "incident": incident.name,
+        }
+
+
+def _waste(first: Turn, last: Turn) -> dict[str, Any]:
+    """The first try was honest. The next hour is priced at the pace since then."""
+    usd = None if last.usd is None else max(0.0, last.usd - (first.usd or 0.0))
+    elapsed = last.time - first.time
+    return {
+        "wasted_calls": last.calls - first.calls,
+        "wasted_tokens": last.tokens - first.tokens,
+        "wasted_usd": None if usd is None else round(usd, 6),
+        "next_hour_usd": round(usd * _HOUR_MS / elapsed, 4) if usd is not None and elapsed > 0 else None,
+    }

@@ -1,0 +1,109 @@
+"""Hashes of text that ignore what differs by accident, and sketches that tell near-duplicates."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from hashlib import blake2b
+from zlib import crc32
+
+_LONGEST = 64_000
+_SKETCH_WORDS = 32
+_SKETCH_BITS = 256
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_TEMPORARY = re.compile(
+    r"(?<=/)(?:tmp[._-]?[A-Za-z0-9_]{6,}|pytest-\d+)|(?<=/tmp/)[\w.-]{0,40}?[-_.](?=[A-Za-z]*\d)\w{5,}"
+)
+_ACCIDENTS = re.compile(
+    r"""\b(?=[\da-f])(?:
+        [\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b
+      | 0x[\da-f]{6,}\b
+      | \d{4}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?
+      | \d\d?:\d\d:\d\d(?:[.,]\d+)?
+      | 1[5-9]\d{8}(?:\d{3}|\.\d+)?\b
+      | (?:\d{1,4}m)?\d{1,12}(?:\.\d+)?\ ?(?:(?:[nµμum]?s|secs?|seconds?|milliseconds?|mins?|minutes?|сек|мс)\b|秒|毫秒)
+      | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LABELLED = re.compile(
+    r"""\b(?=[acdeijprst])(?:
+        (?:p?pid|pgid|tid|process|attempt|retry|try|elapsed|duration|time|timestamp)[\ :=\#"]{1,4}\d[\d.]*(?:(?:/|\ of\ )\d+)?
+      | (?:request|req|trace|span|correlation|call|chunk|error)[\ _-]?id[\ :="']{1,4}[\w-]+
+      | (?:req|call|toolu)_[a-z]{0,40}\d\w*
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# A harness's running account of what the agent has spent or has left.
+_ALLOWANCE = re.compile(
+    r"\d (?:more )?(?:messages?|turns?|steps?|commands?|tokens?|attempts?|tries|iterations?)\b.{0,80}?"
+    r"\b(?:left|remaining|used)\b",
+    re.IGNORECASE,
+)
+_DIGITS = re.compile(r"\d+")
+# Scripts written without spaces count by the character.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def digest(*parts: str) -> str:
+    return blake2b(encoded("\0".join(parts)), digest_size=6).hexdigest()
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else "" if value is None else str(value)
+
+
+def plain(text: str) -> str:
+    """Without colours, in one Unicode form, and of bounded length: a long middle is kept as a hash of its words."""
+    if len(text) > _LONGEST:
+        half = _LONGEST // 2
+        text = f"{text[:half]}\n{digest(without_numbers(text[half:-half]))}\n{text[-half:]}"
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    return text if text.isascii() else unicodedata.normalize("NFKC", text)
+
+
+def without_allowances(text: str) -> str:
+    """Drops a count of turns or tokens left from the first and last lines, where harnesses put it."""
+    lines = text.strip().split("\n")
+    for index in (-1, 0):
+        if lines and len(lines[index]) < 200 and _ALLOWANCE.search(lines[index]):
+            del lines[index]
+    return "\n".join(lines).strip()
+
+
+def without_accidents(text: str) -> str:
+    """Ids, times, durations and temporary names become one mark. Other numbers stay: one digit may be progress."""
+    if "/tmp" in text or "/pytest-" in text:
+        text = _TEMPORARY.sub("#", text)
+    if _DIGITS.search(text):
+        text = _ACCIDENTS.sub("#", _LABELLED.sub("#", text))
+    return " ".join(text.split())
+
+
+def without_numbers(text: str) -> str:
+    return _DIGITS.sub("#", text)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def sketch(tokens: Iterable[str]) -> str:
+    """A bit for each of the tokens with the lowest hashes, so that similar texts share most of their bits."""
+    bits = 0
+    for value in sorted({crc32(encoded(token)) for token in set(tokens)})[:_SKETCH_WORDS]:
+        bits |= 1 << value % _SKETCH_BITS
+    return f"{bits:x}"
+
+
+def similarity(one: str, other: str) -> float:
+    """An estimate of the share of words that the texts behind two sketches have in common."""
+    if one == other:
+        return 1.0
+    first, second = int(one, 16), int(other, 16)
+    return (first & second).bit_count() / max(1, (first | second).bit_count())

@@ -1,0 +1,70 @@
+"""Commands from exec and exit events. A command is a process that the agent started, with all that is under it."""
+
+from typing import Any
+
+from analyzer.diagnosis import BY_EXIT_CODE
+from analyzer.keys import Keys
+
+_MOST_PROCESSES = 8192
+_MOST_DEPARTED = 64
+_SUCCESS: Keys = {"outcome": "0", "empty": True}
+
+
+def exit_keys(code: int) -> Keys:
+    if not code:
+        return _SUCCESS
+    return {"outcome": str(code), "empty": True, "failed": "said", "cause": BY_EXIT_CODE.get(code)}
+
+
+def exit_code_of(data: dict[str, Any]) -> int | None:
+    """Negative for a signal."""
+    code, signal = data.get("exit_code"), data.get("signal")
+    if signal and type(signal) is int:
+        return -signal
+    return code if type(code) is int else None
+
+
+class Command:
+    __slots__ = ("data", "exit_code", "keys", "pid", "start", "wrote")
+
+    def __init__(self, pid: int, start: int, keys: Keys, data: dict[str, Any]) -> None:
+        self.pid = pid
+        self.start = start
+        self.keys = keys
+        self.data = data
+        self.exit_code = 0
+        self.wrote = False
+
+
+class Processes:
+    """One agent's tree."""
+
+    def __init__(self, root: int) -> None:
+        self.roots = {root}  # the agent, and shells that it feeds commands to
+        self.owners: dict[int, Command] = {}
+        # A command's background children outlive it, and stay its own business.
+        self.departed: dict[int, Command] = {}
+
+    def begin(self, command: Command) -> None:
+        self.owners[command.pid] = command
+        self.trim()
+
+    def trim(self) -> None:
+        """Exits can be lost or filtered out."""
+        if len(self.owners) > _MOST_PROCESSES:
+            self.owners = dict(list(self.owners.items())[_MOST_PROCESSES // 2 :])
+
+    def depart(self, command: Command) -> None:
+        departed = self.departed
+        departed[command.pid] = command
+        if len(departed) > _MOST_DEPARTED:
+            self.departed = dict(list(departed.items())[_MOST_DEPARTED // 2 :])
+
+    def promote(self, pid: int) -> None:
+        """The process turns out to be the agent itself, or its shell: its children are commands."""
+        self.owners.pop(pid, None)
+        if len(self.roots) < _MOST_PROCESSES:
+            self.roots.add(pid)
+
+    def running(self) -> list[Command]:
+        return [command for pid, command in self.owners.items() if pid == command.pid]

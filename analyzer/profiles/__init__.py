@@ -1,0 +1,23 @@
+"""One profile for each known agent. A new agent is one file and one line here."""
+
+from collections.abc import Mapping
+
+from analyzer.profiles import claude_code, codex, common, gemini_cli, mini_swe_agent, opencode, openhands
+from analyzer.profiles.profile import Profile
+
+__all__ = ["PROFILES", "Profile", "with_additions"]
+
+PROFILES = {
+    "common": common.PROFILE,
+    "claude-code": claude_code.PROFILE,
+    "codex": codex.PROFILE,
+    "gemini-cli": gemini_cli.PROFILE,
+    "opencode": opencode.PROFILE,
+    "mini-swe-agent": mini_swe_agent.PROFILE,
+    "openhands": openhands.PROFILE,
+}
+
+
+def with_additions(additions: Mapping[str, Profile]) -> dict[str, Profile]:
+    """A user's profile adds to the built-in one of the same name."""
+    return PROFILES | {name: PROFILES.get(name, Profile()) + profile for name, profile in additions.items()}

@@ -1,0 +1,18 @@
+"""Claude Code."""
+
+from analyzer.profiles.profile import Profile
+
+PROFILE = Profile(
+    programs=("claude", "claude.exe"),
+    wrappers=(
+        r"(?s)\A(?:source|\.|shopt|setopt|export|\{) .*?&& eval (?P<quoted>.+?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z",
+    ),
+    shell_tools=("Bash.command",),
+    waiting_tools=("BashOutput", "TaskOutput", "Monitor"),
+    idle_tools=("TodoWrite", "TaskCreate", "TaskUpdate", "TaskList"),
+    housekeeping=(r"^(git|rg|gh|which|uname|ps|id|getconf|locale|npm (root|config|view))\b", r"SNAPSHOT_FILE="),
+    state_files=("*/.claude/*", "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
+    reminders=(r"(?s)<system-reminder>.*?</system-reminder>",),
+    summaries=(r"This session is being continued from a previous conversation",),
+    transcripts=(".claude/projects/**/*.jsonl",),
+)

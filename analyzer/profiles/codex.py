@@ -1,0 +1,25 @@
+"""Codex."""
+
+from analyzer.profiles.profile import Profile
+
+PROFILE = Profile(
+    programs=("codex", "codex.js"),
+    wrappers=(r"(?s)\n\s*exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*')\s*\Z",),
+    launchers=("codex-linux-sandbox",),
+    shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),
+    embedded_commands=(
+        r"""tools\.exec_command\(\s*\{[^{}]{0,500}?\bcmd["']?\s*:\s*"""
+        r"""(?P<quoted>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`)""",
+    ),
+    waiting_tools=("write_stdin", "wait"),
+    idle_tools=("update_plan",),
+    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file"),
+    state_files=("*/.codex/*",),
+    reminders=(r"(?s)<environment_context>.*?</environment_context>",),
+    summaries=(r"Another language model started to solve this problem",),
+    result_noise=(
+        r"(?m)^(Chunk ID|Wall time|Original token count):? .*$",
+        r'"(chunk_id|wall_time_seconds|duration_seconds|original_token_count)": ?"?[\w.-]+"?',
+    ),
+    transcripts=(".codex/sessions/**/rollout-*.jsonl",),
+)

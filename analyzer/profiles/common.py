@@ -1,0 +1,80 @@
+"""Habits that many agents share."""
+
+from analyzer.profiles.profile import Profile
+
+PROFILE = Profile(
+    shell_tools=tuple(
+        f"{tool}.{argument}"
+        for tool in (
+            "bash",
+            "sh",
+            "shell",
+            "terminal",
+            "run",
+            "exec",
+            "execute",
+            "run_command",
+            "run_shell",
+            "run_bash",
+            "execute_command",
+            "execute_shell",
+            "shell_command",
+            "run_terminal_cmd",
+            "local_shell",
+        )
+        for argument in ("command", "cmd", "script", "input")
+    ),
+    idle_tools=("think", "thought", "todo", "update_todo_list"),
+    state_files=(
+        "*.log",
+        "*.log.[0-9]*",
+        "*.out",
+        "*.err",
+        "*/log/*",
+        "*/logs/*",
+        "*[/_.-]log.txt",
+        "*.jsonl",
+        "*.ndjson",
+        "*.pid",
+        "*.lock",
+        "*.tmp",
+        "*.swp",
+        "*.pyc",
+        "*.pyc.*",
+        "*-wal",
+        "*-shm",
+        "*-journal",
+        "*_history",
+        "*/__pycache__/*",
+        "*/.cache/*",
+        "*/.*_cache/*",
+        "*/.git/*",
+        "*/.npm/*",
+        "*/.local/state/*",
+        "*/.coverage*",
+        "/dev/*",
+        "/proc/*",
+        "*.state",
+        "*heartbeat",
+        "*/.agent/*",
+        *(
+            f"*[/_.-]{name}.{kind}"
+            for name in (
+                "state",
+                "history",
+                "session",
+                "checkpoint",
+                "memory",
+                "trajectory",
+                "transcript",
+                "messages",
+                "heartbeat",
+            )
+            for kind in ("json", "txt", "db", "sqlite", "pkl")
+        ),
+    ),  # fmt: skip
+    reminders=(r"(?s)<environment_details>.*?</environment_details>",),
+    summaries=(
+        r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)|conversation (summary|was compacted)|context (was |has been )?compacted",
+    ),
+)

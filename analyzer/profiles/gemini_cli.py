@@ -1,0 +1,16 @@
+"""Gemini CLI."""
+
+from analyzer.profiles.profile import Profile
+
+PROFILE = Profile(
+    programs=("gemini", "gemini.js"),
+    wrappers=(r"(?s)\A(?:shopt [^;]*;\s*)?(?:trap [^\n]*\n)?[{(]\s(?P<command>.*)\s[})];?\s*__code=\$\?",),
+    shell_tools=("run_shell_command.command",),
+    idle_tools=("write_todos",),
+    housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b",),
+    state_files=("*/.gemini/*", "*/gemini-shell-*", "*/shell_pgrep_*"),
+    reminders=(r"(?s)<session_context>.*?</session_context>", r"(?m)^System: (Please continue|Potential loop).*$"),
+    summaries=(r"<state_snapshot>",),
+    result_noise=(r"(?m)(Process Group PGID|Background PIDs): [\w(), ]+",),
+    transcripts=(".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*.json"),
+)

@@ -1,0 +1,11 @@
+"""mini-swe-agent."""
+
+from analyzer.profiles.profile import Profile
+
+PROFILE = Profile(
+    programs=("mini", "mini-swe-agent"),
+    shell_tools=("bash.command",),
+    housekeeping=(r"^(uname|file -b)\b",),
+    state_files=("*.traj.json", "*/.config/mini-swe-agent/*"),
+    transcripts=(".config/mini-swe-agent/*.traj.json",),
+)

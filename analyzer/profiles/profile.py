@@ -1,0 +1,43 @@
+"""What is special to one agent, as data."""
+
+import re
+from dataclasses import dataclass, fields
+
+from analyzer.validation import require_patterns
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`programs`, `housekeeping` and `transcripts` speak of this agent alone.
+
+    The other fields describe text that is unmistakable wherever it turns up, so they hold for every agent: a
+    renamed or embedded copy is still understood.
+    """
+
+    programs: tuple[str, ...] = ()  # names of the program or of its script
+    wrappers: tuple[str, ...] = ()  # patterns for a shell script, with a group `command`, or `quoted` for a shell word
+    launchers: tuple[str, ...] = ()  # programs that only start the real command
+    shell_tools: tuple[str, ...] = ()  # "tool.argument": where a tool call holds its command
+    embedded_commands: tuple[str, ...] = ()  # patterns for code that runs commands; group `quoted` is a string literal
+    waiting_tools: tuple[str, ...] = ()  # tools that ask after something which is still running
+    idle_tools: tuple[str, ...] = ()  # tools that only keep the agent's own notes
+    housekeeping: tuple[str, ...] = ()  # patterns for commands that the agent runs for itself
+    state_files: tuple[str, ...] = ()  # globs for files that it writes for itself
+    reminders: tuple[str, ...] = ()  # patterns for text that it injects and no user typed
+    summaries: tuple[str, ...] = ()  # patterns for the prompt that carries a compacted conversation on
+    result_noise: tuple[str, ...] = ()  # patterns for parts of a result that differ by accident
+    transcripts: tuple[str, ...] = ()  # globs under the home folder
+
+    def __post_init__(self) -> None:
+        require_patterns(
+            self, "wrappers", "embedded_commands", "housekeeping", "reminders", "summaries", "result_noise"
+        )
+        for pattern in self.wrappers + self.embedded_commands:
+            if not {"command", "quoted"} & set(re.compile(pattern).groupindex):
+                raise ValueError(f"{pattern!r} needs a group (?P<command>...) or (?P<quoted>...)")
+        for tool in self.shell_tools:
+            if "." not in tool:
+                raise ValueError(f"shell_tools: write {tool!r} as tool.argument")
+
+    def __add__(self, other: "Profile") -> "Profile":
+        return Profile(**{field.name: getattr(self, field.name) + getattr(other, field.name) for field in fields(self)})

@@ -1,0 +1,183 @@
+"""Steps, and the history in which each is found to be new or not.
+
+A step is an action and its outcome. It is *fresh* when that pair has not been seen, and it *changes* the world when
+it is also the kind of action that could bring a new outcome. Detectors look back from a stale step until they meet
+progress.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from analyzer.keys import EDIT, HANDOFF, IDLE, READ, RUN, WAIT, Keys
+from analyzer.keys.text import similarity
+
+if TYPE_CHECKING:
+    from analyzer.incidents import Incident
+
+_REMEMBERED = 512
+_NEWS_OUTWEIGHS = 3  # stale steps that one fresh step makes up for
+NO_KEYS: Keys = {}
+
+
+class Turn:
+    """The moment at which steps were asked for, with the running totals of their history."""
+
+    __slots__ = ("calls", "data", "paused", "time", "tokens", "usd")
+
+    def __init__(
+        self, time: int, paused: float, calls: int, tokens: int, usd: float | None, data: dict[str, Any]
+    ) -> None:
+        self.time = time
+        self.paused = paused  # milliseconds spent neither in the model nor, without a model, in commands
+        self.calls = calls
+        self.tokens = tokens
+        self.usd = usd
+        self.data = data  # of the api_call or exec event
+
+
+class Step:
+    # Most steps keep these defaults, which spares a healthy run the cost of setting them.
+    result: Keys = NO_KEYS
+    content: object = None  # the result's text
+    exit_code: int | None = None
+    is_command = False  # known from exec and exit alone
+    failed = False
+    fresh = False
+    changes = False
+    opaque = False  # wrote files whose content we cannot see
+    cut_off = False
+    slept = False  # a sleep came between the previous step and this one
+    excused = False  # waiting or backing off: no sign of a stall
+    incident: "Incident | None" = None
+    origin: "tuple[Turn, int] | None" = None  # where this run of polls began, and its length
+    identity = ""
+    outcome = ""
+
+    def __init__(self, keys: Keys, turn: Turn, index: int = 0) -> None:
+        self.keys = keys
+        self.kind: str = keys["kind"]
+        self.turn = turn
+        self.index = index  # among the turn's tool calls
+
+    def finish(self, result: Keys) -> None:
+        """Takes the outcome, and settles what "the same action" means for this step."""
+        keys, kind = self.keys, self.kind
+        self.result = result
+        self.outcome = result["outcome"]
+        if self.exit_code or "failed" in result:
+            self.failed = self.exit_code != 0 or result["failed"] == "said"
+        if self.failed:
+            self.identity = keys["tool" if self.cut_off else "like"]
+        elif kind == READ and "empty" not in result:
+            self.identity = keys["like"]
+        else:
+            # Ids count here: deleting fifty records by id brings fifty equal answers.
+            self.identity = keys["action"]
+            if kind == EDIT:
+                self.outcome = ""  # the same edit is the same edit, whatever is echoed back
+
+    def repeats(self, other: "Step") -> bool:
+        return self.identity == other.identity and self.outcome == other.outcome
+
+    def resembles(self, other: "Step", least: float) -> bool:
+        mine, theirs = self.keys, other.keys
+        return mine["tool"] == theirs["tool"] and similarity(mine["sketch"], theirs["sketch"]) >= least
+
+    @property
+    def error(self) -> str:
+        return str(self.result.get("error", self.outcome))
+
+    @property
+    def cause(self) -> str | None:
+        return "output_limit" if self.cut_off and self.failed else self.result.get("cause")
+
+
+class History:
+    """The recent steps of one conversation, or of one agent's commands."""
+
+    def __init__(self, length: int) -> None:
+        self.steps: deque[Step] = deque(maxlen=length)
+        self.since_change = 0
+        self.news = 0
+        self.staleness = 0  # stale steps, less a few for each fresh one
+        self.stale_since: Turn | None = None
+        self.incident: Incident | None = None
+        self.paused = 0.0
+        self.calls = 0
+        self.tokens = 0
+        self.usd: float | None = None
+        self._seen: dict[str, None] = {}
+
+    def add(self, step: Step) -> bool:
+        """Returns whether the step could be part of a loop."""
+        self.steps.append(step)
+        kind = step.kind
+        if step.failed and "empty" not in step.result:
+            step.fresh = self.is_new(step.outcome)  # an old error is no news, however it was come by
+        elif kind == IDLE or kind == WAIT:
+            step.fresh = kind == WAIT and self.is_new(step.outcome)
+        elif self.is_new(step.identity + step.outcome) or step.opaque:
+            step.fresh = True
+            step.changes = not step.failed and (kind == EDIT or kind == RUN or kind == HANDOFF)
+        if "writes" in step.keys:
+            step.changes = self.is_new(step.keys["action"] + "!")
+            step.fresh |= step.changes
+        if step.changes:
+            self.since_change = self.staleness = 0
+        else:
+            self.since_change += 1
+        if step.fresh:
+            self.note_news()
+            return step.failed or "privileged" in step.keys
+        if not self.staleness:
+            self.stale_since = step.turn
+        self.staleness += 1
+        return self.since_change > 1 or step.failed
+
+    def is_new(self, key: str) -> bool:
+        seen = self._seen
+        if key in seen:
+            return False
+        if len(seen) >= _REMEMBERED:
+            seen = self._seen = dict.fromkeys(islice(seen, _REMEMBERED // 4, None))
+        seen[key] = None
+        return True
+
+    def excuse(self, step: Step) -> None:
+        """Waiting and backing off are no sign of a stall."""
+        if not step.excused:
+            step.excused = True
+            self.staleness = max(0, self.staleness - 1)
+
+    def note_news(self) -> None:
+        self.news += 1
+        if self.staleness:
+            self.staleness = max(0, self.staleness - _NEWS_OUTWEIGHS)
+        if self.incident:
+            self.incident.open = False
+            self.incident = None
+
+    def start_afresh(self, world_changed: bool) -> None:
+        """A user spoke, or a file changed: what came before is no part of any loop."""
+        self.steps.clear()
+        self.since_change = 0
+        if world_changed:
+            self.staleness = 0
+        self.note_news()
+
+    def run_of(self, belongs: Callable[[Step], bool], is_progress: Callable[[Step], bool]) -> list[Step]:
+        """The steps that belong, oldest first, back to the last other step that is progress."""
+        run = []
+        for step in reversed(self.steps):
+            if belongs(step):
+                run.append(step)
+            elif is_progress(step):
+                break
+        run.reverse()
+        return run
+
+    def since(self, first: Step) -> list[Step]:
+        steps = list(self.steps)
+        return steps[steps.index(first) :]

@@ -1,0 +1,47 @@
+"""Steps in words, for alerts. Made only when an alert is raised, from whatever text the event kept."""
+
+import json
+
+from analyzer.keys import TALK
+from analyzer.keys.keyer import entries
+from analyzer.keys.outcomes import error_line
+from analyzer.keys.text import as_text
+from analyzer.printable import printable
+from analyzer.steps import Step
+
+_WIDTH = 120
+
+
+def brief(value: object, width: int = _WIDTH) -> str:
+    return printable(" ".join(as_text(value)[: 8 * width].split()), width)
+
+
+def action_of(step: Step) -> str:
+    data = step.turn.data
+    if step.is_command:
+        argv = data.get("argv")
+        spelled = " ".join(map(as_text, argv)) if isinstance(argv, list) else data.get("path")
+        return brief(step.keys.get("shown") or data.get("exec") or spelled)
+    if step.kind == TALK:
+        return brief(data.get("text"), 80) or "(an empty reply)"
+    call = next(iter(entries(data.get("tool_calls"))[step.index :]), {})
+    arguments = call.get("arguments")
+    if isinstance(arguments, dict):
+        command = arguments.get("command") or arguments.get("cmd")
+        if "shell" in step.keys and isinstance(command, str):
+            return brief(command)
+        arguments = json.dumps(arguments, ensure_ascii=False, default=str) if arguments else ""
+    return brief(f"{as_text(call.get('name'))} {as_text(arguments)}")
+
+
+def outcome_of(step: Step) -> str:
+    text = as_text(step.content)
+    said = brief(error_line(text) if step.failed else text)
+    if step.exit_code is None or (said and not step.exit_code):
+        return said or "no output"
+    status = f"signal {-step.exit_code}" if step.exit_code < 0 else f"exit {step.exit_code}"
+    return f"{status}: {said}" if said else status
+
+
+def evidence_of(steps: list[Step]) -> list[str]:
+    return [f"{action_of(step)} -> {outcome_of(step)}" for step in steps]

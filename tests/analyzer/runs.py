@@ -1,0 +1,111 @@
+"""Builds the events of an agent's run, as the collector would log them."""
+
+import itertools
+
+from analyzer import Analyzer
+from analyzer.content import MODES, for_log
+from analyzer.events import new_event
+
+START = 1_790_000_000_000
+_pids = itertools.count(100_000)
+
+
+class Run:
+    def __init__(self, program="python3", pid=4312, start=START, events=None):
+        self.name, self.program, self.pid, self.now = f"{program}-{pid}", program, pid, start
+        self.events = [] if events is None else events
+        self._results = {}
+        self._ids = itertools.count(1)
+
+    def emit(self, event_type, pid=None, **data):
+        self.events.append(
+            new_event(event_type, self.now, data, pid=pid or self.pid, comm=self.program, agent=self.name)
+        )
+        return self
+
+    def wait(self, seconds):
+        self.now += round(seconds * 1000)
+        return self
+
+    def exec(self, *argv, pid=None, ppid=None):
+        pid = pid or next(_pids)
+        self.emit("process", pid, type="exec", exec=" ".join(argv), argv=list(argv), ppid=ppid or self.pid, cwd="/srv")
+        return pid
+
+    def exit(self, pid, code=0):
+        return self.emit("process", pid, type="exit", exit_code=code, signal=None)
+
+    def command(self, text, code=0, seconds=0.01, pause=0.0):
+        """Through dash, which forks."""
+        shell = self.exec("/bin/sh", "-c", text)
+        child = self.exec(*text.split(), ppid=shell)
+        return self.wait(seconds).exit(child, code).exit(shell, code).wait(pause)
+
+    def write(self, path):
+        return self.emit("file", type="write", path=path)
+
+    def call(self, *calls, text="", prompt="", conversation="main", seconds=2.0, **fields):
+        """One model call. Each of `calls` is (name, arguments, result); the result goes into the next request."""
+        asked = [{"id": f"call_{next(self._ids)}", "name": name, "arguments": given} for name, given, _ in calls]
+        results = self._results.get(conversation, [])
+        self._results[conversation] = [
+            {"id": call["id"], "content": result} for call, (_, _, result) in zip(asked, calls, strict=True)
+        ]
+        usual = {"status": 200, "input_tokens": 900, "output_tokens": 100, "cost_usd": 0.01, "model": "gpt-4o"}
+        return self.wait(seconds).emit(
+            "ssl",
+            type="api_call",
+            conversation=conversation,
+            duration_ms=round(seconds * 1000),
+            prompt=prompt,
+            tool_results=results,
+            text=text,
+            tool_calls=asked,
+            **usual | fields,
+        )
+
+    def tool(self, name, arguments, result, **fields):
+        return self.call((name, arguments, result), **fields)
+
+    def bash(self, command, result, **fields):
+        return self.tool("bash", {"command": command}, result, **fields)
+
+    def edit(self, old, new, path="/srv/app.py"):
+        return self.tool("Edit", {"file_path": path, "old_string": old, "new_string": new}, "The file was updated.")
+
+    def done(self, **fields):
+        return self.call(text="That is all.", **fields)
+
+
+def replay(events, config=None):
+    analyzer = Analyzer(config)
+    raised = [alert for event in events for alert in analyzer.feed(event)]
+    assert analyzer.malformed == 0
+    return raised
+
+
+def verdicts_of(raised):
+    return [(alert["data"]["type"], alert["data"]["severity"], alert["data"]["iterations"]) for alert in raised]
+
+
+def alerts(run, config=None):
+    """The run's alerts. Every use also checks that no content mode changes them."""
+    raised = replay(run.events, config)
+    for mode in MODES:
+        cut = replay([for_log(event, mode, config) for event in run.events], config)
+        assert verdicts_of(cut) == verdicts_of(raised), mode
+        assert [alert["timestamp"] for alert in cut] == [alert["timestamp"] for alert in raised], mode
+    return raised
+
+
+def verdicts(run, config=None):
+    return verdicts_of(alerts(run, config))
+
+
+def critical(run, config=None):
+    return [verdict for verdict in verdicts(run, config) if verdict[1] == "critical"]
+
+
+def loop(loop_type):
+    """The verdicts of a loop that is flagged at its third iteration and stopped at its fifth."""
+    return [(loop_type, "warning", 3), (loop_type, "critical", 5)]
