@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+ET_DYN = 3
 X86_64, ARM64 = 62, 183
 PT_LOAD, PT_DYNAMIC, PT_GNU_EH_FRAME = 1, 2, 0x6474E550
 PF_X, PF_W = 1, 2
@@ -51,6 +52,7 @@ class Elf:
         header = HEADER.unpack(self.read(0, HEADER.size))
         if not header[0].startswith(b"\x7fELF\x02\x01"):
             raise ValueError("not a 64-bit little-endian ELF file")
+        self.is_relocatable: bool = header[1] == ET_DYN
         self.machine: int = header[2]
         self._section_table = (header[6], header[11], header[12])
         self._section_names: int = header[13]
@@ -92,6 +94,12 @@ class Elf:
         load = self.load_at(address)
         return self.at(address, min(size, load.address + load.size - address)) if load else b""
 
+    def before(self, address: int, size: int) -> bytes:
+        """The bytes that end at an address, fewer where its segment starts."""
+        load = self.load_at(address)
+        start = max(address - size, load.address) if load else address
+        return self.up_to(start, address - start)
+
     def number(self, address: int, size: int) -> int:
         return int.from_bytes(self.at(address, size), "little")
 
@@ -106,6 +114,23 @@ class Elf:
         """Each place in a stretch of the file that holds `needle`, as a distance from the stretch's start."""
         for start, data in self.chunks(offset, size, len(needle) - 1):
             yield from (start + index for index in occurrences(data, needle))
+
+    def addresses_of(self, needle: bytes) -> Iterator[int]:
+        """Each place in the loaded file that holds `needle`. This reads all of it."""
+        for load in self.loads:
+            yield from (load.address + index for index in self.search(load.offset, load.size, needle))
+
+    def constants(self, needle: bytes) -> Iterator[int]:
+        """Like `addresses_of`, but spares the code, and the other programs that a bundle carries as data."""
+        if not (sections := [section for section in self.sections if section.name.startswith(b".rodata")]):
+            yield from self.addresses_of(needle)
+        if sum(section.size for section in sections) > LARGEST_SCAN:
+            raise ValueError("the ELF file has too much data to inspect")
+        for section in sections:
+            yield from (section.address + index for index in self.search(section.offset, section.size, needle))
+
+    def holds(self, needle: bytes) -> bool:
+        return next(self.addresses_of(needle), None) is not None
 
     @cached_property
     def sections(self) -> list[Section]:

@@ -20,7 +20,7 @@ class Role(NamedTuple):
     def probes(self, elf: Elf, addresses: Iterable[int]) -> list[Probe]:
         offsets = sorted(elf.offset_of(address) for address in addresses)
         returns = [Probe(offset, self.on_return, at_return=True) for offset in offsets if self.on_return]
-        return [*returns, *(Probe(offset, self.on_entry) for offset in offsets)]
+        return returns + [Probe(offset, self.on_entry) for offset in offsets if self.on_entry]
 
 
 WRITE = Role("tls_on_write_call", "tls_on_write_return")

@@ -18,7 +18,7 @@ MOST_NAMESAKES = 16
 
 
 def defined_functions(elf: Elf, prefix: str, names: Iterable[str]) -> dict[str, set[int]]:
-    """The addresses of the functions `prefix + name`, by name. A name has several if it is versioned or linked twice."""
+    """The addresses of the functions `prefix + name`, by name. A name that is linked twice has two."""
     wanted = {(prefix + name).encode(): name for name in names}
     found: dict[str, set[int]] = {}
     for name, symbol in [*_exported(elf, wanted), *_in_symtab(elf, prefix.encode(), wanted)]:

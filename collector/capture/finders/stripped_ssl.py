@@ -1,0 +1,103 @@
+"""OpenSSL and BoringSSL without symbols, found by the errors that their functions can raise.
+
+Each error passes the source file's path and a reason code. Reason codes are public interface, so they hold still
+while compilers, inlining and line numbers change. A function is taken only if it alone fits.
+"""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from collector.capture.finders.elf import PF_W, Elf
+from collector.capture.finders.instructions import Instruction
+from collector.capture.finders.named import FREE, READ, READ_EX, WRITE, WRITE_EX, Role
+from collector.capture.finders.probes import Found, Probe, Unplaced
+from collector.capture.finders.x86 import Function, Program, address_taken
+
+LONGEST_PATH = 256
+MOST_STRINGS = 8
+
+# BoringSSL's reason codes.
+SHOULD_NOT_HAVE_BEEN_CALLED, BAD_LENGTH, NULL_SSL_CTX, HANDSHAKE_FAILURE, UNINITIALIZED = 66, 111, 185, 215, 226
+# OpenSSL 1.1 names a function by a code, OpenSSL 3 by a string.
+OPENSSL_WRITE, OPENSSL_READ = (b"ssl_write_internal", 524), (b"ssl_read_internal", 523)
+OPENSSL_UNINITIALIZED, OPENSSL_UNSUPPORTED_WRITE_FLAG = 276, 412
+# With write flags, in OpenSSL 3.3, the length moved from the fourth argument to the fifth.
+WRITE_WITH_FLAGS = Role("tls_on_write_call_flags", WRITE.on_return)
+
+
+def find(elf: Elf) -> list[Found]:
+    results = []
+    for stack, source, place in (("boringssl", b"ssl_lib.cc", _boringssl), ("openssl", b"ssl_lib.c", _openssl)):
+        if not (paths := _paths(elf, b"ssl/" + source)):
+            continue
+        try:
+            program = Program(elf)
+            results.append(Found(stack, place(program, program.functions_using(paths)), by_structure=True))
+        except Unplaced as reason:
+            results.append(Found(stack, by_structure=True, problem=f"its {stack} has no symbols, and {reason}"))
+    return results
+
+
+def _paths(elf: Elf, ending: bytes) -> set[int]:
+    """Every address at which a C string with this ending may start."""
+    starts: set[int] = set()
+    for address in islice(elf.constants(ending + b"\0"), MOST_STRINGS):
+        directory = elf.before(address, LONGEST_PATH).rpartition(b"\0")[2]
+        starts.update(range(address - len(directory), address + 1))
+    return starts
+
+
+def _boringssl(program: Program, functions: list[Function]) -> list[Probe]:
+    shaking_hands = [function for function in functions if {HANDSHAKE_FAILURE, UNINITIALIZED} <= function.constants]
+    refusing_quic = [function for function in functions if SHOULD_NOT_HAVE_BEEN_CALLED in function.constants]
+    write = _only("SSL_write", (f for f in refusing_quic if f in shaking_hands and BAD_LENGTH in f.constants))
+    # SSL_read leaves the handshake to ssl_read_impl, which may be inlined.
+    read_impl = {function.entry for function in shaking_hands if function is not write}
+    read = _only("SSL_read", (f for f in refusing_quic if f is not write and read_impl & {f.entry, *f.callees}))
+    return _probes(program.elf, {WRITE: [write], READ: [read], FREE: _boringssl_destructor(program, functions)})
+
+
+def _boringssl_destructor(program: Program, functions: list[Function]) -> list[Function]:
+    """~ssl_st raises no error, but SSL_new calls it on failure. It first frees the ex_data, whose class is a global."""
+    callees = {callee for new in functions if NULL_SSL_CTX in new.constants for callee in program.called_by(new)}
+    fitting = [f for f in callees if _passes_global_and_member(program.elf, next(iter(f.call_setups), []))]
+    return fitting if len(fitting) == 1 else []
+
+
+def _passes_global_and_member(elf: Elf, setup: list[Instruction]) -> bool:
+    first = (address_taken(step) for step in setup if step.operands.startswith(("rdi, ", "edi, ")))
+    is_global = any(address and (load := elf.load_at(address)) and load.flags & PF_W for address in first)
+    return is_global and any(step.mnemonic == "lea" and "[rdi + " in step.operands for step in setup)
+
+
+def _openssl(program: Program, functions: list[Function]) -> list[Probe]:
+    write, read = (_openssl_function(program.elf, functions, *known_as) for known_as in (OPENSSL_WRITE, OPENSSL_READ))
+    write_role = WRITE_WITH_FLAGS if OPENSSL_UNSUPPORTED_WRITE_FLAG in write.constants else WRITE_EX
+    frees = [function for function in functions if _is_openssl_free(function)]
+    return _probes(program.elf, {write_role: [write], READ_EX: [read], FREE: frees if len(frees) == 1 else []})
+
+
+def _openssl_function(elf: Elf, functions: list[Function], name: bytes, code: int) -> Function:
+    names = set(islice(elf.constants(name + b"\0"), MOST_STRINGS))
+    candidates = [function for function in functions if OPENSSL_UNINITIALIZED in function.constants]
+    named = [function for function in candidates if names & function.data]
+    return _only(name.decode(), named or [function for function in candidates if code in function.constants])
+
+
+def _is_openssl_free(function: Function) -> bool:
+    """SSL_free drops a reference and calls CRYPTO_free_ex_data(0, ssl, &ssl->ex_data); SSL_new raises errors."""
+    is_atomic = any(step.mnemonic in ("lock xadd", "lock sub", "lock dec") for step in function.code)
+    setups = [{f"{step.mnemonic} {step.operands}"[:10] for step in setup} for setup in function.call_setups]
+    raises = any("mov edi, 0x14" == f"{step.mnemonic} {step.operands}" for step in function.code)
+    return is_atomic and not raises and any({"xor edi, e", "lea rdx, [", "mov rsi, r"} <= setup for setup in setups)
+
+
+def _only(name: str, candidates: Iterable[Function]) -> Function:
+    fitting = list(candidates)
+    if len(fitting) != 1:
+        raise Unplaced(f"{len(fitting)} functions look like {name}" if fitting else f"no function looks like {name}")
+    return fitting[0]
+
+
+def _probes(elf: Elf, roles: dict[Role, list[Function]]) -> list[Probe]:
+    return [probe for role, functions in roles.items() for probe in role.probes(elf, (f.entry for f in functions))]
