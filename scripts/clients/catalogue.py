@@ -3,6 +3,7 @@
 from typing import Any
 
 from scripts.clients.entries import Client, Install, Service
+from tests.modelserver import API_KEY
 
 
 def pip(name: str, requirements: str) -> Install:
@@ -102,7 +103,7 @@ CLIENTS = [
         "openai behind a LiteLLM gateway",
         installs=(SDKS, LITELLM),
         version=version(LITELLM, "litellm"),
-        env=LITELLM_OFFLINE,
+        env=LITELLM_OFFLINE | {"LITELLM_MASTER_KEY": API_KEY},
         prepare="echo 'model_list: [{model_name: gpt-4o, litellm_params: {model: openai/gpt-4o}}]' >gateway.yaml",
         service=Service(
             f'"$CACHE/litellm/bin/litellm" --config gateway.yaml --host 127.0.0.1 --port {LOCAL_PORT}', LOCAL_PORT

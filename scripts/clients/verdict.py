@@ -25,8 +25,9 @@ class Verdict:
         self.served = [line for line in json_lines(folder / "record.jsonl") if line["kind"] == "call"]
         events = [event["data"] for event in json_lines(folder / "log.jsonl")]
         self.logged = [data for data in events if data["type"] == "api_call"]
-        if len(self.served) < len(self.client.modes):
-            self.problems.append("the client did not reach the server")
+        on_errand = [call for call in self.served if call.get("script") != "default" and not call.get("side")]
+        if sum(not call["tool_calls"] for call in on_errand) < len(self.client.modes):
+            self.problems.append("the client did not finish its errand")
         if unequal := differences(self.served, self.logged):
             (folder / "differences.txt").write_text("\n".join(unequal) + "\n")
             self.problems.append("the log differs from the record")

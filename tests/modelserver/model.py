@@ -14,6 +14,7 @@ from tests.modelserver.script import MARKER, Script, Turn
 from tests.modelserver.tools import example, tool_call
 
 MAX_CALLS = 20_000
+REMEMBERED = 500
 
 
 class Refused(Exception):
@@ -27,7 +28,7 @@ class Model:
         self.keep_requests = keep_requests
         self.requests = 0
         self.attempts: Counter[tuple[str, int]] = Counter()
-        self.responses: dict[str, tuple[Question, int]] = {}  # for previous_response_id: the history, and its size
+        self.responses: dict[str, tuple[Question, int]] = {}  # history and size, for requests that continue one
 
     def respond(self, request: Request) -> Response:
         self.requests += 1
@@ -62,7 +63,7 @@ class Model:
         question, size = self.with_history(dialect.read(request, json.loads(request.body)), len(request.body))
         response_id = f"{dialect.id_prefix}{self.requests:06}{time.time_ns() % 16**8:08x}"
         if question.prewarm:
-            self.responses[response_id] = question, size
+            self.remember(response_id, question, size)
             self.record(request, kind="prewarm", status=200)
             return dialect.write(request, question, Answer(response_id))
 
@@ -77,8 +78,7 @@ class Model:
         else:
             answer = compose(response_id, turn, question, size, dialect)
             response = dialect.write(request, question, answer)
-            if dialect.name == "responses":
-                self.responses[response_id] = replace(question, history=[*question.history, ("assistant", "")]), size
+            self.remember(response_id, replace(question, history=[*question.history, ("assistant", "")]), size)
         self.record(
             request,
             kind="call",
@@ -93,6 +93,11 @@ class Model:
             **reported(answer, question.wants_usage),
         )
         return replace(response, encoding=turn.encoding, delay=turn.delay, pace=turn.pace, abort_after=turn.abort_after)
+
+    def remember(self, response_id: str, question: Question, size: int) -> None:
+        self.responses[response_id] = question, size
+        if len(self.responses) > REMEMBERED:
+            del self.responses[next(iter(self.responses))]
 
     def with_history(self, question: Question, size: int) -> tuple[Question, int]:
         if not question.previous:

@@ -1,6 +1,7 @@
 """What the small agents here share. Each runs as `NAME_agent.py [MODE]... TASK`, with only its own client installed."""
 
 import asyncio
+import atexit
 import json
 import subprocess
 import sys
@@ -15,7 +16,17 @@ CHAT_TOOLS = [{"type": "function", "function": {"name": "bash", "description": A
 CHAT_STREAM = {"stream": True, "stream_options": {"include_usage": True}} if STREAM else {}
 
 # One loop for all turns, so that an async client keeps its connection.
-wait = asyncio.new_event_loop().run_until_complete
+loop = asyncio.new_event_loop()
+wait = loop.run_until_complete
+
+
+@atexit.register
+def close_loop():
+    for task in asyncio.all_tasks(loop):
+        task.cancel()
+    wait(loop.shutdown_asyncgens())
+    wait(loop.shutdown_default_executor())
+    loop.close()
 
 
 def bash(command: str) -> str:

@@ -25,6 +25,7 @@ def read(request: Request, body: Json) -> Question:
         history=[(message["role"], text_of(message["content"])) for message in body["messages"]],
         tools=[Tool(tool["name"], tool.get("input_schema", {})) for tool in body.get("tools") or []],
         reply_schema=((body.get("output_config") or {}).get("format") or {}).get("schema"),
+        previous=(body.get("thread") or {}).get("previous_message_id") or "",
     )
 
 
