@@ -1,0 +1,123 @@
+"""Walks an event's data, asks every rule where the secrets are, and puts a mask over each.
+
+A mask holds a short keyed hash. Equal secrets stay equal and different ones different, or trying five keys would look
+like a loop. The key is random and never leaves the process, so a mask is no help in guessing a password.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from analyzer import events
+from collector.masking.config import MaskingConfig
+from collector.masking.context import by_context, url_passwords
+from collector.masking.formats import Span, known_keys
+from collector.masking.learnt import Learnt
+from collector.masking.names import is_secret, kind_of
+from collector.masking.personal import personal_rules
+
+MAX_DEPTH = 100
+TOO_DEEP = "[masked: nested too deeply]"
+
+_HASH_KEY = secrets.token_bytes(32)
+_SCHEMA = (events.Exec, events.Exit, events.ApiCall, events.ToolCall, events.ToolResult, events.AgentState)
+# A user's pattern must not be able to break the log's own structure.
+_FIELDS = frozenset(name for part in _SCHEMA for name in part.__annotations__)
+
+
+def _mask_for(secret: str) -> str:
+    digest = hashlib.blake2s(secret.encode(errors="surrogatepass"), key=_HASH_KEY, digest_size=5).digest()
+    # Letters only: the detectors take runs of digits and of hex for ids, and compare without them.
+    return f"[masked:{digest.hex().translate(_LETTERS)}]"
+
+
+_LETTERS = str.maketrans("0123456789abcdef", "ghjkmnpqrstvwxyz")
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        elif start < end:
+            merged.append((start, end))
+    return merged
+
+
+class Masker:
+    def __init__(self, config: MaskingConfig) -> None:
+        self._personal = personal_rules(config)
+        self._learnt = Learnt()
+
+    def learn(self, value: str) -> None:
+        """From now on `value` is masked wherever it stands, unless it is short or a path."""
+        self._learnt.add(value)
+
+    def learn_environment(self, env: Mapping[str, str]) -> None:
+        for name, value in env.items():
+            kind = kind_of(name)
+            if kind and is_secret(kind, value):
+                self.learn(value)
+            for start, end in url_passwords(value) if "@" in value else ():
+                self.learn(unquote(value[start:end]))
+
+    def mask(self, data: dict[str, Any]) -> dict[str, Any]:
+        """A masked copy."""
+        masked = self._dict(data, 1)
+        if "type" in data and str(data["type"]).replace("_", "").isalpha():
+            masked["type"] = data["type"]
+        return masked
+
+    def _value(self, value: Any, depth: int) -> Any:
+        if isinstance(value, str):
+            return self._text(value)
+        if not isinstance(value, (dict, list, tuple)):
+            return value
+        if depth >= MAX_DEPTH:
+            return TOO_DEEP
+        if isinstance(value, dict):
+            return self._dict(value, depth + 1)
+        if value and all(isinstance(item, str) and "\0" not in item for item in value):
+            return self._text("\0".join(value)).split("\0")
+        return [self._value(item, depth + 1) for item in value]
+
+    def _dict(self, data: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        masked = {}
+        for key, value in data.items():
+            if key in _FIELDS or not isinstance(key, str):
+                masked[key] = self._value(value, depth)
+            else:
+                # {"name": "DB_PASSWORD", "value": ...}, as in a container's settings
+                name = data.get("name", data.get("key")) if key == "value" else key
+                masked[self._text(key)] = self._named(name if isinstance(name, str) else key, value, depth)
+        return masked
+
+    def _named(self, name: str, value: Any, depth: int) -> Any:
+        kind = kind_of(name)
+        if kind and isinstance(value, (str, int)) and is_secret(kind, str(value)):
+            return _mask_for(str(value))
+        if kind and isinstance(value, list) and depth < MAX_DEPTH:
+            return [self._named(name, item, depth + 1) for item in value]
+        return self._value(value, depth)
+
+    def _text(self, text: str) -> str:
+        spans = [*known_keys(text), *by_context(text), *self._learnt.find(text)]
+        if self._personal:
+            spans.extend(self._personal_spans(text))
+        if not spans:
+            return text
+        pieces, at = [], 0
+        for start, end in _merged(spans):
+            # The NULs between argv's items stay.
+            pieces += [text[at:start], "\0".join(map(_mask_for, text[start:end].split("\0")))]
+            at = end
+        return "".join([*pieces, text[at:]])
+
+    def _personal_spans(self, text: str) -> Iterator[Span]:
+        offset = 0
+        for item in text.split("\0"):
+            for rule in self._personal:
+                yield from ((offset + start, offset + end) for start, end in rule(item))
+            offset += len(item) + 1
