@@ -17,6 +17,7 @@ from analyzer.keys import RUN, SHELL, TALK, WAIT, Keys
 from analyzer.limits import Limits
 from analyzer.processes import Command, exit_code_of, exit_keys
 from analyzer.steps import History, Step, Turn
+from analyzer.wording import call_text, command_text
 
 _MOST_CONVERSATIONS = 256
 _MOST_UNCLAIMED = 32
@@ -29,6 +30,7 @@ class Agent(Subject):
         super().__init__(name, pid, comm, now, host)
         self._alerts = alerts
         self._keyer = host.keyer
+        self._on_command = host.on_command
         longest = max([self.limits.break_after, *(override.break_after or 0 for override in host.config.overrides)])
         self._history_length = max(_SHORTEST_HISTORY, 8 * longest)
         self.commands = History(self._history_length)
@@ -59,6 +61,8 @@ class Agent(Subject):
             processes.roots.discard(pid)
             processes.begin(Command(pid, now, keys, data))
             self.host.timed[self.name] = None
+            if self._on_command and (self.blind or not self.uses_tools) and not self._is_housekeeping(keys):
+                self._on_command(self.name, command_text(keys, data))
         if "policy" in keys:
             step = Step(keys, Turn(now, 0, 0, 0, None, data))
             step.is_command = True
@@ -105,6 +109,9 @@ class Agent(Subject):
         if conversation.pid != pid:
             conversation.pid, conversation.comm = pid, comm
             self.processes.promote(pid)
+        if "recovered" in data and data["recovered"] and "input_tokens" not in data:
+            conversation.recall(keys, now, data)
+            return
         call = self._account(conversation, now, data, keys)
         self._finish_steps(conversation, call)
         if "refusal" not in keys:
@@ -196,6 +203,8 @@ class Agent(Subject):
         if conversation.uses_tools:
             self.uses_tools, self.blind = True, False
         for step in conversation.pending:
+            if self._on_command and "shell" in step.keys:
+                self._on_command(self.name, call_text(step))
             if step.kind == TALK:
                 self._judge_early(conversation, step)
             elif "policy" in step.keys:
@@ -223,6 +232,8 @@ class Agent(Subject):
             if len(guesses) != 1 or command.start < guesses[0][1].turn.time:
                 return
             conversation, step = guesses[0]
+            if self._on_command and "shell" not in step.keys:
+                self._on_command(self.name, command_text(command.keys, command.data))
         step.exit_code = command.exit_code
         if conversation.history.since_change:
             self._judge_early(conversation, step)
@@ -271,8 +282,8 @@ class Agent(Subject):
         if incident and incident.critical and not step.fresh:
             if step.incident is None:
                 incident.iterations += 1
-            step.incident, incident.last_timestamp = incident, self.now
-            incident.pid = conversation.pid if conversation else self.pid
+            step.incident = incident
+            self.incidents.go_on(incident, step.turn, self.now, conversation.pid if conversation else self.pid)
             return
         limits = self.limits_of(step.keys)
         if finding := judge(step, history, limits):

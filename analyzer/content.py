@@ -6,6 +6,7 @@ from typing import Any
 
 from analyzer.config import DetectionConfig
 from analyzer.events import Event
+from analyzer.keys import Keys
 from analyzer.keys.keyer import entries, keyer_for
 from analyzer.keys.text import digest
 
@@ -33,11 +34,16 @@ def for_log(event: Event, mode: str, config: DetectionConfig | None = None) -> E
     data = dict(whole) if mode == "full" else _cut(whole, fields, _preview if mode == "preview" else _hashed)
     keys = whole.get("keys") or keyer_for(config).derive(whole)
     if isinstance(keys, dict):
-        keys = {name: value for name, value in keys.items() if name != "shown" or mode != "none"}
+        keys = _without_text(keys) if mode == "none" else keys
         data["keys"] = keys if data == whole else keys | {"cut": True}
     logged = event.copy()
     logged["data"] = data
     return logged
+
+
+def _without_text(keys: Keys) -> Keys:
+    kept = {name: value for name, value in keys.items() if name != "shown"}
+    return kept | {"calls": list(map(_without_text, kept["calls"]))} if "calls" in kept else kept
 
 
 def _cut(data: dict[str, Any], fields: tuple[str, ...], cut: Callable[[Any], Any]) -> dict[str, Any]:

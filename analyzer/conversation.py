@@ -46,18 +46,14 @@ class Conversation:
         return finished
 
     def unanswered(self, prompt: Keys | None, text: object) -> list[Step]:
-        """Finishes the steps that got no result: by their exit status, or else by the prompt."""
-        finished = []
-        for step in self.pending:
+        """Finishes the steps that got no result: by their exit status, by the prompt, or with no answer."""
+        finished, self.pending = self.pending, []
+        for step in finished:
             if step.exit_code is not None:
                 step.finish(exit_keys(step.exit_code))
-            elif prompt or step.kind == TALK:
+            else:
                 step.finish(prompt or _NO_ANSWER)
                 step.content = text
-            else:
-                continue
-            finished.append(step)
-        self.pending = []
         return finished
 
     def hear(self, prompt: Keys, after_reply: bool, pause: float | None) -> None:
@@ -85,6 +81,17 @@ class Conversation:
             self.pending = [Step(reply | talk, turn)]
         if "out_of_room" in keys and self.pending:
             self.pending[-1].cut_off = True
+
+    def recall(self, keys: Keys, now: int, data: dict[str, Any]) -> None:
+        """An old turn, known from a request's history, may be days old: it is remembered, and judged no more."""
+        history = self.history
+        for step in self.answered(keys["results"], data.get("tool_results")):
+            history.add(step)
+        history.steps.clear()
+        history.staleness = 0
+        if prompt := keys.get("prompt"):
+            history.is_new(prompt["outcome"])
+        self.ask(keys, Turn(now, history.paused, history.calls, history.tokens, history.usd, data))
 
     def caller_of(self, command: Keys) -> Step | None:
         """The pending call whose text is this command."""

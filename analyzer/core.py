@@ -1,5 +1,6 @@
 """The analyzer: routes each event to its agent, and keeps time by the events alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 from analyzer.agent import Agent
@@ -19,9 +20,18 @@ class Analyzer:
     """Feed it events in the order of their time, and it returns the alerts that each one raises.
 
     Without a config it judges by the settings that a log's `status start` records, and by the defaults before one.
+    `on_incident` gets an incident's latest alert, brought up to date, at each iteration that raises none.
+    `on_command` gets the agent and the text of each command, once however many execs and tool calls it took.
     """
 
-    def __init__(self, config: DetectionConfig | None = None) -> None:
+    def __init__(
+        self,
+        config: DetectionConfig | None = None,
+        *,
+        on_incident: Callable[[Event], None] | None = None,
+        on_command: Callable[[str, str], None] | None = None,
+    ) -> None:
+        self._on_incident, self._on_command = on_incident, on_command
         self.malformed = 0  # events passed over because a field had an impossible type
         self._given = config
         self._alerts: list[Event] = []
@@ -63,7 +73,7 @@ class Analyzer:
         return known.incidents.ongoing() if known else []
 
     def _begin(self, config: DetectionConfig) -> None:
-        self._host = Host(config)
+        self._host = Host(config, self._on_incident, self._on_command)
         self._agents: dict[str, Agent] = {}
         self._next_sweep: float = 0
 
@@ -143,6 +153,7 @@ class Analyzer:
         code = exit_code_of(data)
         main = max(agent.conversations.values(), key=lambda conversation: conversation.calls, default=None)
         if main:
+            main.pending = [step for step in main.pending if step.exit_code is not None]
             for step in main.unanswered(None, None):
                 main.history.add(step)
         history = main.history if main else None

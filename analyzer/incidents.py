@@ -1,6 +1,6 @@
 """From findings to alerts. One loop is one incident: it alerts when it starts and when it turns critical."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from analyzer.wording import action_of, evidence_of, outcome_of
 
 _MOST_EVIDENCE = 10
 _MOST_INCIDENTS = 64
+_COUNT = "\0"  # no printable text holds it
 _HOUR_MS = 3_600_000
 
 
@@ -47,8 +48,9 @@ class Incident:
     def __init__(self, name: str, first: Turn) -> None:
         self.name = name
         self.first = first
-        self.critical: Event | None = None
-        self.warned = False
+        self.alert: Event | None = None  # the latest
+        self.summary = ""  # of that alert, with a mark for the count
+        self.critical = False
         self.open = True
         self.pid = 0
         self.iterations = 0
@@ -58,9 +60,10 @@ class Incident:
 class Incidents:
     """Those of one agent."""
 
-    def __init__(self, agent: str, diagnoses: Diagnoses) -> None:
+    def __init__(self, agent: str, diagnoses: Diagnoses, on_update: Callable[[Event], None] | None) -> None:
         self._agent = agent
         self._diagnoses = diagnoses
+        self._on_update = on_update
         self._known: dict[str, Incident] = {}
         self._count = 0
 
@@ -68,17 +71,27 @@ class Incidents:
         self, finding: Finding, limits: Limits, now: int, pid: int, comm: str, conversation: str = ""
     ) -> Event | None:
         incident = self._incident_of(finding)
-        incident.open, incident.last_timestamp, incident.pid = True, now, pid
         incident.iterations = max(incident.iterations, finding.iterations)
+        if finding.first.time < incident.first.time or not finding.steps:
+            incident.first = finding.first
         severity = WARNING if limits.warn_only else finding.severity
-        if incident.critical or (incident.warned and severity == WARNING):
+        if incident.critical or (incident.alert and severity == WARNING):
+            self.go_on(incident, finding.last, now, pid)
             return None
         data = self._describe(finding, incident, severity) | ({"conversation": conversation} if conversation else {})
-        alert = new_event("alert", now, data, pid=pid, comm=comm, agent=self._agent)
-        incident.warned = True
-        if severity == CRITICAL:
-            incident.critical = alert
-        return alert
+        incident.alert = new_event("alert", now, data, pid=pid, comm=comm, agent=self._agent)
+        incident.critical = severity == CRITICAL
+        incident.open, incident.last_timestamp, incident.pid = True, now, pid
+        return incident.alert
+
+    def go_on(self, incident: Incident, last: Turn, now: int, pid: int) -> None:
+        incident.open, incident.last_timestamp, incident.pid = True, now, pid
+        if self._on_update and incident.alert:
+            update = incident.alert.copy()
+            count = incident.iterations
+            latest = {"iterations": count, "summary": incident.summary.replace(_COUNT, str(count))}
+            update["timestamp"], update["data"] = now, update["data"] | latest | _waste(incident.first, last)
+            self._on_update(update)
 
     def close(self, loop_type: str, topic: str = "") -> None:
         self._known.pop(f"{loop_type} {topic}", None)
@@ -89,9 +102,9 @@ class Incidents:
 
     def ongoing(self) -> list[Ongoing]:
         return [
-            Ongoing(incident.critical, incident.pid, incident.iterations, incident.last_timestamp)
+            Ongoing(incident.alert, incident.pid, incident.iterations, incident.last_timestamp)
             for incident in self._known.values()
-            if incident.critical and incident.open
+            if incident.alert and incident.critical and incident.open
         ]
 
     def _incident_of(self, finding: Finding) -> Incident:
@@ -116,18 +129,18 @@ class Incidents:
         if finding.steps:
             step = finding.steps[-1]
             told = next((seen for seen in reversed(finding.steps) if seen.content and seen.repeats(step)), step)
-            summary = summary.format(action=action_of(step), outcome=outcome_of(told), count=finding.iterations)
+            summary = summary.format(action=action_of(step), outcome=outcome_of(told), count=_COUNT)
             evidence = evidence_of(list(finding.steps[-_MOST_EVIDENCE:]))
         diagnosis = self._diagnoses.table.get(finding.cause or "")
-        first = min(incident.first, finding.first, key=lambda turn: turn.time)
+        incident.summary = f"{summary}, because {diagnosis.reason}." if diagnosis else f"{summary}."
         return {
             "type": finding.loop_type,
             "severity": severity,
-            "summary": f"{summary}, because {diagnosis.reason}." if diagnosis else f"{summary}.",
+            "summary": incident.summary.replace(_COUNT, str(finding.iterations)),
             "iterations": finding.iterations,
             "evidence": evidence,
-            "first_timestamp": first.time,
-            **_waste(first, finding.last),
+            "first_timestamp": incident.first.time,
+            **_waste(incident.first, finding.last),
             "advice": diagnosis.advice if diagnosis else finding.advice,
             "incident": incident.name,
         }

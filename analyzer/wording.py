@@ -1,8 +1,9 @@
 """Steps in words, for alerts. Made only when an alert is raised, from whatever text the event kept."""
 
 import json
+from typing import Any
 
-from analyzer.keys import TALK
+from analyzer.keys import TALK, Keys
 from analyzer.keys.keyer import entries
 from analyzer.keys.outcomes import error_line
 from analyzer.keys.text import as_text
@@ -16,22 +17,28 @@ def brief(value: object, width: int = _WIDTH) -> str:
     return printable(" ".join(as_text(value)[: 8 * width].split()), width)
 
 
-def action_of(step: Step) -> str:
-    data = step.turn.data
-    if step.is_command:
-        argv = data.get("argv")
-        spelled = " ".join(map(as_text, argv)) if isinstance(argv, list) else data.get("path")
-        return brief(step.keys.get("shown") or data.get("exec") or spelled)
-    if step.kind == TALK:
-        return brief(data.get("text"), 80) or "(an empty reply)"
-    call = next(iter(entries(data.get("tool_calls"))[step.index :]), {})
+def command_text(keys: Keys, data: dict[str, Any]) -> str:
+    text = keys.get("shown") or data.get("exec")
+    if type(text) is str:
+        return text
+    argv = data.get("argv")
+    return " ".join(map(as_text, argv)) if isinstance(argv, list) else as_text(data.get("path"))
+
+
+def call_text(step: Step) -> str:
+    if shown := step.keys.get("shown"):
+        return as_text(shown)
+    call = next(iter(entries(step.turn.data.get("tool_calls"))[step.index :]), {})
     arguments = call.get("arguments")
     if isinstance(arguments, dict):
-        command = arguments.get("command") or arguments.get("cmd")
-        if "shell" in step.keys and isinstance(command, str):
-            return brief(command)
         arguments = json.dumps(arguments, ensure_ascii=False, default=str) if arguments else ""
-    return brief(f"{as_text(call.get('name'))} {as_text(arguments)}")
+    return f"{as_text(call.get('name'))} {as_text(arguments)}"
+
+
+def action_of(step: Step) -> str:
+    if step.kind == TALK:
+        return brief(step.turn.data.get("text"), 80) or "(an empty reply)"
+    return brief(command_text(step.keys, step.turn.data) if step.is_command else call_text(step))
 
 
 def outcome_of(step: Step) -> str:

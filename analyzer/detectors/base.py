@@ -4,11 +4,13 @@ A step detector sees a step that may be part of a loop, with its history. A watc
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from analyzer.config import DetectionConfig
 from analyzer.conversation import Conversation
+from analyzer.events import Event
 from analyzer.incidents import Finding, Incidents
 from analyzer.keys import Keys
 from analyzer.keys.keyer import keyer_for
@@ -59,8 +61,14 @@ class Handoff:
 class Host:
     """What is known across agents."""
 
-    def __init__(self, config: DetectionConfig) -> None:
+    def __init__(
+        self,
+        config: DetectionConfig,
+        on_incident: Callable[[Event], None] | None,
+        on_command: Callable[[str, str], None] | None,
+    ) -> None:
         self.config = config
+        self.on_incident, self.on_command = on_incident, on_command
         self.keyer = keyer_for(config)
         self.handoffs: deque[Handoff] = deque(maxlen=_MOST_HANDOFFS)
         self.predecessors: dict[str, Predecessor] = {}
@@ -84,7 +92,7 @@ class Subject:
         self.name, self.pid, self.comm, self.host = name, pid, comm, host
         self.born = self.now = self.last_life = now
         self.limits = limits_for(host.config, name)
-        self.incidents = Incidents(name, host.keyer.vocabulary.diagnoses)
+        self.incidents = Incidents(name, host.keyer.vocabulary.diagnoses, host.on_incident)
         self.profile = host.keyer.vocabulary.profile_of(comm)
         self.processes = Processes(pid)
         self.conversations: dict[str, Conversation] = {}

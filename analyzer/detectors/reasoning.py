@@ -29,6 +29,8 @@ class Reasoning:
             run = history.run_of(lambda other: "chants" in other.keys, lambda other: other.fresh)
             summary = "The reply chants one phrase over and over (`{action}`)"
             return about_steps("reasoning", limits.severity(len(run)) or WARNING, len(run), run, summary, _CHANT)
+        if _is_a_side_call(step):
+            return None
         run = history.run_of(lambda other: _says_the_same(other, step), lambda other: other.fresh)
         summary = "{count} replies have brought no action and nothing new (`{action}`)"
         return about_steps("reasoning", limits.severity(len(run)), len(run), run, summary, _SAME)
@@ -36,6 +38,11 @@ class Reasoning:
 
 def _is_rejected(step: Step) -> bool:
     return step.failed and (step.kind == TALK or step.cause == "unknown_tool")
+
+
+def _is_a_side_call(step: Step) -> bool:
+    """One question sent afresh each time, for a word or two: a classifier or a health check."""
+    return not step.keys["acted"] and not step.outcome and "brief" in step.keys
 
 
 def _says_the_same(other: Step, step: Step) -> bool:

@@ -5,6 +5,7 @@ like     also equal across ids, times, temporary names and short or long flags
 shape    also equal across all numbers: one action over many items
 tool     the tool or program, with the host that it is aimed at
 sketch   for near-duplicates
+shown    the start of a command, out of its wrapper: the one key that is text
 """
 
 import json
@@ -16,6 +17,7 @@ from analyzer.keys import EDIT, HANDOFF, IDLE, PROBE, READ, RUN, SHELL, WAIT, Ke
 from analyzer.keys.text import as_text, digest, plain, sketch, without_accidents, without_numbers, words
 from analyzer.keys.vocabulary import Vocabulary
 
+SHOWN_LENGTH = 200
 _COMMENTARY = {
     "explanation", "justification", "reasoning", "thought", "thoughts", "rationale", "timeout", "timeout_ms",
     "yield_time_ms", "max_output_tokens", "request_id", "requestid", "trace_id", "call_id", "nonce", "timestamp",
@@ -64,8 +66,8 @@ def call_keys(name: str, arguments: Any, vocabulary: Vocabulary) -> Keys:
     if script is None:
         keys = _tool_keys(name, named, vocabulary)
     else:
-        keys = command_keys(commands.from_text(script, vocabulary), vocabulary, name)
-        keys["shell"] = True
+        command = commands.from_text(script, vocabulary)
+        keys = command_keys(command, vocabulary, name) | {"shell": True, "shown": command.text[:SHOWN_LENGTH]}
         if not script.strip():
             keys["kind"] = WAIT  # how a terminal tool is asked for more output
         if place := " ".join(as_text(named[key]) for key in (*_HOST_ARGUMENTS, "workdir", "cwd") if key in named):

@@ -7,7 +7,7 @@ from typing import Any
 
 from analyzer.config import DetectionConfig
 from analyzer.keys import Keys, commands
-from analyzer.keys.actions import call_keys, command_keys
+from analyzer.keys.actions import SHOWN_LENGTH, call_keys, command_keys
 from analyzer.keys.outcomes import is_bloated, prompt_keys, reply_keys, result_keys
 from analyzer.keys.text import as_text, digest
 from analyzer.keys.vocabulary import Vocabulary
@@ -67,7 +67,7 @@ class Keyer:
         keys = command_keys(command, vocabulary)
         if argv and command.through_shell:
             keys["shell"] = True
-            keys["shown"] = command.text[:200]
+            keys["shown"] = command.text[:SHOWN_LENGTH]
         # What a model asks for comes through a shell, so `git status` there is no housekeeping.
         line = " ".join(argv) if "shell" in keys else " ".join(command.lines())
         if housekeepers := vocabulary.housekeepers(line):

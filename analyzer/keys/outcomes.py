@@ -95,6 +95,8 @@ def reply_keys(text: str) -> Keys:
     keys: Keys = {"action": digest(*tokens) if tokens else digest(text.strip()), "sketch": sketch(tokens)}
     if not text.strip():
         keys["empty"] = True
+    elif len(tokens) <= 2:
+        keys["brief"] = True
     elif _chants(text):
         keys["chants"] = True
     return keys
