@@ -71,6 +71,9 @@ class Conversations:
             self._errands.note(point, call)
         return Turn([text], calls)
 
+    def by_response(self, response_id: str) -> Point | None:
+        return next(self._points.under(hash(("response", response_id))), None)
+
     def _retried(self, history: History, session: Session) -> Point | None:
         before = history.reply_marks(history.length - 1)
         for point in self._points.under(mark_input(history.input(history.length))):
@@ -85,7 +88,7 @@ class Conversations:
         return None
 
     def _place_delta(self, history: History, session: Session) -> Placed:
-        previous = next(self._points.under(hash(("response", history.prompt.previous_response))), None)
+        previous = self.by_response(history.prompt.previous_response)
         if previous is None:
             # A response that was not seen: only the session's id, or an earlier attempt, says whose it is.
             key = hash(("unseen", history.prompt.previous_response or session.id))
@@ -128,7 +131,7 @@ class Conversations:
     def _place_grown(self, history: History, session: Session) -> Placed | None:
         """Classic ReAct agents send one text, and add each reply and its observation to the end of it."""
         text = history.input(0).text if history.length == 0 else ""
-        for point in itertools.islice(self._points.under(hash(text[:_HEAD_CHARS])), LOOK_BACK):
+        for point in itertools.islice(self._points.under(_head_mark(text)), LOOK_BACK):
             size = point.text_size
             if point.continued or not point.last_words or not 0 < size < len(text):
                 continue
@@ -157,7 +160,7 @@ class Conversations:
         opening, setup = pieces(history.input(0)), marks_of_setup(history)
         twins = [
             point.conversation
-            for point in self._points.under(hash(history.input(0).text[:_HEAD_CHARS]))
+            for point in self._points.under(_head_mark(history.input(0).text))
             if point is point.conversation.newest
             and not point.pending
             and point.conversation.session == session.id
@@ -225,8 +228,13 @@ class Conversations:
         if index == 0 and not history.prompt.partial:
             text = turn.text.rstrip()
             point.text_size, point.text_mark = len(text), hash(text)
-            self._points.file(point, hash(turn.text[:_HEAD_CHARS]))
-        conversation.system, conversation.tools = marks_of_setup(history)
+            self._points.file(point, _head_mark(turn.text))
+        if not history.prompt.partial or history.prompt.tools:
+            conversation.system, conversation.tools = marks_of_setup(history)
         conversation.newest, conversation.told = point, pieces(turn)
         conversation.calls += 1
         return Placed(point, news)
+
+
+def _head_mark(text: str) -> int:
+    return hash(("head", text[:_HEAD_CHARS]))

@@ -60,6 +60,7 @@ class Prompt:
     tools: list[str] = field(default_factory=list)
     previous_response: str = ""
     partial: bool = False  # the server keeps the history, and `messages` holds only what is new
+    lane: str = ""  # on a WebSocket that runs several replies at once
     prewarm: bool = False  # fills a cache or loads a model, and asks for no reply
 
 
@@ -78,6 +79,7 @@ class Reply:
     stop_reason: str = ""
     error: str = ""
     usage: Usage = field(default_factory=Usage)
+    tier: dict[str, str] = field(default_factory=dict)  # how the call was served, where that changes its price
     done: bool = False  # the last event has come
     size: int = 0  # characters generated, reasoning included
     _text: list[str] = field(default_factory=list)
@@ -86,6 +88,13 @@ class Reply:
     def identify(self, response_id: Any, model: Any) -> None:
         self.id = label(response_id) or self.id
         self.model = label(model) or self.model
+
+    def note_tier(self, document: Json) -> None:
+        inner = obj(document.get("response") or document.get("message")) or document
+        if tier := label(inner.get("service_tier")):
+            self.tier["service_tier"] = tier
+        if speed := label(dig(inner, "usage", "speed")):
+            self.tier["speed"] = speed
 
     def stop(self, reason: Any) -> None:
         self.stop_reason = label(reason) or self.stop_reason

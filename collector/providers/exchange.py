@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from collector.protocols.messages import ReplyHead, ReplyPart
-from collector.providers.conversations import Placed
 from collector.providers.dialect import Dialect, Reply, Result, Turn
 from collector.providers.dialects import DIALECTS, bedrock
 from collector.providers.news import News
+from collector.providers.points import Point
 from collector.providers.prices import Prices, Usage
 from collector.providers.requests import CHARS_PER_TOKEN
-from collector.providers.values import Json, count, objects, parse
+from collector.providers.values import Json, count, objects
 
 _MAX_STRAY_BYTES = 500
 
@@ -18,7 +18,8 @@ _MAX_STRAY_BYTES = 500
 @dataclass(slots=True, eq=False)
 class Exchange:
     number: int
-    placed: Placed
+    point: Point
+    news: News
     dialect: Dialect
     provider: str
     model: str
@@ -32,6 +33,8 @@ class Exchange:
     reply: Reply = field(default_factory=Reply)
     understood: bool = False  # a dialect could read some of the reply
     parts: int = 0
+    unread: str | None = None  # why the reply could not be read here, though the client may have it
+    ended: int | None = None  # and when that became clear
     announced: bool = False  # as still waiting
     stray: str = ""  # the start of a reply that is in no dialect: a proxy's error page
 
@@ -39,13 +42,13 @@ class Exchange:
         self.status = head.status if head.status >= 200 else None
         bedrock.read_headers(self.reply, head.headers)
 
-    def read_part(self, part: ReplyPart) -> None:
+    def read_part(self, part: ReplyPart, parsed: Any) -> None:
         self.parts += 1
         if part.data[:16].strip() == b"[DONE]":
             self.reply.done = True
             return
         # Gemini streams one JSON array unless it is asked for events.
-        known = [self._read_document(part.name, bedrock.unwrap(document)) for document in objects(parse(part.data))]
+        known = [self._read_document(part.name, bedrock.unwrap(document)) for document in objects(parsed)]
         if not any(known) and not self.stray:
             self.stray = " ".join(part.data[:_MAX_STRAY_BYTES].decode(errors="replace").split())
 
@@ -53,6 +56,7 @@ class Exchange:
         for dialect in (self.dialect, *DIALECTS):
             if dialect.read_reply(self.reply, name, document):
                 self.dialect, self.understood = dialect, True
+                self.reply.note_tier(document)
                 break
         if document.get("error") or "error" in (name, document.get("type")) or self._refused():
             self.reply.fail(document.get("error") or document.get("detail") or document)
@@ -76,14 +80,17 @@ class Exchange:
             return f"the reply is in no known format: {self.stray}" if self.stray else "the reply is empty"
         return cut_short
 
+    def api_start(self) -> dict[str, Any]:
+        return {"type": "api_start", "host": self.host, "path": self.path, "conversation": self.point.conversation.id}
+
     def api_call(self, said: Turn, error: str | None, prices: Prices, now_ms: int) -> dict[str, Any]:
         reply = self.reply
         usage, estimated = self._usage(error)
         names = (self.model, reply.model) if self.provider == "bedrock" else (reply.model, self.model)
         provider = self.provider or self.dialect.provider
-        cost = prices.cost(usage, names, provider=provider, url=f"https://{self.host}/", now_ms=now_ms)
+        cost = prices.cost(usage, names, provider=provider, url=f"https://{self.host}/", now_ms=now_ms, tier=reply.tier)
         return {
-            **self.outline(self.placed.news, said),
+            **self.outline(self.news, said),
             "model": reply.model or self.model,
             "status": self.status or (200 if self.websocket and self.understood else None),
             "error": error,
@@ -101,7 +108,7 @@ class Exchange:
 
     def outline(self, news: News, said: Turn) -> dict[str, Any]:
         """The fields that a recovered turn has too."""
-        conversation = self.placed.point.conversation
+        conversation = self.point.conversation
         return {
             "type": "api_call",
             "provider": self.provider or self.dialect.provider,
@@ -118,9 +125,10 @@ class Exchange:
 
     def _usage(self, error: str | None) -> tuple[Usage, bool]:
         usage = self.reply.usage
-        if error and not self.reply.size and usage.output is None:
+        turned_down = self.reply.error or self._refused() or (usage.input is None and not self.unread)
+        if error and turned_down and not self.reply.size and not usage.output:
             return Usage(0, 0), False  # nothing was generated, so nothing is billed
-        given = self.input_estimate + self.placed.context_tokens if usage.input is None else usage.input
+        given = self.input_estimate if usage.input is None else usage.input
         made = -(-self.reply.size // CHARS_PER_TOKEN) if usage.output is None else usage.output
         given = max(given, usage.cached + usage.cache_write)
         return replace(usage, input=given, output=made), usage.input is None or usage.output is None

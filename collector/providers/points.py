@@ -107,7 +107,7 @@ class Points:
                     best, best_rank = Match(point, index), rank
             if best_rank[0] >= _CERTAIN:
                 break
-        return best
+        return _latest_alike(best, history) if best else None
 
     def _forget(self, point: Point) -> None:
         for key in point.keys:
@@ -116,6 +116,14 @@ class Points:
                 filed.remove(point)
             if not filed:
                 self._by_key.pop(key, None)
+
+
+def _latest_alike(match: Match, history: History) -> Match:
+    """Through a short window a loop's every request looks like its second. It is still the newest reply's answer."""
+    newest, last = match.point.conversation.newest, history.length - 1
+    if not match.point.continued or newest is None or newest.failed or not newest.reply.content:
+        return match
+    return Match(newest, last) if newest.reply == history.reply_marks(last) else match
 
 
 def _score(point: Point, history: History, index: int, asked: int, session: Session) -> int:

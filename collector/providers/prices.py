@@ -62,7 +62,9 @@ class Prices:
         # The library's own look-up remembers every name that it was ever asked.
         self._find = functools.lru_cache(maxsize=512)(self._search)
 
-    def cost(self, usage: Usage, models: Sequence[str], *, provider: str, url: str, now_ms: int) -> float | None:
+    def cost(
+        self, usage: Usage, models: Sequence[str], *, provider: str, url: str, now_ms: int, tier: Mapping[str, str]
+    ) -> float | None:
         """Dollars, by the first of a model's names that has a price; None when none has."""
         names = [name for model in models for name in _spellings(model)]
         for name in names:
@@ -72,7 +74,7 @@ class Prices:
             return None  # its models share their names with hosted ones, and run on the user's own machine
         for name in names:
             if found := self._find(name, provider, url):
-                return self._listed_cost(usage, *found, now_ms)
+                return self._listed_cost(usage, *found, now_ms, tier)
         return None
 
     def _search(self, model: str, provider: str, url: str) -> "tuple[Provider, ModelInfo] | None":
@@ -87,7 +89,9 @@ class Prices:
                 return seller, info
         return None
 
-    def _listed_cost(self, usage: Usage, seller: "Provider", model: "ModelInfo", now_ms: int) -> float | None:
+    def _listed_cost(
+        self, usage: Usage, seller: "Provider", model: "ModelInfo", now_ms: int, tier: Mapping[str, str]
+    ) -> float | None:
         tokens = {
             "input_tokens": usage.input or 0,
             "output_tokens": usage.output or 0,
@@ -98,7 +102,10 @@ class Prices:
             tokens["cache_write_1h_tokens"] = min(usage.cache_write_1h, usage.cache_write)
         try:
             when = datetime.fromtimestamp(now_ms / 1000, timezone.utc)
-            return float(model.calc_price(self._usage_type(**tokens), seller, genai_request_timestamp=when).total_price)
+            price = model.calc_price(
+                self._usage_type(**tokens), seller, genai_request_timestamp=when, price_context=tier
+            )
+            return float(price.total_price)
         except ValueError:  # counts that contradict each other
             return None
 

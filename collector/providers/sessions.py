@@ -6,7 +6,7 @@ An id narrows the search and no more: side calls often carry the id of the sessi
 import re
 from dataclasses import dataclass
 
-from collector.providers.values import Json, dig, label
+from collector.providers.values import Json, dig, label, obj
 
 # In each list the first that is present counts.
 _SESSION_HEADERS = (
@@ -22,6 +22,7 @@ _SESSION_HEADERS = (
 _SUB_AGENT_HEADER = "x-claude-code-agent-id"
 _PARENT_AGENT_HEADER = "x-claude-code-parent-agent-id"
 _PARENT_SESSION_HEADERS = ("x-codex-parent-thread-id", "x-parent-session-id")
+_IN_METADATA = ("thread_id", "x-codex-parent-thread-id")
 
 _ANY = re.compile(".")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -42,6 +43,12 @@ class Session:
 
 
 def session_of(headers: dict[str, str], body: Json) -> Session:
+    # A WebSocket has one set of headers, so Codex repeats the ids in each message.
+    metadata = obj(body.get("client_metadata"))
+    headers = {
+        **headers,
+        **{name.replace("thread_id", "thread-id"): label(metadata[name]) for name in _IN_METADATA if name in metadata},
+    }
     session = _first(headers, _SESSION_HEADERS) or _from_body(body)
     if agent := label(headers.get(_SUB_AGENT_HEADER)):
         parent = label(headers.get(_PARENT_AGENT_HEADER))

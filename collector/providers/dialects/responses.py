@@ -34,6 +34,7 @@ _CALLS = {
     "apply_patch_call": "operation",
     "tool_search_call": "arguments",
 }
+_RESULTS = {f"{kind}_output" for kind in _CALLS} | {"tool_search_output"}  # other outputs are the server's own
 _OWN_FIELDS = ("instructions", "previous_response_id", "max_output_tokens", "tools", "reasoning", "store")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
@@ -43,16 +44,21 @@ def read_request(path: str, body: Json) -> Prompt | None:
         return None
     given = body.get("input")
     previous = label(body.get("previous_response_id"))
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
+    added_tools = [
+        tool for item in items if item.get("type") == "additional_tools" for tool in objects(item.get("tools"))
+    ]
     return Prompt(
         model_of(path, body),
-        [{"role": "user", "content": given}] if isinstance(given, str) else objects(given),
+        items,
         _read_item,
         side=_side,
         system=string(body.get("instructions")),
-        tools=tool_names(body.get("tools")),
+        tools=tool_names(body.get("tools")) + tool_names(added_tools),
         previous_response=previous,
         partial=bool(previous or body.get("conversation")),
-        prewarm=body.get("generate") is False,
+        lane=label(body.get("stream_id")),
+        prewarm=body.get("generate") is False or dig(body, "prompt_cache_options", "prewarm") is True,
     )
 
 
@@ -73,9 +79,11 @@ def _side(item: Json) -> str:
     if "role" in item:
         return side_by_role(item)
     kind = string(item.get("type"))
-    if kind.endswith(("_output", "_response")) or kind == "compaction":
+    if kind in _RESULTS or kind in ("mcp_approval_response", "compaction"):
         return USER
-    return MODEL if kind.endswith(("_call", "_request")) or kind in ("reasoning", "item_reference") else SYSTEM
+    return (
+        MODEL if kind.endswith(("_call", "_output", "_request")) or kind in ("reasoning", "item_reference") else SYSTEM
+    )
 
 
 def _read_item(item: Json, turn: Turn) -> None:
@@ -83,7 +91,7 @@ def _read_item(item: Json, turn: Turn) -> None:
     if kind in _CALLS:
         call_id, name, given = _call(item)
         turn.calls.append(Call(call_id, name, arguments(given)))
-    elif kind.endswith("_output"):
+    elif kind in _RESULTS:
         output = item.get("output", item.get("tools"))
         content = result_text([output] if isinstance(output, dict) else output)
         failed = True if item.get("status") == "failed" else None

@@ -1,0 +1,135 @@
+"""One connection's messages: pair replies with model requests, and notice when it carries none."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from collector.protocols.connection import Connection
+from collector.protocols.exchange import REPLY_NOT_SEEN
+from collector.protocols.messages import Message, ReplyEnd, ReplyHead, ReplyPart, Request, Unreadable
+from collector.providers.calls import MAX_OPEN, Calls
+from collector.providers.dialect import Prompt
+from collector.providers.endpoints import is_model_host, is_model_path, is_side_path
+from collector.providers.exchange import Exchange
+from collector.providers.observations import Missed, Observation, Unrelated
+from collector.providers.requests import ModelRequest, looks_like_model_call, read_request
+from collector.providers.values import label, obj, parse
+
+# A connection that could carry a model call at any moment is given up only after this many other requests.
+PATIENCE = 32
+_PREWARM_ENDS = ("response.completed", "response.failed", "response.incomplete", "error")
+
+
+@dataclass(slots=True)
+class _Stream:
+    """An HTTP request's stream holds one call. A WebSocket has named lanes, each answered in order."""
+
+    lanes: dict[str, deque[Exchange | None]] = field(default_factory=dict)  # None stands for a prewarm
+    heard: bool = False
+
+
+class Link:
+    def __init__(self, number: int, calls: Calls) -> None:
+        self.connection = Connection()
+        self._number = number
+        self._calls = calls
+        self._streams: dict[int, _Stream] = {}
+        self._carries_models = False
+        self._other_requests = 0
+        self._given_up = False
+        self._prewarmed: Prompt | None = None
+
+    @property
+    def busy(self) -> bool:
+        return any(stream.lanes for stream in self._streams.values())
+
+    def sent(self, data: bytes, now_ms: int) -> list[Observation]:
+        if self._given_up and not self.connection.multiplexed and data.startswith(b"POST "):
+            self.connection, self._given_up = Connection(), False  # what came between may not have been copied
+        return self.read(self.connection.sent(data, now_ms), now_ms)
+
+    def read(self, messages: list[Message], now_ms: int) -> list[Observation]:
+        seen: list[Observation] = []
+        for message in messages:
+            match message:
+                case Request():
+                    asked = read_request(message)
+                    seen += self._model_request(message, asked, now_ms) if asked else self._other_request(message)
+                case ReplyHead() if message.stream in self._streams:
+                    for exchange in self._waiting(self._streams[message.stream]):
+                        exchange.read_head(message)
+                case ReplyPart() if message.stream in self._streams:
+                    seen += self._part(self._streams[message.stream], message, now_ms)
+                case ReplyEnd() if message.stream in self._streams:
+                    seen += self._end(self._streams.pop(message.stream), message.error, now_ms)
+                case Unreadable() if self._carries_models or not self._other_requests:
+                    seen.append(Missed(message.reason, message.lasting))
+        return seen
+
+    def _model_request(self, request: Request, asked: ModelRequest, now_ms: int) -> list[Observation]:
+        self._carries_models = True
+        prompt = asked.prompt
+        self._add_prewarmed(prompt)
+        stream = self._streams.setdefault(request.stream, _Stream())
+        exchange, seen = None, []
+        if prompt.previous_response and not stream.heard:
+            seen += self._end(stream, REPLY_NOT_SEEN, now_ms)  # the client has a reply's id, and we saw no reply
+        if prompt.prewarm:
+            self._prewarmed = prompt
+        else:
+            exchange, begun = self._calls.begin(request, asked, now_ms)
+            seen += begun
+        if exchange or request.method == "WS":
+            stream.lanes.setdefault(prompt.lane, deque(maxlen=MAX_OPEN)).append(exchange)
+        if len(stream.lanes) > MAX_OPEN:
+            del stream.lanes[next(iter(stream.lanes))]
+        return seen
+
+    def _add_prewarmed(self, prompt: Prompt) -> None:
+        """A request may name a prewarm as its previous response, and leave out the input that was sent with it."""
+        earlier, self._prewarmed = self._prewarmed, None
+        if earlier and prompt.previous_response and not self._calls.builds_on_known_reply(prompt):
+            prompt.messages = (earlier.messages + prompt.messages)[-100_000:]
+            prompt.tools = prompt.tools or earlier.tools
+            prompt.previous_response, prompt.partial = earlier.previous_response, earlier.partial
+
+    def _other_request(self, request: Request) -> list[Observation]:
+        if looks_like_model_call(request):
+            self._carries_models = True
+            return [Missed(f"a request to {request.host + request.path or 'a model'} is in no known format", False)]
+        self._other_requests += 1
+        shared = (
+            self.connection.multiplexed
+            or request.method == "CONNECT"
+            or "upgrade" in request.headers
+            or is_model_host(request.host)
+            or is_model_path(request.path)
+            or is_side_path(request.path)
+        )
+        if self._carries_models or self._given_up or (shared and self._other_requests < PATIENCE):
+            return []
+        self._given_up = True
+        return [Unrelated(self._number)]
+
+    def _part(self, stream: _Stream, part: ReplyPart, now_ms: int) -> list[Observation]:
+        stream.heard = True
+        document = parse(part.data)
+        name = label(obj(document).get("stream_id"))
+        name = name if name in stream.lanes else ""
+        if name not in stream.lanes:
+            return []
+        lane = stream.lanes[name]
+        if exchange := lane[0]:
+            exchange.read_part(part, document)
+        if not (exchange.reply.done if exchange else obj(document).get("type") in _PREWARM_ENDS):
+            return []
+        lane.popleft()
+        if not lane:
+            del stream.lanes[name]
+        return self._calls.end(exchange, None, now_ms) if exchange else []
+
+    def _end(self, stream: _Stream, cut_short: str | None, now_ms: int) -> list[Observation]:
+        waiting, stream.lanes = self._waiting(stream), {}
+        return [seen for exchange in waiting for seen in self._calls.reply_ended(exchange, cut_short, now_ms)]
+
+    def _waiting(self, stream: _Stream) -> list[Exchange]:
+        return [each for lane in stream.lanes.values() for each in lane if each and self._calls.is_open(each)]
