@@ -80,8 +80,41 @@ class ClaudeCode:
                 cache_write=cache_write,
                 reasoning=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
             )
+            # Dearer than other cache writes, and the usual kind on a subscription.
+            kept_long = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
+            conversation.call["cache_write_1h_tokens"] = int(kept_long or 0)
         conversation.cost(record.get("costUSD"))
         return ended
+
+
+class RecordedCosts:
+    """What Claude Code itself says a session cost, shared out among its calls, for models too new to have a price."""
+
+    MARK = b'"cost-state"'
+
+    def __init__(self) -> None:
+        self._rates: dict[tuple[str, str], float] = {}  # dollars a weighted token, by agent and model
+
+    def learn(self, record: Record) -> None:
+        if record["type"] != "cost-state" or record.get("hasUnknownModelCost"):
+            return
+        for name, use in record["modelUsage"].items():
+            counts = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+            if weight := _weight(*(use[count] for count in counts)):
+                model = name.partition("[")[0]
+                self._rates[f"claude-{record['sessionId']}", model] = self._rates["", model] = use["costUSD"] / weight
+
+    def cost(self, agent: str, call: Record) -> float | None:
+        """A session that was killed recorded nothing, and takes the rate of another."""
+        model, cached, cache_write = str(call.get("model")), call["cached_tokens"], call["cache_write_tokens"]
+        rate = self._rates.get((agent, model), self._rates.get(("", model)))
+        weight = _weight(call["input_tokens"] - cached - cache_write, call["output_tokens"], cached, cache_write)
+        return None if rate is None else rate * weight
+
+
+def _weight(fresh: int, written: int, cached: int, cache_write: int) -> float:
+    """The usual proportions of Anthropic's prices."""
+    return fresh + 5 * written + 0.1 * cached + 1.25 * cache_write
 
 
 def _blocks(message: Record) -> list[Record]:

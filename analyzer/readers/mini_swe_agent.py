@@ -96,7 +96,7 @@ def _actions(message: Record) -> list[Record]:
 
 def _share_cost(events: list[Event], total: float | None) -> None:
     """Where only the run's cost was saved, each call bears a share by its tokens, or an equal one."""
-    calls = [event["data"] for event in events if not event["data"].get("recovered")]
+    calls = [event["data"] for event in events if not event["data"].get("unsent")]
     if total and not any("cost_usd" in call for call in calls):
         weights = [call["input_tokens"] + call["output_tokens"] or 1 for call in calls]
         whole = sum(weights)

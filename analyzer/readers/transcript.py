@@ -122,11 +122,12 @@ class Conversation:
         )
 
     def finish(self) -> list[Event]:
-        """The last call. Results that no request followed are still outcomes, and come as a call that was not seen."""
+        """The last call. Results that no request followed are still outcomes, and come as a call marked `unsent`."""
         if not self._results:
             return self._close()
         ended = self.reply(self._time)
-        self.call["recovered"] = True
+        self.call["unsent"] = True
+        del self.call["text"], self.call["tool_calls"]
         return ended + self._close()
 
     def _close(self) -> list[Event]:

@@ -6,6 +6,7 @@ duplicate keys, and let the wanted type decide what a word means, so that `no` s
 
 import dataclasses
 import difflib
+import json
 import math
 import re
 import types
@@ -35,13 +36,14 @@ class _Invalid(Exception):
 def load(schema: type[T], source: str | bytes, name: str) -> T:
     """Build `schema` from YAML text. Errors open with `name` and the line."""
     try:
-        root = yaml.compose(source, yaml.SafeLoader)
+        text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
+        root = yaml.compose(text, yaml.SafeLoader)
         loaded: T = schema() if root is None else _convert(root, schema, "")
     except _Invalid as error:
         raise UserError(f"{name}:{error.line}: {printable(str(error))}") from None
     except yaml.MarkedYAMLError as error:
         raise UserError(_syntax_error(error, name)) from None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, UnicodeDecodeError):
         raise UserError(f"{name}: this is not UTF-8 or UTF-16 text. Save it as UTF-8") from None
     except RecursionError:
         raise UserError(f"{name}: nested too deeply to be a configuration") from None

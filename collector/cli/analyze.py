@@ -1,0 +1,109 @@
+"""`collector analyze`: the offline report."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+import click
+
+from analyzer.printable import printable
+from analyzer.report import as_json, as_text
+from analyzer.report.model import SEVERITIES, Report
+from analyzer.report.selection import Selection
+from collector import paths
+from collector.config import Config, load_config
+from collector.errors import UserError
+from collector.offline import local
+from collector.offline.analysis import analyze
+from collector.offline.files import STDIN
+from collector.offline.moments import parse_moment
+from collector.offline.progress import progress_bar
+
+RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {"text": as_text.render, "json": as_json.render}
+
+
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_moment(text, datetime.now(), is_end=option.name == "until")
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{text!r} is no time. Try 2h, 7d, yesterday, 2026-03-01 or 2026-03-01T14:30"
+        ) from None
+
+
+@click.command("analyze")
+@click.argument("logs", nargs=-1, metavar="[LOG]...")
+@click.option("--local", "own", is_flag=True, help="Read the transcripts that your agents have left in your home.")
+@click.option("--format", "form", type=click.Choice(list(RENDERERS)), default="text", show_default=True)
+@click.option("--fail-on", type=click.Choice(SEVERITIES), help="Exit with 1 if an alert is this grave, or graver.")
+@click.option("--since", metavar="TIME", callback=_moment, help="Report from then on: 2h, 7d, today, 2026-03-01T14:30.")
+@click.option("--until", metavar="TIME", callback=_moment, help="Report up to then.")
+@click.option("--agent", "agents", metavar="NAME", multiple=True, help="Only this agent, program or glob. Repeatable.")
+@click.option("--config", metavar="FILE", help="Judge by these settings, not by those that the log records.")
+def command(
+    logs: tuple[str, ...],
+    own: bool,
+    form: str,
+    fail_on: str | None,
+    since: int | None,
+    until: int | None,
+    agents: tuple[str, ...],
+    config: str | None,
+) -> None:
+    """Find the loops in logs and transcripts, and say what they cost. Needs no root.
+
+    A LOG is a file, compressed or not, a folder, or - for standard input. It may be Loopfuse's, AgentSight's, or a
+    transcript of Claude Code, Codex, Gemini CLI, opencode, OpenHands or mini-swe-agent.
+
+    \b
+    Examples:
+      collector analyze run.log
+      collector analyze --local --since 30d
+      collector analyze /var/log/loopfuse --agent claude --format json
+      collector analyze run.log --fail-on critical
+    """
+    everything = Selection()
+    selection = Selection(
+        everything.since if since is None else since, everything.until if until is None else until, agents
+    )
+    if selection.since > selection.until:
+        raise UserError("--since is later than --until, which leaves nothing to report")
+    settings, notes = _settings(config)
+    discovered = local.transcripts(settings.detection) if own else []
+    if own and not discovered:
+        folders = (str(folder) for folder, _ in local.places(settings.detection))
+        notes.append(f"Found no transcripts in {', '.join(folders)}.")
+    try:
+        with progress_bar() as progress:
+            report = analyze(
+                logs if logs or own else [_default_log()],
+                settings,
+                discovered=discovered,
+                detection=settings.detection if config else None,
+                selection=selection,
+                progress=progress,
+            )
+    except UserError as error:
+        raise UserError(printable(str(error))) from None  # it may hold a file's name
+    report.notes += notes
+    encoding = sys.stdout.encoding
+    sys.stdout.writelines(piece.encode(encoding, "replace").decode(encoding) for piece in RENDERERS[form](report))
+    sys.stdout.flush()
+    if fail_on and report.reaches(fail_on):
+        sys.exit(1)
+
+
+def _settings(path: str | None) -> tuple[Config, list[str]]:
+    """The system's file may be for root's eyes only, and this command needs no root."""
+    if path is None and os.path.exists(paths.CONFIG) and not os.access(paths.CONFIG, os.R_OK):
+        return Config(), [f"{paths.CONFIG} cannot be read, so its settings and prices were not used."]
+    return load_config(path), []
+
+
+def _default_log() -> str:
+    if sys.stdin is not None and not sys.stdin.isatty() and not os.path.samestat(os.fstat(0), os.stat(os.devnull)):
+        return STDIN
+    if not os.path.exists(paths.LOG):
+        raise UserError(f"there is no {paths.LOG}. Name a log, or use --local for your agents' own transcripts")
+    return paths.LOG

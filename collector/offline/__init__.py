@@ -1,0 +1,1 @@
+"""Offline analysis: find logs, open them, tell their format, and replay them into a report."""
