@@ -88,10 +88,10 @@ def _probes(elf: Elf, table: FunctionTable) -> list[Probe]:
     morestack = {function.start for name in MORESTACK if (function := table.function(name))}
     write, read, close = (_proven_code(elf, table.function(name), morestack) for name in (WRITE, READ, CLOSE))
     places = [(instruction.address, "tls_on_go_read_end") for instruction in read if instruction.mnemonic == "ret"]
-    for code, function in ((read, "tls_on_go_read"), (write, "tls_on_go_write"), (close, "tls_on_go_close")):
+    for code, on_entry in ((read, "tls_on_go_read"), (write, "tls_on_go_write"), (close, "tls_on_go_close")):
         if code:
-            places.append((_after_stack_check(code), function))
-    return [Probe(elf.offset_of(address), function) for address, function in places]
+            places.append((_after_stack_check(code), on_entry))
+    return [Probe(elf.offset_of(address), name) for address, name in places]
 
 
 def _proven_code(elf: Elf, function: range | None, morestack: set[int]) -> list[Instruction]:

@@ -23,6 +23,10 @@ class Instruction(NamedTuple):
         return self.address + self.size
 
     @property
+    def text(self) -> str:
+        return f"{self.mnemonic} {self.operands}"
+
+    @property
     def is_call(self) -> bool:
         return self.mnemonic in ("call", "bl")
 

@@ -5,22 +5,23 @@ while compilers, inlining and line numbers change. A function is taken only if i
 """
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, takewhile
 
 from collector.capture.finders.elf import PF_W, Elf
-from collector.capture.finders.instructions import Instruction
+from collector.capture.finders.instructions import decode
 from collector.capture.finders.named import FREE, READ, READ_EX, WRITE, WRITE_EX, Role
 from collector.capture.finders.probes import Found, Probe, Unplaced
 from collector.capture.finders.x86 import Function, Program, address_taken
 
 LONGEST_PATH = 256
 MOST_STRINGS = 8
+OPENING = 48  # bytes that hold a prologue and a first call
 
 # BoringSSL's reason codes.
-SHOULD_NOT_HAVE_BEEN_CALLED, BAD_LENGTH, NULL_SSL_CTX, HANDSHAKE_FAILURE, UNINITIALIZED = 66, 111, 185, 215, 226
+SHOULD_NOT_HAVE_BEEN_CALLED, BAD_LENGTH, HANDSHAKE_FAILURE, UNINITIALIZED = 66, 111, 215, 226
 # OpenSSL 1.1 names a function by a code, OpenSSL 3 by a string.
 OPENSSL_WRITE, OPENSSL_READ = (b"ssl_write_internal", 524), (b"ssl_read_internal", 523)
-OPENSSL_UNINITIALIZED, OPENSSL_UNSUPPORTED_WRITE_FLAG = 276, 412
+OPENSSL_LIBRARY, OPENSSL_UNINITIALIZED, OPENSSL_UNSUPPORTED_WRITE_FLAG = 20, 276, 412
 # With write flags, in OpenSSL 3.3, the length moved from the fourth argument to the fifth.
 WRITE_WITH_FLAGS = Role("tls_on_write_call_flags", WRITE.on_return)
 
@@ -54,27 +55,34 @@ def _boringssl(program: Program, functions: list[Function]) -> list[Probe]:
     # SSL_read leaves the handshake to ssl_read_impl, which may be inlined.
     read_impl = {function.entry for function in shaking_hands if function is not write}
     read = _only("SSL_read", (f for f in refusing_quic if f is not write and read_impl & {f.entry, *f.callees}))
-    return _probes(program.elf, {WRITE: [write], READ: [read], FREE: _boringssl_destructor(program, functions)})
+    places = {WRITE: [write.entry], READ: [read.entry], FREE: _destructors(program, functions)}
+    return [probe for role, entries in places.items() for probe in role.probes(program.elf, entries)]
 
 
-def _boringssl_destructor(program: Program, functions: list[Function]) -> list[Function]:
-    """~ssl_st raises no error, but SSL_new calls it on failure. It first frees the ex_data, whose class is a global."""
-    callees = {callee for new in functions if NULL_SSL_CTX in new.constants for callee in program.called_by(new)}
-    fitting = [f for f in callees if _passes_global_and_member(program.elf, next(iter(f.call_setups), []))]
-    return fitting if len(fitting) == 1 else []
+def _destructors(program: Program, functions: list[Function]) -> list[int]:
+    """~ssl_st raises no error, but lies near, or is called by, functions that do. It opens by freeing its ex_data.
+
+    Other objects' destructors fit too, and do no harm: their argument is no connection.
+    """
+    callees = {step.target for function in functions for step in function.code if step.is_call and step.target}
+    entries = filter(program.elf.is_code, callees | program.neighbours)
+    return [entry for entry in entries if _opens_by_freeing_ex_data(program.elf, entry)]
 
 
-def _passes_global_and_member(elf: Elf, setup: list[Instruction]) -> bool:
-    first = (address_taken(step) for step in setup if step.operands.startswith(("rdi, ", "edi, ")))
-    is_global = any(address and (load := elf.load_at(address)) and load.flags & PF_W for address in first)
-    return is_global and any(step.mnemonic == "lea" and "[rdi + " in step.operands for step in setup)
+def _opens_by_freeing_ex_data(elf: Elf, entry: int) -> bool:
+    opening = list(takewhile(lambda step: not step.is_call and step.mnemonic != "ret", decode(elf, entry, OPENING)))
+    first_arguments = (address_taken(step) for step in opening if step.operands.startswith(("rdi, ", "edi, ")))
+    is_global = any(address and (load := elf.load_at(address)) and load.flags & PF_W for address in first_arguments)
+    return is_global and any(step.text.startswith(("lea rsi, [rdi + ", "lea rdx, [rdi + ")) for step in opening)
 
 
 def _openssl(program: Program, functions: list[Function]) -> list[Probe]:
-    write, read = (_openssl_function(program.elf, functions, *known_as) for known_as in (OPENSSL_WRITE, OPENSSL_READ))
+    elf = program.elf
+    write, read = (_openssl_function(elf, functions, *known_as) for known_as in (OPENSSL_WRITE, OPENSSL_READ))
     write_role = WRITE_WITH_FLAGS if OPENSSL_UNSUPPORTED_WRITE_FLAG in write.constants else WRITE_EX
-    frees = [function for function in functions if _is_openssl_free(function)]
-    return _probes(program.elf, {write_role: [write], READ_EX: [read], FREE: frees if len(frees) == 1 else []})
+    frees = [function.entry for function in functions if _is_openssl_free(function)]
+    probes = write_role.probes(elf, [write.entry]) + READ_EX.probes(elf, [read.entry])
+    return probes + FREE.probes(elf, frees if len(frees) == 1 else [])
 
 
 def _openssl_function(elf: Elf, functions: list[Function], name: bytes, code: int) -> Function:
@@ -87,9 +95,12 @@ def _openssl_function(elf: Elf, functions: list[Function], name: bytes, code: in
 def _is_openssl_free(function: Function) -> bool:
     """SSL_free drops a reference and calls CRYPTO_free_ex_data(0, ssl, &ssl->ex_data); SSL_new raises errors."""
     is_atomic = any(step.mnemonic in ("lock xadd", "lock sub", "lock dec") for step in function.code)
-    setups = [{f"{step.mnemonic} {step.operands}"[:10] for step in setup} for setup in function.call_setups]
-    raises = any("mov edi, 0x14" == f"{step.mnemonic} {step.operands}" for step in function.code)
-    return is_atomic and not raises and any({"xor edi, e", "lea rdx, [", "mov rsi, r"} <= setup for setup in setups)
+    raises = any(step.text == f"mov edi, {OPENSSL_LIBRARY:#x}" for step in function.code)
+    frees_ex_data = any(
+        all(any(step.text.startswith(load) for step in setup) for load in ("xor edi, edi", "mov rsi, r", "lea rdx, ["))
+        for setup in function.call_setups
+    )
+    return is_atomic and frees_ex_data and not raises
 
 
 def _only(name: str, candidates: Iterable[Function]) -> Function:
@@ -97,7 +108,3 @@ def _only(name: str, candidates: Iterable[Function]) -> Function:
     if len(fitting) != 1:
         raise Unplaced(f"{len(fitting)} functions look like {name}" if fitting else f"no function looks like {name}")
     return fitting[0]
-
-
-def _probes(elf: Elf, roles: dict[Role, list[Function]]) -> list[Probe]:
-    return [probe for role, functions in roles.items() for probe in role.probes(elf, (f.entry for f in functions))]

@@ -26,7 +26,7 @@ UNWIND_INDEX_FORMAT = b"\x01\x1b\x03\x3b"  # sorted pairs of 32-bit distances, a
 FUNCTION_ALIGNMENT = 16
 LARGEST_FUNCTION = 8192  # the functions sought are small; larger ones have inlined them
 MOST_REFERENCES = 4096
-MOST_FUNCTIONS, MOST_CALLEES = 512, 64
+MOST_FUNCTIONS = 512
 CALLEE_SAVED = {"rbx", "rbp", "r12", "r13", "r14", "r15"}
 NO_WAY_ON = {"ret", "jmp", "int3", "ud2", "hlt"}
 RIP_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
@@ -78,12 +78,14 @@ class Program:
         if elf.machine != X86_64:
             raise Unplaced("code without symbols is searched only on x86-64")
         self.elf = elf
+        self.neighbours: set[int] = set()  # entries that calls proved, near the references found so far
 
     def functions_using(self, targets: set[int]) -> list[Function]:
         """The small functions that take the address of any of `targets`."""
         sites = sorted(islice(self._references(targets), MOST_REFERENCES))
         entries = {site: self._unwind_entry(site) for site in sites}
         called = self._called_near([site for site, entry in entries.items() if entry is None])
+        self.neighbours.update(called)
         for site, entry in entries.items():
             if entry is None and (index := bisect_right(called, site)):
                 entries[site] = called[index - 1]
@@ -96,10 +98,6 @@ class Program:
     def function_at(self, address: int) -> Function | None:
         """The function that starts at an address, if the unwind table says that one does."""
         return self._walk(address, []) if self._unwind_entry(address) == address else None
-
-    def called_by(self, caller: Function) -> list[Function]:
-        entries = {step.target for step in caller.code if step.is_call and step.target}
-        return [self._walk(entry, []) for entry in sorted(entries)[:MOST_CALLEES] if self.elf.is_code(entry)]
 
     def _references(self, targets: set[int]) -> Iterator[int]:
         yield from (site for site, _ in self._relative(LEA_FROM_RIP, targets))

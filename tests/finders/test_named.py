@@ -1,0 +1,80 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from collector.capture.finders.probes import LIBRARY_NAMES
+from tests.finders.building import STATIC_OPENSSL, find, gcc, library, probed, run
+
+ROOT = Path(__file__).resolve().parents[2]
+WRITE, READ, FREE = ["write_call", "write_return"], ["call", "read_return"], ["free"]
+OPENSSL = {"SSL_write": WRITE, "SSL_read": READ, "SSL_free": FREE}
+OPENSSL_EX = {"SSL_write_ex": ["write_call_ex", "write_return"], "SSL_read_ex": ["call_ex", "read_return"]}
+
+
+def shared_library(folder, functions, *flags):
+    (folder / "source.c").write_text(
+        "".join(f"int {name}(void) {{ return {i}; }}\n" for i, name in enumerate(functions))
+    )
+    return gcc(folder / "source.c", folder / "library.so", "-shared", "-fPIC", *flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "stack", "expected"),
+    [
+        ("libssl.so", "openssl", OPENSSL | OPENSSL_EX),
+        ("libgnutls.so", "gnutls", {"gnutls_record_send": WRITE, "gnutls_record_recv": READ, "gnutls_deinit": FREE}),
+        (
+            "libnspr4.so",
+            "nss",
+            {"PR_Write": WRITE, "PR_Send": WRITE, "PR_Read": READ, "PR_Recv": READ, "PR_Close": FREE},
+        ),
+    ],
+)
+def test_the_systems_libraries_are_probed_where_binutils_puts_their_functions(name, stack, expected):
+    [found] = find(library(name))
+    assert (found.stack, found.by_structure, found.problem) == (stack, False, "")
+    assert probed(found, library(name)) == expected
+
+
+def test_a_program_that_only_calls_a_shared_library_is_left_alone(tmp_path):
+    assert find(gcc("post.c", tmp_path / "post", "-DOPENSSL", "-lssl")) == []
+
+
+def test_openssl_linked_in_and_not_exported_is_found_quickly(tmp_path):
+    program = gcc("post.c", tmp_path / "post", *STATIC_OPENSSL)
+    [found] = find(program, by_structure=False)
+    assert probed(found, program) == OPENSSL | OPENSSL_EX
+
+
+@pytest.mark.parametrize("style", ["gnu", "sysv"])
+def test_either_hash_table_will_do(tmp_path, style):
+    path = shared_library(tmp_path, [*OPENSSL, *(f"other{i}" for i in range(50))], f"-Wl,--hash-style={style}", "-s")
+    [found] = find(path)
+    assert probed(found, path) == OPENSSL
+
+
+def test_a_name_stored_as_the_tail_of_another_is_found(tmp_path):
+    path = shared_library(tmp_path, ["my_SSL_write", "my_SSL_read", *OPENSSL], "-fvisibility=hidden")
+    assert run("readelf", "-p", ".strtab", path).count("SSL_write") == 1
+    [found] = find(path)
+    assert probed(found, path) == OPENSSL
+
+
+def test_in_boringssl_the_wrappers_do_not_show_bytes_twice(tmp_path):
+    path = shared_library(tmp_path, [*OPENSSL, *OPENSSL_EX, "SSL_CTX_set_grease_enabled"])
+    [found] = find(path)
+    assert (found.stack, probed(found, path)) == ("boringssl", OPENSSL)
+
+
+def test_every_bpf_function_that_a_finder_names_exists():
+    finders = "".join(path.read_text() for path in (ROOT / "collector/capture/finders").glob("*.py"))
+    programs = "".join(path.read_text() for path in (ROOT / "bpf").glob("tls*.c"))
+    assert set(re.findall(r'"(tls_on_\w+)"', finders)) == set(re.findall(r"(?m)^int (tls_on_\w+)", programs))
+
+
+def test_libraries_are_known_by_name_under_the_suffixes_that_packagers_add():
+    wanted = ["libssl.so.3", "libssl.so.1.1", "libssl-1a2b3c4d.so.3", "_ssl.cpython-312-x86_64-linux-gnu.so"]
+    wanted += ["libnode.so.108", "libgnutls.so.30.34.3", "libnspr4.so", "libcurl-gnutls.so.4", "libpython3.12.so.1.0"]
+    others = ["libc.so.6", "libcrypto.so.3", "libsslcommon.so", "libssl.a", "libnodejs-tools.txt"]
+    assert [name for name in wanted + others if LIBRARY_NAMES.match(name)] == wanted
