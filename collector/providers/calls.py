@@ -33,7 +33,7 @@ class Calls:
 
     def begin(self, request: Request, asked: ModelRequest, now_ms: int) -> tuple[Exchange, list[Observation]]:
         history = History(asked.prompt)
-        seen: list[Observation] = []
+        seen = self._settle_previous(asked.prompt, now_ms)
         match = self._conversations.match(history, asked.session)
         if match and match.point in self._open:
             seen.append(self._overtake(self._open[match.point], history.reply(match.index), now_ms))
@@ -98,6 +98,17 @@ class Calls:
 
     def finish(self, now_ms: int) -> list[Observation]:
         return [self._write_up(exchange, "the process ended", now_ms) for exchange in list(self._open.values())]
+
+    def _settle_previous(self, prompt: Prompt, now_ms: int) -> list[Observation]:
+        """End the call that a request names by its reply's id. If no reply had that id, it was one that was unread."""
+        if not prompt.previous_response or self.builds_on_known_reply(prompt):
+            return []
+        named = [each for each in self._open.values() if each.reply.id == prompt.previous_response]
+        unread = [each for each in self._open.values() if each.unread and not each.reply.id]
+        for exchange in (named or unread)[-1:]:
+            exchange.reply.id = prompt.previous_response
+            return self.end(exchange, None, now_ms)
+        return []
 
     def _overtake(self, exchange: Exchange, reply: Turn, now_ms: int) -> Answered:
         """The client has a reply that has not ended here: it left early, or the reply could not be read."""

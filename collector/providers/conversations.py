@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 
 from collector.providers.dialect import Call, Turn
 from collector.providers.history import History, mark_input, mark_reply
-from collector.providers.kinship import QUOTE_CHARS, Errands, compacted, is_summary, main_conversation, marks_of_setup
+from collector.providers.kinship import (
+    QUOTE_CHARS,
+    Errands,
+    asks_for_summary,
+    compacted,
+    is_summary,
+    main_conversation,
+    marks_of_setup,
+)
 from collector.providers.news import News, pieces, read_news, untold
 from collector.providers.points import LOOK_BACK, Conversation, Match, Point, Points
 from collector.providers.sessions import Session
@@ -131,7 +139,7 @@ class Conversations:
     def _place_grown(self, history: History, session: Session) -> Placed | None:
         """Classic ReAct agents send one text, and add each reply and its observation to the end of it."""
         text = history.input(0).text if history.length == 0 else ""
-        for point in itertools.islice(self._points.under(_head_mark(text)), LOOK_BACK):
+        for point in itertools.islice(self._points.under(_head_mark(history)), LOOK_BACK):
             size = point.text_size
             if point.continued or not point.last_words or not 0 < size < len(text):
                 continue
@@ -160,7 +168,7 @@ class Conversations:
         opening, setup = pieces(history.input(0)), marks_of_setup(history)
         twins = [
             point.conversation
-            for point in self._points.under(_head_mark(history.input(0).text))
+            for point in self._points.under(_head_mark(history))
             if point is point.conversation.newest
             and not point.pending
             and point.conversation.session == session.id
@@ -214,6 +222,8 @@ class Conversations:
         if previous:
             again = conversation.step == previous.serial
             conversation.step, previous.continued = previous.serial, True
+        if again and conversation.newest and conversation.newest.failed:
+            conversation.newest.continued = True  # by this retry
         if new is None:
             new = untold(turn, conversation.told) if again else turn
         answered = None if again and not new.results else previous
@@ -223,12 +233,13 @@ class Conversations:
         point = Point(
             next(self._serials), conversation, conversation.step, index, history.opening, mark_input(turn), before
         )
+        point.asks_for_summary = asks_for_summary(news.prompt or turn.text)
         self._points.add(point)
         self._points.file(point, point.input)
         if index == 0 and not history.prompt.partial:
             text = turn.text.rstrip()
             point.text_size, point.text_mark = len(text), hash(text)
-            self._points.file(point, _head_mark(turn.text))
+            self._points.file(point, _head_mark(history))
         if not history.prompt.partial or history.prompt.tools:
             conversation.system, conversation.tools = marks_of_setup(history)
         conversation.newest, conversation.told = point, pieces(turn)
@@ -236,5 +247,6 @@ class Conversations:
         return Placed(point, news)
 
 
-def _head_mark(text: str) -> int:
-    return hash(("head", text[:_HEAD_CHARS]))
+def _head_mark(history: History) -> int:
+    """Of the start of the first message, which stays when more is added."""
+    return hash(("head", *(text[:_HEAD_CHARS] for text in history.input(0).texts[:1])))

@@ -14,6 +14,7 @@ from collector.providers.values import obj
 QUOTE_CHARS = 80
 _RECENT_POINTS = 256
 _SEARCHED_CHARS = 100_000
+_HEAD_CHARS = 2000
 _SHORTEST_QUOTE = 20
 _SUMMARY = re.compile(
     r"\bsummary of (the |our |your |this )?(\w+ )?(conversation|session|work so far|progress|history)\b"
@@ -22,6 +23,7 @@ _SUMMARY = re.compile(
     r"|\bcontinued from a previous conversation\b|\bproduced a summary of its thinking\b|\A\W{0,3}summary\W{0,3}[:>\n]",
     re.IGNORECASE,
 )
+_ASKS_FOR_SUMMARY = re.compile("summar|sum up|compact|condense|compress|recap", re.IGNORECASE)
 _TASK_FIELD = re.compile("prompt|task|message|instruction|request|input|goal|question", re.IGNORECASE)
 _DELEGATING_TOOL = re.compile("agent|task|delegate|spawn|hand_?off", re.IGNORECASE)
 
@@ -31,30 +33,47 @@ def marks_of_setup(history: History) -> tuple[int, int]:
     return hash(history.system), hash(frozenset(tools)) if tools else 0
 
 
+def asks_for_summary(prompt: str) -> bool:
+    return bool(_ASKS_FOR_SUMMARY.search(prompt[:_HEAD_CHARS]))
+
+
 def is_summary(text: str, conversation: Conversation) -> bool:
-    """It says that it is one, or it quotes the end of the conversation's last reply, which was asked to be one."""
-    last_words = conversation.newest.last_words if conversation.newest else ""
-    quotes = len(last_words) >= _SHORTEST_QUOTE and last_words in text[:_SEARCHED_CHARS]
-    return quotes or bool(_SUMMARY.search(text[:1000]))
+    return _quotes_summary(text, conversation) or _calls_itself_summary(text)
+
+
+def _calls_itself_summary(text: str) -> bool:
+    return bool(_SUMMARY.search(text[:_HEAD_CHARS]))
+
+
+def _quotes_summary(text: str, conversation: Conversation) -> bool:
+    """A pipeline quotes a reply too, when it hands it to the next task. So a summary must have been asked for."""
+    last = conversation.newest
+    if last is None or not last.asks_for_summary or len(last.last_words) < _SHORTEST_QUOTE:
+        return False
+    return text.find(last.last_words, 0, _SEARCHED_CHARS) >= 0
 
 
 def compacted(points: Points, history: History, session: Session) -> Conversation | None:
     """The conversation that goes on in this request, though its history was replaced."""
     system, tools = marks_of_setup(history)
+    idle = (point for point in islice(points.recent(), _RECENT_POINTS) if not point.pending)
+    candidates = [
+        conversation
+        for point in idle
+        if point is (conversation := point.conversation).newest
+        and conversation.session == session.id
+        and (conversation.step or (session.id and tools))
+        # Side calls have other instructions and other tools.
+        and bool(tools) == bool(conversation.tools)
+        and (system == conversation.system or 0 != tools == conversation.tools)
+    ]
+    if not candidates:
+        return None
     opening = [text for index in range(min(history.length + 1, 3)) for text in history.input(index).texts[-8:]]
-    for point in islice(points.recent(), _RECENT_POINTS):
-        conversation = point.conversation
-        if point is not conversation.newest or point.pending or conversation.session != session.id:
-            continue
-        if bool(tools) != bool(conversation.tools) or not (
-            system == conversation.system or 0 != tools == conversation.tools
-        ):
-            continue  # a side call
-        if session.id and (tools or conversation.step):
+    for conversation in candidates:
+        if any(_quotes_summary(text, conversation) for text in opening):
             return conversation
-        if conversation.step and any(is_summary(text, conversation) for text in opening):
-            return conversation
-    return None
+    return candidates[0] if session.id or any(map(_calls_itself_summary, opening)) else None
 
 
 def main_conversation(points: Points, session_id: str) -> Conversation | None:

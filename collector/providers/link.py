@@ -62,7 +62,8 @@ class Link:
                 case ReplyEnd() if message.stream in self._streams:
                     seen += self._end(self._streams.pop(message.stream), message.error, now_ms)
                 case Unreadable() if self._carries_models or not self._other_requests:
-                    seen.append(Missed(message.reason, message.lasting))
+                    missed = Missed(message.reason, message.lasting)
+                    seen += [] if missed in seen else [missed]
         return seen
 
     def _model_request(self, request: Request, asked: ModelRequest, now_ms: int) -> list[Observation]:

@@ -17,7 +17,7 @@ _MAX_POINTS = 2048
 _MAX_PER_MARK = 256
 
 # What each agreement between a remembered call and a place in a history is worth.
-_IDS, _CONTENT, _INPUT, _OPENING, _NOT_CONTINUED, _PLACE, _REPLY_BEFORE = 8, 4, 4, 4, 3, 2, 1
+_IDS, _OPENING, _CONTENT, _INPUT, _NOT_CONTINUED, _PLACE, _REPLY_BEFORE = 16, 8, 4, 4, 3, 2, 1
 _ENOUGH = _CONTENT + _NOT_CONTINUED + _REPLY_BEFORE
 _CERTAIN = _CONTENT + _INPUT + _OPENING + _NOT_CONTINUED + _PLACE
 
@@ -55,6 +55,7 @@ class Point:
     calls: list[tuple[str, str]] = field(default_factory=list)  # id and name, as logged
     lifted: bool = False  # its calls were written as text
     certain: bool = False  # and are surely meant to be run
+    asks_for_summary: bool = False
     last_words: str = ""
     tokens: int = 0  # the context's size after the reply
     text_size: int = 0  # of a prompt that is one text: it may come back with more at its end
@@ -121,9 +122,9 @@ class Points:
 def _latest_alike(match: Match, history: History) -> Match:
     """Through a short window a loop's every request looks like its second. It is still the newest reply's answer."""
     newest, last = match.point.conversation.newest, history.length - 1
-    if not match.point.continued or newest is None or newest.failed or not newest.reply.content:
+    if newest is None or newest.failed or not newest.reply.content or newest.reply != history.reply_marks(last):
         return match
-    return Match(newest, last) if newest.reply == history.reply_marks(last) else match
+    return Match(newest, last) if match.point.continued or history.length <= newest.length else match
 
 
 def _score(point: Point, history: History, index: int, asked: int, session: Session) -> int:
@@ -134,7 +135,9 @@ def _score(point: Point, history: History, index: int, asked: int, session: Sess
     if point.conversation.session != session.id:
         return _ENOUGH if same_ids and same_content else 0  # a sub-agent that inherits its parent's history
     # A reply that was rewritten, or never read, is known by the request that it answered.
-    if not (same_ids or same_content or (same_input and same_opening and (same_place or not point.continued))):
+    same_request = same_input and same_opening and (same_place or not point.continued)
+    # Ids alone prove nothing: small servers start each conversation at call_0.
+    if not (same_content or same_request or (same_ids and (same_input or same_opening))):
         return 0
     if marks.ids and point.reply.ids and not same_ids and not (same_opening and same_place):
         return 0

@@ -38,7 +38,7 @@ _WILL_RUN = re.compile(
 )
 _ONLY_ONE = re.compile(r"\b(exactly|only) one\b|\b(one|single) (\w+ ){0,2}(block|command)\b", re.IGNORECASE)
 _REJECTION = re.compile(
-    r"\bformat(ting)? ?error\b|\binvalid (response |action )?format\b"
+    r"(?<!exec )\bformat(ting)? ?error\b|\binvalid (response |action )?format\b"
     r"|\b(exactly|only) one (\w+ ){0,2}(action|command|block)"
     r"|\bcould not parse (llm|your|the (reply|response|action))|\bnot (correctly formatted|formatted correctly)\b"
     r"|\bdid not use a tool\b|\binvalid or incomplete response\b|\bcommand parsing failed\b",

@@ -26,7 +26,7 @@ def parse(data: bytes | str) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:
-        return _parse_leniently(data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
+        return _parse_leniently(data if isinstance(data, str) else data.decode(errors="replace").removeprefix("\ufeff"))
 
 
 def _parse_leniently(text: str) -> Any:

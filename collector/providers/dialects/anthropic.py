@@ -17,12 +17,15 @@ def read_request(path: str, body: Json) -> Prompt | None:
     usual_path = path.endswith("/messages") and "model" in body
     if not (usual_path or "anthropic_version" in body or ("model" in body and _has_own_shape(body, messages))):
         return None
+    previous = label(dig(body, "thread", "previous_message_id"))
     return Prompt(
         label(body.get("model")),
         messages,
         _read_message,
         system="\n".join(texts(body.get("system"))),
         tools=tool_names(body.get("tools")),
+        previous_response=previous,
+        partial=bool(previous),
         prewarm=body.get("max_tokens") == 0,
     )
 
@@ -33,6 +36,7 @@ def _has_own_shape(body: Json, messages: list[Json]) -> bool:
     blocks = (block for message in messages[-_RECENT:] for block in objects(message.get("content")))
     return (
         "system" in body
+        or "thread" in body
         or any("input_schema" in tool for tool in objects(body.get("tools")))
         or any(block.get("type") in ("tool_use", "tool_result") for block in blocks)
     )

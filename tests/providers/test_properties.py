@@ -1,0 +1,128 @@
+"""Seeded property tests: agents that behave in any honest way, and JSON that behaves in no way at all."""
+
+import copy
+import random
+
+import pytest
+
+from collector.providers.observations import Answered, Asked
+from tests.providers.speakers import SPEAKERS, Chat, Model, Tools, User, gives, name_of, runs, step
+from tests.providers.wire import Client, whole
+
+every_dialect = pytest.mark.parametrize("speaker", SPEAKERS, ids=name_of)
+
+
+class Agent:
+    """Picks its commands and results from very few, so that turns are hard to tell apart."""
+
+    def __init__(self, name, chance, variety):
+        self.name, self.chance, self.variety = name, chance, variety
+        self.history = [User(f"Task of {name}")]
+        self.window = chance.choice([1000, 1000, 1, 2, 5])
+        self.clears = chance.random() < 0.3
+        self.calls = []
+
+    def visible(self):
+        turns = self.history[1:][-2 * self.window :]
+        if self.clears:
+            turns[1:-2:2] = [gives(turn.results[0][0], "[cleared]") for turn in turns[1:-2:2]]
+        return [self.history[0], *turns]
+
+    def take_turn(self, client, speaker):
+        body = speaker.request(self.visible())
+        while self.chance.random() < 0.2:
+            self.calls.append(client.call(body, whole({"error": "Busy"}), speaker.path, status=503))
+        call_id = f"{self.name}-{len(self.history)}"
+        reply = runs(call_id, f"make {self.chance.randrange(self.variety)}")
+        self.calls.append(client.call(body, speaker.reply(reply, self.chance.random() < 0.5), speaker.path))
+        self.history += [reply, gives(call_id, f"Error {self.chance.randrange(self.variety)}")]
+
+
+@every_dialect
+def test_interleaved_agents_that_retry_trim_and_clear_each_report_every_result_once(speaker):
+    for seed in range(15):
+        chance, client = random.Random(seed), Client()
+        agents = [Agent(name, chance, chance.choice([1, 2, 50])) for name in "xyz"]
+        for _ in range(24):
+            chance.choice(agents).take_turn(client, speaker)
+        agents = [agent for agent in agents if agent.calls]
+        assert len(client.calls) == sum(len(agent.calls) for agent in agents), seed
+        assert len(set(client.conversations)) == len(agents), seed
+        for agent in agents:
+            sent = [turn.results[0][2] for turn in agent.history[:-1] if isinstance(turn, Tools)]
+            assert len({call["conversation"] for call in agent.calls}) == 1, seed
+            assert [result["content"] for call in agent.calls for result in call["tool_results"]] == sent, seed
+            assert "".join(call["prompt"] for call in agent.calls) == f"Task of {agent.name}", seed
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = {"a": [value]}
+    return value
+
+
+ODD = [
+    None,
+    True,
+    -1,
+    2**70,
+    1e308,
+    float("nan"),
+    "",
+    "\ud83d",
+    "user",
+    [],
+    [[]],
+    [None, {}],
+    {},
+    {"type": {}},
+    nested(200),
+]
+
+
+def spoiled(value, chance):
+    value = copy.deepcopy(value)
+    places, queue = [], [value]
+    while queue:
+        node = queue.pop()
+        keys = list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
+        places += [(node, key) for key in keys]
+        queue += [node[key] for key in keys]
+    for node, key in chance.sample(places, min(2, len(places))):
+        node[key] = chance.choice(ODD)
+    return value
+
+
+@every_dialect
+def test_fields_of_any_wrong_type_never_raise_and_every_request_gets_one_answer(speaker):
+    chance, client = random.Random(1), Client()
+    history, reply = [User("Go"), runs("a", text="Hm"), gives("a")], runs("b", text="Again")
+    for _ in range(200):
+        client.ask(spoiled(speaker.request(history), chance), speaker.path)
+        parts = [
+            (part[0], spoiled(part[1], chance)) if isinstance(part, tuple) else spoiled(part, chance)
+            for part in speaker.stream(reply)
+        ]
+        client.answer(chance.choice([speaker.framed(parts), whole(spoiled(speaker.document(reply), chance))]))
+    client.do("finish")
+    answers = [each.call for each in client.of(Answered) if "status" in each.data]
+    assert answers == [each.call for each in client.of(Asked)]
+    assert len(answers) > 100
+
+
+def test_broken_unicode_is_replaced_and_the_rest_is_kept():
+    body = rb'{"model": "m", "messages": [{"role": "user", "content": "a\ud83d b\ud83d\ude00 \\ud83d ' + b'\xff"}]}'
+    assert Client().call(body, Chat().reply(Model("OK")))["prompt"] == "a\ufffd b😀 \\ud83d \ufffd"
+
+
+def test_arguments_nested_100000_deep_stay_text():
+    deep = '{"a":' * 100_000 + "1" + "}" * 100_000
+    reply = whole({"choices": [{"message": {"tool_calls": [{"function": {"name": "f", "arguments": deep}}]}}]})
+    assert Client().call(Chat().request([User("Go")]), reply)["tool_calls"][0]["arguments"] == deep
+
+
+@pytest.mark.parametrize("unit", ["<a_b>", "```bash\n", "Action: ", "<tool_call>", "a[", "\n", "</think>"])
+def test_a_reply_that_chants_markup_is_kept_as_it_is(unit):
+    text = unit * (200_000 // len(unit))
+    assert step(Client(), [User("Go")], Model(text), tools=())["text"] == text

@@ -1,0 +1,208 @@
+import subprocess
+import sys
+
+import pytest
+
+from collector.providers import is_model_host, is_model_path
+from collector.providers.calls import SET_ASIDE_MS
+from collector.providers.link import PATIENCE
+from collector.providers.observations import Answered, Missed, Unrelated, Waiting
+from collector.providers.prices import Price, Prices
+from tests.providers.speakers import Anthropic, Chat, Gemini, Model, Ollama, User, gives, runs, step
+from tests.providers.wire import Client, events, whole
+
+TASK = [User("Fix the build")]
+API = Chat()
+
+
+def test_a_client_that_leaves_at_done_has_one_whole_call():
+    client = Client()
+    client.ask(API.request(TASK))
+    assert client.of(Answered, client.answer(API.reply(Model("x" * 40_000), True), ends=False))
+    assert client.do("closed", 1) + client.do("finish") == []
+    assert (client.column("error"), client.column("input_tokens")) == ([None], [1000])
+
+
+@pytest.mark.parametrize("ending", [("closed", 1), ("finish",)])
+def test_a_client_that_leaves_after_the_finish_reason_has_no_error(ending):
+    client = Client()
+    client.ask(Gemini().request(TASK), Gemini.path)
+    client.answer(Gemini().reply(Model("Hi"), True), ends=False)
+    client.do(*ending)
+    client.do("finish")
+    assert (client.column("error"), client.column("text")) == ([None], ["Hi"])
+
+
+@pytest.mark.parametrize("ends", [False, True])
+def test_an_aborted_stream_keeps_what_was_said_and_billed(ends):
+    client = Client()
+    client.ask(Anthropic().request(TASK), Anthropic.path)
+    client.answer(events(Anthropic().stream(Model("abcdefgh"))[:7]), ends=ends)
+    client.do("closed", 1)
+    (call,) = client.calls
+    assert call["error"] and call["estimated"]
+    assert (call["text"], call["input_tokens"], call["output_tokens"]) == ("abcd", 1000, 2)
+
+
+def test_a_request_unanswered_for_30_seconds_is_announced_once():
+    client = Client()
+    (asked,) = client.ask(API.request(TASK))
+    assert client.do("tick", after_ms=29_000) == []
+    start = {"type": "api_start", "host": "localhost:8000", "path": API.path, "conversation": asked.conversation}
+    assert client.do("tick", after_ms=1000) == [Waiting(asked.call, start)]
+    assert client.do("tick", after_ms=60_000) == []
+    client.answer(API.reply(Model("Hi")))
+    assert client.column("duration_ms") == [90_010]
+
+
+def test_a_timeout_is_reported_when_the_client_gives_up():
+    client = Client()
+    step(client, TASK, runs("a"))
+    client.ask(API.request([*TASK, runs("a"), gives("a")]), on=2)
+    (answered,) = client.do("closed", 2)
+    assert (answered.data["status"], answered.data["error"], answered.data["cost_usd"]) == (None, "reply not seen", 0)
+
+
+@pytest.mark.parametrize("reconnects", [False, True])
+def test_when_only_requests_can_be_read_each_reply_comes_from_the_next_one(reconnects):
+    client, history = Client(), list(TASK)
+    for turn in range(4):
+        client.ask(API.request(history))
+        if reconnects:
+            client.do("closed", 1)
+        history += [runs(f"c{turn}"), gives(f"c{turn}")]
+    assert client.do("tick", after_ms=40_000) == []
+    assert [call["tool_calls"][0]["id"] for call in client.calls] == ["c0", "c1", "c2"]
+    assert all(call["recovered"] and call["estimated"] and not call["error"] for call in client.calls)
+    client.do("finish")
+    assert (client.conversations, client.results) == ("AAAA", [[], *[["Error 2"]] * 3])
+    assert all(client.column("input_tokens"))
+
+
+def lose_a_reply(client):
+    client.ask(API.request(TASK))
+    client.answer(events(API.stream(runs("a"))[:2]), ends=False)
+    return client.do("lost", 1, False, 5000)
+
+
+def test_a_reply_lost_by_the_kernel_is_a_counted_gap_and_still_one_call():
+    client = Client()
+    assert lose_a_reply(client) == [Missed("bytes lost", False)]
+    step(client, [*TASK, runs("a"), gives("a")], Model("Done"), on=2)
+    assert [len(call["tool_calls"]) for call in client.calls] == [1, 0]
+    assert (client.column("error"), client.column("recovered")) == ([None, None], [True, None])
+
+
+def test_a_lost_reply_is_not_waited_for_without_end():
+    client = Client()
+    lose_a_reply(client)
+    client.do("tick", after_ms=SET_ASIDE_MS)
+    assert (client.column("error"), client.column("duration_ms")) == (["bytes lost"], [20])
+    step(client, [*TASK, runs("a"), gives("a")], Model("Done"), on=2)
+    assert [len(call["tool_calls"]) for call in client.calls] == [0, 1, 0]
+    assert (client.column("prompt"), client.conversations) == (["Fix the build", "", ""], "AAA")
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/messages/count_tokens", Anthropic().request(TASK)),
+        ("/v1beta/models/gemini-2.5-pro:countTokens", Gemini().request(TASK)),
+        ("/v1/responses/input_tokens", {"model": "gpt-5", "input": "Hi", "instructions": "x"}),
+        ("/v1/embeddings", {"model": "text-embedding-3-small", "input": ["Hi"]}),
+        ("/vectors", {"model": "text-embedding-3-small", "input": ["Hi"]}),
+        ("/v1/images/generations", {"model": "gpt-image-1", "prompt": "A cat"}),
+        ("/v1/messages", Anthropic().request(TASK, max_tokens=0)),
+        ("/api/generate", {"model": "llama3", "keep_alive": 0}),
+        ("/api/event_logging/batch", {"events": [API.request(TASK)]}),
+        ("/queue", {"messages": [{"id": 1, "body": "Hi"}]}),
+    ],
+)
+def test_counting_embedding_prewarming_and_telemetry_are_no_calls(path, body):
+    client = Client()
+    client.ask(body, path)
+    client.answer(whole({"input_tokens": 5}))
+    client.do("finish")
+    assert client.seen == client.of(Unrelated)
+
+
+def test_a_download_is_given_up_at_once_and_a_later_model_call_is_still_read():
+    client = Client()
+    assert client.ask(b"", "/big.iso", method="GET") == [Unrelated(1)]
+    client.answer(whole(b"the start of it"), ends=False)
+    assert step(client, TASK, Model("Hi"))["text"] == "Hi"
+    assert client.ask(b"", "/big.iso", method="GET") + client.of(Missed) == []
+
+
+def test_a_connection_to_a_model_server_is_given_up_only_after_many_other_requests():
+    client, given_up = Client(), []
+    for _ in range(PATIENCE):
+        given_up.append(client.ask({"model": "e", "input": "Hi"}, "/v1/embeddings"))
+        client.answer(whole({}))
+    assert given_up == [[]] * (PATIENCE - 1) + [[Unrelated(1)]]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (API.path, b"\x08\x01 protobuf"),
+        ("/llm", b'{"model": "m", "messages": ' + b"[" * 100_000 + b"]" * 100_000 + b"}"),
+    ],
+    ids=["binary", "deep"],
+)
+def test_a_model_request_that_cannot_be_read_is_reported(path, body):
+    assert Client().ask(body, path) == [Missed(f"a request to localhost:8000{path} is in no known format", False)]
+
+
+def test_paths_and_hosts_that_suggest_a_model():
+    assert all(map(is_model_path, [API.path, "/v1/messages?beta=true", Gemini.path, "/model/a%3A0/converse-stream"]))
+    assert not any(map(is_model_path, ["/", "/v1/messages/count_tokens", "/inbox/messages", "/forms/7/responses"]))
+    assert all(map(is_model_host, ["api.openai.com:443", "bedrock-runtime.eu-west-1.amazonaws.com"]))
+    assert not any(map(is_model_host, ["api.openai.com.example.org", "storage.googleapis.com", "localhost"]))
+
+
+def cost(speaker, model, prices=None, **changes):
+    client = Client(Prices(prices or {}))
+    reply = whole({**speaker.document(Model("Hi")), "model": model, **changes})
+    return client.call({**speaker.request(TASK), "model": model}, reply, speaker.path)["cost_usd"]
+
+
+def test_cache_reads_and_writes_have_their_own_prices():
+    assert cost(Anthropic(), "claude-sonnet-4-5") == pytest.approx((300 * 3 + 600 * 0.3 + 100 * 3.75 + 50 * 15) / 1e6)
+    hour = {**Anthropic().usage(), "cache_creation": {"ephemeral_1h_input_tokens": 100}}
+    assert cost(Anthropic(), "claude-sonnet-4-5", usage=hour) == pytest.approx((900 + 180 + 100 * 6 + 750) / 1e6)
+
+
+def test_a_gateways_name_for_a_model_and_a_service_tier_are_priced():
+    assert cost(API, "openai/gpt-4o") == cost(API, "gpt-4o") == pytest.approx((400 * 2.5 + 600 * 1.25 + 500) / 1e6)
+    assert cost(API, "gpt-5", service_tier="priority") == pytest.approx(cost(API, "gpt-5") * 2)
+
+
+def test_an_unknown_or_local_model_has_no_cost_until_the_config_gives_one():
+    assert cost(API, "house-model") is None
+    assert cost(Ollama(), "mistral-small-latest") is None
+    own = {"House-Model": Price(1, 2, cached=0)}
+    assert cost(API, "house-model", own) == pytest.approx((400 * 1 + 50 * 2) / 1e6)
+    assert cost(API, "gpt-4o", {"gpt-4o": Price(0, 0)}) == 0
+
+
+@pytest.mark.parametrize("wrong", [-1, "3", True, None, float("nan"), float("inf")])
+def test_a_price_must_be_a_number_of_dollars(wrong):
+    with pytest.raises(ValueError, match="output must be dollars per million tokens"):
+        Price(1, wrong)
+
+
+def test_the_price_table_loads_when_it_is_built_and_nothing_loads_later():
+    script = """
+import sys
+from collector.providers.prices import Price
+assert "genai_prices" not in sys.modules
+from tests.providers.speakers import *
+from tests.providers.wire import Client
+before = set(sys.modules)
+for speaker in SPEAKERS:
+    step(Client(), [User("Hi")], runs("a"), speaker)
+Client().ask(b'{"\\xff": 1}')
+print(sorted(set(sys.modules) - before))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
