@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 # Base names of the shared objects that may hold TLS code. Wheels add a hash (libssl-1a2b3c4d.so.3), and some
 # Python builds link OpenSSL into _ssl or libpython.
 LIBRARY_NAMES = re.compile(
-    r"^(?:lib(?:ssl|boringssl|gnutls|nspr4|node|curl|python3)|_ssl|cygrpc)(?:[-_.\d][^/]*)?\.so(?:\.[^/]*)?$"
+    r"^(?:lib(?:ssl|boringssl|gnutls|nspr4|node|curl|python3)|_ssl)(?:[-_.\d][^/]*)?\.so(?:\.[^/]*)?$"
 )
 
 

@@ -11,7 +11,7 @@ from collector.capture.finders.elf import PF_W, Elf
 from collector.capture.finders.instructions import decode
 from collector.capture.finders.named import FREE, READ, READ_EX, WRITE, WRITE_EX, Role
 from collector.capture.finders.probes import Found, Probe, Unplaced
-from collector.capture.finders.x86 import Function, Program, address_taken
+from collector.capture.finders.x86 import NO_WAY_ON, Function, Program, address_taken
 
 LONGEST_PATH = 256
 MOST_STRINGS = 8
@@ -54,7 +54,9 @@ def _boringssl(program: Program, functions: list[Function]) -> list[Probe]:
     write = _only("SSL_write", (f for f in refusing_quic if f in shaking_hands and BAD_LENGTH in f.constants))
     # SSL_read leaves the handshake to ssl_read_impl, which may be inlined.
     read_impl = {function.entry for function in shaking_hands if function is not write}
-    read = _only("SSL_read", (f for f in refusing_quic if f is not write and read_impl & {f.entry, *f.callees}))
+    readers = [f for f in refusing_quic if f is not write and read_impl & {f.entry, *f.callees}]
+    # SSL_peek is SSL_read without the taking. Where it stands alone, SSL_read calls it.
+    read = _only("SSL_read", [reader for reader in readers if reader.changes_memory()] or readers)
     places = {WRITE: [write.entry], READ: [read.entry], FREE: _destructors(program, functions)}
     return [probe for role, entries in places.items() for probe in role.probes(program.elf, entries)]
 
@@ -65,12 +67,14 @@ def _destructors(program: Program, functions: list[Function]) -> list[int]:
     Other objects' destructors fit too, and do no harm: their argument is no connection.
     """
     callees = {step.target for function in functions for step in function.code if step.is_call and step.target}
-    entries = filter(program.elf.is_code, callees | program.neighbours)
+    entries = filter(program.elf.is_code, callees.union(*map(program.entries_near, functions)))
     return [entry for entry in entries if _opens_by_freeing_ex_data(program.elf, entry)]
 
 
 def _opens_by_freeing_ex_data(elf: Elf, entry: int) -> bool:
-    opening = list(takewhile(lambda step: not step.is_call and step.mnemonic != "ret", decode(elf, entry, OPENING)))
+    opening = list(takewhile(lambda step: step.mnemonic not in {"call", *NO_WAY_ON}, decode(elf, entry, OPENING)))
+    if not any(step.mnemonic == "push" for step in opening[:2]):
+        return False
     first_arguments = (address_taken(step) for step in opening if step.operands.startswith(("rdi, ", "edi, ")))
     is_global = any(address and (load := elf.load_at(address)) and load.flags & PF_W for address in first_arguments)
     return is_global and any(step.text.startswith(("lea rsi, [rdi + ", "lea rdx, [rdi + ")) for step in opening)

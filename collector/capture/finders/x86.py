@@ -30,6 +30,7 @@ MOST_FUNCTIONS = 512
 CALLEE_SAVED = {"rbx", "rbp", "r12", "r13", "r14", "r15"}
 NO_WAY_ON = {"ret", "jmp", "int3", "ud2", "hlt"}
 RIP_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
+STORE = re.compile(r"\w+ ptr \[(?!rsp|rbp -)")
 CONSTANT = re.compile(r"(?:\w+, )?(0x[0-9a-f]+|\d)")
 
 
@@ -59,6 +60,10 @@ class Function:
     def callees(self) -> set[int]:
         return {step.target for step in self.code if step.mnemonic in ("call", "jmp") and step.target}
 
+    def changes_memory(self) -> bool:
+        """Whether it stores anything outside its own stack frame."""
+        return any(step.mnemonic.startswith(("mov", "add", "sub")) and STORE.match(step.operands) for step in self.code)
+
     def restores_only_what_it_saved(self) -> bool:
         """False for a start in the middle of a function, where a return probe would overwrite live data."""
         pushed, popped = ({step.operands for step in self.code if step.mnemonic == name} for name in ("push", "pop"))
@@ -78,14 +83,14 @@ class Program:
         if elf.machine != X86_64:
             raise Unplaced("code without symbols is searched only on x86-64")
         self.elf = elf
-        self.neighbours: set[int] = set()  # entries that calls proved, near the references found so far
+        self._called: set[int] = set()
 
     def functions_using(self, targets: set[int]) -> list[Function]:
         """The small functions that take the address of any of `targets`."""
         sites = sorted(islice(self._references(targets), MOST_REFERENCES))
         entries = {site: self._unwind_entry(site) for site in sites}
         called = self._called_near([site for site, entry in entries.items() if entry is None])
-        self.neighbours.update(called)
+        self._called.update(called)
         for site, entry in entries.items():
             if entry is None and (index := bisect_right(called, site)):
                 entries[site] = called[index - 1]
@@ -98,6 +103,15 @@ class Program:
     def function_at(self, address: int) -> Function | None:
         """The function that starts at an address, if the unwind table says that one does."""
         return self._walk(address, []) if self._unwind_entry(address) == address else None
+
+    def entries_near(self, function: Function) -> set[int]:
+        """The proven entries around one of the functions that `functions_using` gave."""
+        base, pairs = self._unwind_index
+        window = range(function.entry - LARGEST_FUNCTION, function.entry + LARGEST_FUNCTION)
+        starts = memoryview(pairs)[::2]
+        first, last = (bisect_right(starts, edge - base) for edge in (window.start, window.stop))
+        listed = (base + start for start in starts[first:last][:MOST_FUNCTIONS])
+        return {entry for entry in (*listed, *self._called) if entry in window}
 
     def _references(self, targets: set[int]) -> Iterator[int]:
         yield from (site for site, _ in self._relative(LEA_FROM_RIP, targets))

@@ -17,6 +17,12 @@ WHOLE static int ssl_read_impl(void *ssl) {
 WHOLE int SSL_read(void *ssl, char *buffer, int size) {
     if (state[3])
         return RAISE(66);
+    return ssl_read_impl(ssl) > 0 ? buffer[size]++ : 0;
+}
+
+WHOLE int SSL_peek(void *ssl, char *buffer, int size) {
+    if (state[3])
+        return RAISE(66);
     return ssl_read_impl(ssl) > 0 ? buffer[size] : 0;
 }
 
@@ -49,5 +55,6 @@ int main(int count, char **arguments) {
 #ifdef TWIN
     twin(0, *arguments, count);
 #endif
+    SSL_peek(0, *arguments, count);
     return SSL_write(0, *arguments, count) + SSL_read(0, *arguments, count) + SSL_shutdown(0) + SSL_provide_quic_data(0);
 }
