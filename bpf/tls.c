@@ -153,6 +153,11 @@ int tls_on_write_call_ex(u64 *regs) {
     return note_call(regs, ARG4(regs), true);
 }
 
+/* OpenSSL 3.3's inner write function, which takes flags before the length. */
+int tls_on_write_call_flags(u64 *regs) {
+    return note_call(regs, ARG5(regs), true);
+}
+
 int tls_on_write_return(u64 *regs) {
     return finish_call(regs, KIND_SENT);
 }

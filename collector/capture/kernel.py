@@ -29,17 +29,12 @@ def _library() -> ctypes.CDLL:
     return library
 
 
-def detach(probes: Iterable[int]) -> None:
-    """Closing a probe waits for the kernel's readers, tens of milliseconds each, so they are closed side by side."""
-    with ThreadPoolExecutor(32) as pool:
-        list(pool.map(os.close, probes))
-
-
 class Kernel:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
         self._lib = _library()
         self._tracepoints: list[int] = []
+        self._closers = ThreadPoolExecutor(32)
         self._batch: list[bytes] = []
         self._batch_bytes = 0
         self._callback = _OnRecord(self._on_record)
@@ -57,9 +52,17 @@ class Kernel:
                 raise UserError(f"the tracepoint {name} cannot be attached. Boot a kernel with CONFIG_BPF_EVENTS=y")
             self._tracepoints.append(link)
 
+    def detach_later(self, probes: Iterable[int]) -> None:
+        """Closing a probe waits for the kernel's readers, tens of milliseconds each, so threads do it."""
+        for probe in probes:
+            self._closers.submit(os.close, probe)
+
     def detach_tracepoints(self) -> None:
-        detach(self._tracepoints)
+        self.detach_later(self._tracepoints)
         self._tracepoints = []
+
+    def close(self) -> None:
+        self._closers.shutdown()
 
     def attach_probe(self, file: int, offset: int, function: str, *, at_return: bool, pid: int = -1) -> int:
         """Probes the open file, which needs no name: it may be deleted, or lie in another mount namespace."""
@@ -83,6 +86,11 @@ class Kernel:
         self._batch, self._batch_bytes = [], 0
         self._lib.bpf_consume_ringbuf(self._ring)
         return self._batch
+
+    @property
+    def has_more(self) -> bool:
+        """Whether the last drain stopped at its limit."""
+        return self._batch_bytes > _BATCH_BYTES
 
     def _on_record(self, _context: int, address: int, size: int) -> int:
         self._batch.append(ctypes.string_at(address, size))

@@ -4,8 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from analyzer.config import DetectionConfig
+from collector.breaker.config import BreakerConfig
+from collector.capture.config import CaptureConfig
 from collector.masking import MaskingConfig
 from collector.providers.prices import Price
+from collector.sinks.log import LogConfig
 
 
 @dataclass(frozen=True)
@@ -13,3 +16,6 @@ class Config:
     detection: DetectionConfig = field(default_factory=DetectionConfig)
     prices: Mapping[str, Price] = field(default_factory=dict)
     masking: MaskingConfig = field(default_factory=MaskingConfig)
+    capture: CaptureConfig = field(default_factory=CaptureConfig)
+    breaker: BreakerConfig = field(default_factory=BreakerConfig)
+    log: LogConfig = field(default_factory=LogConfig)

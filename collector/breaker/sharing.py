@@ -1,0 +1,56 @@
+"""Whether an agent's process also serves other people's conversations, which stopping it would end."""
+
+from dataclasses import dataclass
+
+from analyzer.events import Event
+
+_ACTIVE_MS = 120_000
+_MOST_CONVERSATIONS = 256
+
+
+@dataclass(slots=True)
+class _Conversation:
+    parent: str
+    last_call: int = 0
+    calls: int = 0
+    prompts: int = 0
+    uses_tools: bool = False
+
+
+class Conversations:
+    """Those of one agent."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, _Conversation] = {}
+
+    def on_call(self, event: Event) -> None:
+        data = event["data"]
+        name = data.get("conversation", "")
+        conversation = self._known.pop(name, None) or _Conversation(data.get("parent_conversation", ""))
+        self._known[name] = conversation
+        conversation.last_call = event["timestamp"]
+        conversation.calls += 1
+        conversation.prompts += bool(data.get("prompt"))
+        conversation.uses_tools |= bool(data.get("tool_calls"))
+        if len(self._known) > _MOST_CONVERSATIONS:
+            del self._known[next(iter(self._known))]
+
+    def strangers(self, looping: str, now: int, *, is_server: bool) -> int:
+        """How many other active conversations there are, leaving out the loop's own family and side calls.
+
+        In a process that takes no connections, only a conversation in which somebody goes on talking is a stranger's:
+        the rest may be sub-agents whose parent could not be told.
+        """
+        family = self._founder(looping)
+        return sum(
+            (other.calls > 1 or other.uses_tools) if is_server else other.prompts > 1
+            for name, other in self._known.items()
+            if now - other.last_call < _ACTIVE_MS and self._founder(name) != family
+        )
+
+    def _founder(self, name: str) -> str:
+        for _ in self._known:
+            if name not in self._known or not self._known[name].parent:
+                break
+            name = self._known[name].parent
+        return name

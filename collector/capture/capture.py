@@ -1,0 +1,181 @@
+"""Turns the kernel's records into notices for the worker. It reads no traffic: it only says whose it is."""
+
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from collector.capture import host, mapped, records
+from collector.capture.config import CaptureConfig
+from collector.capture.files import Change, Files
+from collector.capture.kernel import Kernel
+from collector.capture.notices import Changed, Lost, Notice, Unseen
+from collector.capture.processes import Process, Processes
+from collector.capture.scanner import Scanner
+
+_MOST_REMEMBERED_PEERS = 2048
+
+
+def boot_time() -> int:
+    """Now, on the clock of the kernel's records."""
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+class Capture:
+    def __init__(
+        self,
+        kernel: Kernel,
+        processes: Processes,
+        scanner: Scanner | None,
+        config: CaptureConfig,
+        tell: Callable[[Notice], None],
+        lost: Counter[str],
+    ) -> None:
+        """Without a scanner no traffic is captured. Whoever drops something adds it to `lost`."""
+        self.on_fork: Callable[[Process], None] = lambda _: None
+        self.on_exec: Callable[[Process], None] = lambda _: None
+        self.on_exit: Callable[[Process], None] = lambda _: None
+        self.files: Files | None = None
+        self._kernel = kernel
+        self._processes = processes
+        self._scanner = scanner
+        self._config = config
+        self._tell = tell
+        self._lost = lost
+        self._reported: Counter[str] = Counter()
+        self._changes: list[Change] = []
+        self._peers: dict[tuple[int, int], str] = {}
+        self._hellos: dict[tuple[int, int], bytes] = {}
+        self._handlers: dict[int, Callable[[bytes], Any]] = {
+            records.FORK: lambda record: self.on_fork(processes.on_fork(record)),
+            records.ARGUMENTS: processes.on_arguments,
+            records.EXEC: self._on_exec,
+            records.EXIT: self._on_exit,
+            records.CONNECT: self._on_connect,
+            records.HELLO: self._on_hello,
+            records.OPAQUE: self._on_opaque,
+            records.INBOUND: self._on_inbound,
+        }
+
+    def start(self) -> threading.Event:
+        """Attaches, and picks up what is running. The event is set once every probe is on."""
+        self._kernel.attach_tracepoints(sockets=bool(self._scanner))
+        self._processes.pick_up_running(boot_time())
+        covered = threading.Event()
+        if not self._scanner:
+            covered.set()
+            return covered
+        for process in self._processes.tree:
+            if process.admitted:
+                self._scanner.executed(process.pid, _program_of(process), is_new=False)
+        self._scanner.when_covered(covered.set)
+        return covered
+
+    def watch_files(self) -> None:
+        self.files = Files(self._config.whole_filesystems, host.is_host_wide(), self._lost)
+
+    def pump(self) -> bool:
+        """Handles what is waiting, and says whether there was anything."""
+        # File events carry no time. Read first, each happened before whatever this drain brings last.
+        self._changes = self.files.read() if self.files else []
+        had_changes = bool(self._changes)
+        batch = self._kernel.drain()
+        for record in batch:
+            self._handlers.get(record[0], self._on_traffic)(record)
+        self._tell_changes(boot_time(), lambda _: True)
+        while self._scanner and not self._scanner.reports.empty():
+            self._tell(self._scanner.reports.get())
+        return had_changes or bool(batch)
+
+    def report_losses(self) -> None:
+        totals = Counter(self._kernel.losses()) + self._lost
+        if news := totals - self._reported:
+            self._reported = totals
+            self._tell(Lost(boot_time(), dict(news)))
+            if news["process_records"]:
+                self._processes.pick_up_running(boot_time())
+
+    def _tell_changes(self, now: int, is_due: Callable[[Change], bool]) -> None:
+        waiting = []
+        for change in self._changes:
+            process = self._processes.tree.get(change.pid)
+            if not process or not is_due(change):
+                waiting.append(change)
+            elif process.watched:
+                self._tell(Changed(now, *change))
+        self._changes = waiting
+
+    def _on_exec(self, record: bytes) -> None:
+        if self._changes:
+            head = records.Head.from_buffer_copy(record)
+            self._tell_changes(head.time, lambda change: change.pid != head.pid)
+        process, inode = self._processes.on_exec(record)
+        if self._scanner and process.admitted:
+            self._scanner.executed(process.pid, _program_of(process, inode))
+        self.on_exec(process)
+
+    def _on_exit(self, record: bytes) -> None:
+        if self._changes:
+            head = records.Head.from_buffer_copy(record)
+            self._tell_changes(head.time, lambda change: change.pid == head.pid)
+        if process := self._processes.on_exit(record):
+            if self._scanner and process.admitted:
+                self._scanner.exited(process.pid)
+            self.on_exit(process)
+
+    def _admitted(self, pid: int) -> Process | None:
+        process = self._processes.tree.get(pid)
+        return process if process and self._processes.admits(process) else None
+
+    def _on_connect(self, record: bytes) -> None:
+        connect = records.Connect.from_buffer_copy(record)
+        if self._scanner and (process := self._admitted(connect.pid)):
+            address = bytes(connect.address)[: 4 if connect.family == socket.AF_INET else 16]
+            text = socket.inet_ntop(connect.family, address)
+            peer = f"[{text}]:{connect.port}" if ":" in text else f"{text}:{connect.port}"
+            # The same number as a socket's handle without its local port.
+            _remember(self._peers, (connect.pid, int.from_bytes(address[-4:], "little") << 16 | connect.port), peer)
+            self._scanner.connected(process.pid, _program_of(process))
+
+    def _on_hello(self, record: bytes) -> None:
+        piece = records.Piece.from_buffer_copy(record)
+        _remember(self._hellos, (piece.pid, piece.handle), records.payload(piece, record)[:4096])
+
+    def _on_opaque(self, record: bytes) -> None:
+        piece = records.Piece.from_buffer_copy(record)
+        if self._scanner and (process := self._admitted(piece.pid)):
+            far_end = piece.handle >> 16
+            as_four = f"{socket.inet_ntoa((far_end >> 16).to_bytes(4, 'little'))}:{far_end & 0xFFFF}"
+            peer = self._peers.get((piece.pid, far_end), as_four)
+            hello = self._hellos.pop((piece.pid, piece.handle), b"")
+            self._processes.watch(process, piece.time)
+            unseen = Unseen(piece.time, process.pid, process.program.comm, process.program.path, peer, hello, "")
+            self._scanner.explain(unseen, _program_of(process))
+
+    def _on_inbound(self, record: bytes) -> None:
+        piece = records.Piece.from_buffer_copy(record)
+        if piece.pid != os.getpid():
+            self._tell(records.trimmed(piece, record))
+
+    def _on_traffic(self, record: bytes) -> None:
+        piece = records.Piece.from_buffer_copy(record)
+        process = self._admitted(piece.pid)
+        if process and (self._config.plain_http or not piece.on_wire):
+            self._processes.watch(process, piece.time)
+            self._tell(records.trimmed(piece, record))
+        elif piece.kind != records.CLOSED:
+            self._kernel.ignore_stream(piece.stream, piece.requests)
+
+
+def _program_of(process: Process, inode: int = 0) -> mapped.Candidate:
+    program = process.program
+    return mapped.program_of(process.pid, process.ppid, program.interpreter or program.path, inode)
+
+
+def _remember(table: dict[tuple[int, int], Any], key: tuple[int, int], value: Any) -> None:
+    table[key] = value
+    if len(table) > _MOST_REMEMBERED_PEERS:
+        del table[next(iter(table))]

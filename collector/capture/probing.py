@@ -1,0 +1,178 @@
+"""Which files hold TLS code, and the probes on them. Each file is inspected once and probed once.
+
+Only the scanner's thread uses this.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from collector.capture import procfs
+from collector.capture.finders.probes import Found
+from collector.capture.inspector import Inspector
+from collector.capture.kernel import Kernel
+from collector.capture.mapped import Candidate, FileKey, located
+
+EVERY_PROCESS = -1
+
+_SMALLEST_WITH_STATIC_TLS = 1 << 20
+_MOST_REMEMBERED = 8192
+
+
+@dataclass(eq=False)
+class TlsFile:
+    name: str
+    key: FileKey
+    stacks: list[Found] = field(default_factory=list)
+    problem: str = ""
+    searching: bool = False
+    descriptor: int = -1  # open while it is searched or probed
+    probes: dict[int, list[int]] = field(default_factory=dict)  # by pid, or EVERY_PROCESS
+    attached_at: int = 0
+    users: set[int] = field(default_factory=set)
+    is_foreign: bool = False  # in another mount namespace, whose mounts our probes would keep busy
+
+
+class Probing:
+    def __init__(
+        self,
+        kernel: Kernel,
+        inspector: Inspector,
+        search: Callable[[TlsFile], None],
+        stacks_off: tuple[str, ...],
+        returns_are_safe: bool,
+    ) -> None:
+        """`search` starts a search by structure elsewhere, and has `searched` called with its result."""
+        self._kernel = kernel
+        self._inspector = inspector
+        self._search = search
+        self._stacks_off = stacks_off
+        self._returns_are_safe = returns_are_safe
+        self._files: dict[FileKey, TlsFile] = {}
+        self._open: set[TlsFile] = set()
+
+    def cover(self, candidate: Candidate, pid: int | None, *, foreign: bool = False) -> TlsFile | None:
+        """Probes the file for a process, or for EVERY_PROCESS to come. With None, it is only inspected."""
+        with located(candidate) as place:
+            if not place:
+                return None
+            key, path = place
+            is_new = key not in self._files
+            file = self._files.setdefault(key, TlsFile(candidate.name, key, is_foreign=foreign))
+            if is_new or (file.stacks and file.descriptor < 0):
+                try:
+                    file.descriptor = os.open(path, os.O_RDONLY)
+                except OSError as error:
+                    file.problem = f"it cannot be opened: {error.strerror}"
+                    return file
+                self._open.add(file)
+        if is_new:
+            self._inspect(file)
+        if pid is not None and file.descriptor >= 0:
+            file.users.add(pid)
+        self._settle(file)
+        return file
+
+    def searched(self, file: TlsFile, stacks: list[Found], problem: str) -> None:
+        file.searching = False
+        if problem or stacks == file.stacks:
+            file.problem = problem
+            self._settle(file)
+        else:
+            file.stacks = stacks
+            self.reattach(file)
+
+    def reattach(self, file: TlsFile) -> None:
+        """Probes on an overlay can go dead with no error. The new ones go on before the old ones come off."""
+        old, file.probes = file.probes, {}
+        self._settle(file)
+        self._kernel.detach_later(probe for probes in old.values() for probe in probes)
+
+    def forget_process(self, pid: int, files: list[TlsFile]) -> None:
+        for file in files:
+            file.users.discard(pid)
+            self._kernel.detach_later(file.probes.pop(pid, []))
+
+    def let_go_of_gone_files(self) -> None:
+        for file in [file for file in self._open if not file.searching]:
+            try:
+                status = os.fstat(file.descriptor)
+            except OSError:
+                self._release(file)
+                continue
+            is_unused = not file.users - {EVERY_PROCESS}
+            if FileKey.of(status) != file.key or (is_unused and (file.is_foreign or not status.st_nlink)):
+                self._release(file)
+        if len(self._files) > _MOST_REMEMBERED:
+            self._files = {file.key: file for file in self._open}
+
+    def close(self) -> None:
+        for file in [file for file in self._open if not file.searching]:
+            self._release(file)
+
+    def obstacle(self, file: TlsFile, pid: int) -> str:
+        """What keeps this process's traffic through this file from being read, if anything is known to."""
+        if file.searching and not file.probes:
+            return f"the TLS code in {file.name} is still being located"
+        for found in file.stacks:
+            if found.stack in self._stacks_off:
+                return f"{found.stack} is switched off by capture.tls_off"
+            if found.problem:
+                return f"{found.stack} in {file.name}: {found.problem}"
+        if file.problem:
+            return f"{file.name}: {file.problem}"
+        if file.stacks and self._is_by_process(file) and pid not in file.probes:
+            return "it runs under seccomp, where this kernel's return probes would kill it. Upgrade the kernel"
+        return ""
+
+    def _inspect(self, file: TlsFile) -> None:
+        try:
+            file.stacks = self._inspector.find(file.descriptor, by_structure=False)
+        except OSError as error:
+            file.problem = f"it cannot be inspected: {error}"
+            return
+        # Even a program that exports one stack's names may talk through another that has none.
+        if file.key.size >= _SMALLEST_WITH_STATIC_TLS:
+            file.searching = True
+            self._search(file)
+
+    def _is_by_process(self, file: TlsFile) -> bool:
+        return not self._returns_are_safe and any(probe.at_return for found in file.stacks for probe in found.probes)
+
+    def _settle(self, file: TlsFile) -> None:
+        if file.descriptor < 0:
+            return
+        if not file.users or not any(found.probes for found in file.stacks):
+            if not (file.probes or file.searching):
+                self._release(file)
+            return
+        targets = set(filter(_is_unconfined, file.users)) if self._is_by_process(file) else {EVERY_PROCESS}
+        for pid in targets - file.probes.keys():
+            self._attach(file, pid)
+
+    def _attach(self, file: TlsFile, pid: int) -> None:
+        wanted = [probe for found in file.stacks if found.stack not in self._stacks_off for probe in found.probes]
+        file.probes[pid] = attached = []
+        try:
+            for probe in wanted:
+                where = (file.descriptor, probe.offset, probe.function)
+                attached.append(self._kernel.attach_probe(*where, at_return=probe.at_return, pid=pid))
+        except OSError as error:
+            file.problem = str(error)
+            self._kernel.detach_later(attached)
+            file.probes[pid] = []
+        file.attached_at = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+    def _release(self, file: TlsFile) -> None:
+        self._kernel.detach_later(probe for probes in file.probes.values() for probe in probes)
+        os.close(file.descriptor)
+        file.descriptor, file.probes, file.users = -1, {}, set()
+        self._open.discard(file)
+
+
+def _is_unconfined(pid: int) -> bool:
+    try:
+        return pid != EVERY_PROCESS and not procfs.status_field(pid, "Seccomp")
+    except OSError:
+        return False

@@ -1,0 +1,85 @@
+"""What a process runs, and what kind of program that is."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+_SHELL = re.compile(r"(ba|da|a|z|k|mk|c|tc|ya|el|xon|pw)?sh|fish|nu|elvish")
+_LAUNCHER = re.compile(r"env|sudo|doas|su|runuser|setpriv|timeout|nohup|nice|setsid|time|stdbuf|uvx?|poetry|pipx|npx")
+_INTERPRETER = re.compile(r"(python|pypy|node|nodejs|bun|deno|ruby|perl|php)[\d.]*")
+_OPTIONS_WITH_A_VALUE = {"-o", "+o", "-O", "+O", "--rcfile", "--init-file", "-C", "--init-command"}
+_TERMINALS = ("/dev/pts/", "/dev/tty", "/dev/console", "/dev/hvc")
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """One exec. Forks share it until they exec themselves."""
+
+    argv: tuple[str, ...] = ()
+    path: str = ""
+    cwd: str = ""
+    comm: str = ""
+    interpreter: str = ""  # of a script
+    interactive: bool = False  # a shell that reads a person's typing
+    environment: bytes = field(default=b"", repr=False)
+
+    @property
+    def name(self) -> str:
+        """The kernel's name for it, without the cut at 15 characters."""
+        for word in (*self.argv[:1], self.path):
+            if (whole := os.path.basename(word)).startswith(self.comm) and len(self.comm.encode()) == 15:
+                return whole
+        return self.comm
+
+    @property
+    def is_shell(self) -> bool:
+        return self._runs_on(_SHELL)
+
+    @property
+    def is_launcher(self) -> bool:
+        """It exists to start another program."""
+        return self._runs_on(_LAUNCHER)
+
+    @property
+    def is_interpreter(self) -> bool:
+        return self._runs_on(_INTERPRETER)
+
+    def _runs_on(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.fullmatch(os.path.basename(self.interpreter) or self.comm))
+
+    def names(self) -> set[str]:
+        """Everything a user may call it: `python3 agent.py` is both python3 and agent.py."""
+        words = [self.comm, self.path, self.interpreter, *self.argv[:1]]
+        if not self.interpreter and (self.is_interpreter or self.is_shell) and "-c" not in self.argv[1:3]:
+            words += [word for word in self.argv[1:] if not word.startswith("-")][:1]
+        return {os.path.basename(word).lstrip("-") for word in words} - {""}
+
+    def variables(self) -> dict[str, str]:
+        pairs = (entry.partition("=") for entry in split_strings(self.environment))
+        return {name: value for name, _, value in pairs}
+
+
+def split_strings(block: bytes) -> list[str]:
+    """NUL-ended strings, as the kernel keeps argv and the environment."""
+    return block.removesuffix(b"\0").decode(errors="replace").split("\0") if block else []
+
+
+def is_interactive_shell(pid: int, comm: str, argv: list[str]) -> bool:
+    """A shell with no script and no command string, which asks to be interactive or reads from a terminal."""
+    if not _SHELL.fullmatch(comm):
+        return False
+    flags = ""
+    words = iter(argv[1:])
+    for word in words:
+        if word in _OPTIONS_WITH_A_VALUE:
+            next(words, None)
+        elif not word.startswith(("-", "+")):
+            return False
+        elif not word.startswith("--"):
+            flags += word
+    if "c" in flags:
+        return False
+    try:
+        return "i" in flags or os.readlink(f"/proc/{pid}/fd/0").startswith(_TERMINALS)
+    except OSError:
+        return True

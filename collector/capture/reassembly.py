@@ -1,0 +1,79 @@
+"""Puts one connection's pieces back in order, and finds the holes. No I/O.
+
+Pieces from a TLS probe come in order, so a jump is a hole. Pieces from packets may come twice or early, so a jump is a
+hole only once the other side has acknowledged the missing bytes, or the connection ends.
+"""
+
+from typing import NamedTuple
+
+_WRAP = 1 << 32
+_MOST_HELD_BYTES = 4 << 20
+
+
+class Data(NamedTuple):
+    sent: bool
+    content: bytes
+
+
+class Hole(NamedTuple):
+    sent: bool
+    size: int
+
+
+def _ahead(position: int, of: int) -> int:
+    return (position - of + _WRAP // 2) % _WRAP - _WRAP // 2
+
+
+class _Direction:
+    def __init__(self, sent: bool, start: int) -> None:
+        self._sent = sent
+        self._next = start
+        self._held: dict[int, bytes] = {}
+
+    def add(self, position: int, content: bytes) -> list[Data | Hole]:
+        if position == self._next and not self._held:
+            self._next = (position + len(content)) % _WRAP
+            return [Data(self._sent, content)]
+        if len(content) > len(self._held.get(position, b"")):
+            self._held[position] = content
+        return self.flush() if sum(map(len, self._held.values())) > _MOST_HELD_BYTES else self.reach(self._next)
+
+    def reach(self, position: int) -> list[Data | Hole]:
+        """Everything before `position` has passed, whether or not it was seen."""
+        parts: list[Data | Hole] = []
+        for start in sorted(self._held, key=lambda start: _ahead(start, self._next)):
+            if _ahead(start, self._next) > 0 and _ahead(start, position) > 0:
+                break
+            parts += self._skip_to(start)
+            if content := self._held.pop(start)[_ahead(self._next, start) :]:
+                parts.append(Data(self._sent, content))
+                self._next = (self._next + len(content)) % _WRAP
+        return parts + self._skip_to(position)
+
+    def flush(self) -> list[Data | Hole]:
+        return self.reach(max(self._held, key=lambda start: _ahead(start, self._next), default=self._next))
+
+    def _skip_to(self, position: int) -> list[Data | Hole]:
+        missing = _ahead(position, self._next)
+        if missing <= 0:
+            return []
+        self._next = position
+        return [Hole(self._sent, missing)]
+
+
+class Reassembly:
+    def __init__(self, sent: int, received: int, on_wire: bool) -> None:
+        self._directions = {True: _Direction(True, sent), False: _Direction(False, received)}
+        self._on_wire = on_wire
+
+    def add(self, is_sent: bool, sent: int, received: int, content: bytes) -> list[Data | Hole]:
+        own, other = (sent, received) if is_sent else (received, sent)
+        parts = self._directions[not is_sent].reach(other)
+        if not self._on_wire:
+            parts += self._directions[is_sent].reach(own)
+        return parts + self._directions[is_sent].add(own, content)
+
+    def close(self, sent: int, received: int) -> list[Data | Hole]:
+        if self._on_wire:
+            return self._directions[True].flush() + self._directions[False].flush()
+        return self._directions[True].reach(sent) + self._directions[False].reach(received)

@@ -1,0 +1,15 @@
+"""The server name in a TLS ClientHello: all that can be read of a connection whose TLS code cannot."""
+
+import re
+
+# The server_name extension: type 0, its length, the list's length, type host_name, the name's length.
+_EXTENSION = re.compile(rb"(?=\x00\x00\x00(.)\x00(.)\x00\x00(.)([A-Za-z0-9._-]+))", re.DOTALL)
+
+
+def server_name(hello: bytes) -> str:
+    """Found by its three agreeing lengths, so a hello that is cut short or split over packets will do."""
+    for match in _EXTENSION.finditer(hello):
+        extension, names, length = (ord(match[group]) for group in (1, 2, 3))
+        if (extension, names) == (length + 5, length + 3) and len(match[4]) >= length:
+            return match[4][:length].decode()
+    return ""

@@ -1,0 +1,194 @@
+"""Which agent each watched process belongs to, and the process, file and agent events that follow from that.
+
+A process can be both a command of one agent and an agent itself. Its exec and exit then go to the outer agent, whose
+step it is, and all that it does to its own.
+"""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from collector.capture.notices import Appeared, Changed, Executed, Exited
+from collector.capture.programs import Program
+from collector.capture.tree import Tree
+from collector.trace.channel import Root
+from collector.trace.clock import Clock
+from collector.trace.pipeline import Pipeline
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    """A watched process."""
+
+    pid: int
+    ppid: int
+    birth: int
+    uid: int
+    program: Program
+    is_fork: bool
+    named: bool
+    container: str
+    starter: str
+    belongs_to: "Agent | None" = None
+    own: "Agent | None" = None
+    logged_under: str = ""  # the agent of its exec event, if it has one
+
+    @property
+    def agent(self) -> "Agent | None":
+        return self.own or self.belongs_to
+
+
+@dataclass(slots=True, eq=False)
+class Agent:
+    name: str
+    process: Member
+    gateway: bool = False
+    has_ended: bool = False
+
+
+class Agents:
+    def __init__(self, pipeline: Pipeline, clock: Clock, root: Root) -> None:
+        self.tree: Tree[Member] = Tree()
+        self.live: dict[str, Agent] = {}
+        self.before_end: list[Callable[[Agent, int], None]] = []
+        self._pipeline = pipeline
+        self._clock = clock
+        self._root = root
+
+    def on_appeared(self, notice: Appeared) -> None:
+        parent = self.tree.get(notice.ppid)
+        member = Member(
+            *(notice.pid, notice.ppid, notice.birth, notice.uid, notice.program, notice.is_fork, notice.named),
+            container=notice.container or (parent.container if parent else ""),
+            starter=notice.starter or (_name_of(parent) if parent and not parent.program.interactive else ""),
+            belongs_to=parent.agent if parent and not parent.program.interactive else None,
+        )
+        self.tree.add(member)
+        if notice.selected and not member.belongs_to:
+            self.promote(member, self._clock.at(notice.time))
+
+    def on_executed(self, notice: Executed) -> None:
+        if not (member := self.tree.get(notice.pid)):
+            return
+        now, before = self._clock.at(notice.time), member.program
+        member.program, member.uid, member.named, member.is_fork = notice.program, notice.uid, notice.named, False
+        # `#!/usr/bin/env python3` makes a second exec of the same script.
+        is_replaced = member.own and before.name != member.program.name and before.argv[:1] != member.program.argv[1:2]
+        if member.own and (is_replaced or member.program.interactive):
+            self._end(member.own, now, {})
+        if member.belongs_to and member.belongs_to.has_ended and notice.selected:
+            member.belongs_to = None
+        if not member.program.interactive and not member.agent and (notice.selected or is_replaced):
+            self.promote(member, now)
+        elif member.belongs_to and (worker := self._wrapped_worker(member)):
+            self.promote(worker, now)
+        if agent := member.belongs_to or member.own:
+            self._log_exec(member, agent, now)
+
+    def on_exited(self, notice: Exited) -> None:
+        if not (member := self.tree.get(notice.pid)):
+            return
+        now, ending = self._clock.at(notice.time), _ending(notice.status)
+        if member.own:
+            for listener in self.before_end:
+                listener(member.own, now)
+        if agent := member.logged_under or (member.own and member.own.name):
+            lived = max(notice.time - member.birth, 0) // 1_000_000
+            data = {"type": "exit", **ending, "duration_ms": lived, "command": shlex.join(member.program.argv)}
+            self._pipeline.emit("process", now, data, pid=member.pid, comm=member.program.comm, agent=agent)
+        if member.own:
+            self._end(member.own, now, ending)
+        self.tree.remove(member.pid)
+
+    def on_changed(self, notice: Changed) -> None:
+        if (member := self.tree.get(notice.pid)) and member.agent and not member.program.interactive:
+            self.emit(member, "file", self._clock.at(notice.time), {"type": notice.change, "path": notice.path})
+
+    def promote(self, member: Member, now: int, *, gateway: bool = False) -> Agent:
+        """Makes the process an agent, if it is not one yet."""
+        if member.own:
+            return member.own
+        outer = member.belongs_to
+        member.own = agent = self.live[_name_of(member)] = Agent(_name_of(member), member, gateway)
+        for below in self.tree.descendants(member, stop_at=lambda it: it.program.interactive):
+            if below.belongs_to is outer:
+                below.belongs_to = agent
+        self._root.ask("watch_files", pid=member.pid)
+        self._pipeline.masker.learn_environment(member.program.variables())
+        data = {"type": "start", "command": shlex.join(member.program.argv), "uid": member.uid, "ppid": member.ppid}
+        optional = {
+            "cwd": member.program.cwd,
+            "container": member.container,
+            "parent_agent": outer and outer.name,
+            "supervisor": member.starter,
+            "gateway": gateway,
+        }
+        self.emit(member, "agent", now, data | {name: value for name, value in optional.items() if value})
+        return agent
+
+    def emit(self, member: Member, event_type: str, now: int, data: dict[str, Any]) -> None:
+        agent = member.agent.name if member.agent else ""
+        self._pipeline.emit(event_type, now, data, pid=member.pid, comm=member.program.comm, agent=agent)
+
+    def sample(self, now: int) -> None:
+        for agent in list(self.live.values()):
+            members = [agent.process, *self.tree.descendants(agent.process, lambda it: it.program.interactive)]
+            cpu_seconds, rss_bytes = 0.0, 0
+            for member in members:
+                with contextlib.suppress(psutil.Error), (process := psutil.Process(member.pid)).oneshot():
+                    cpu_seconds += sum(process.cpu_times()[:4])
+                    rss_bytes += process.memory_info().rss
+            use = {"cpu_seconds": round(cpu_seconds, 2), "rss_bytes": rss_bytes, "processes": len(members)}
+            container = {"container": agent.process.container} if agent.process.container else {}
+            self.emit(agent.process, "agent", now, {"type": "sample", **use, **container})
+
+    def _wrapped_worker(self, member: Member) -> Member | None:
+        """When the agent is only a shell or a launcher, the program under it that turns out to run commands."""
+        assert member.belongs_to
+        wrapper = member.belongs_to.process
+        if member.belongs_to.has_ended or not (wrapper.program.is_shell or wrapper.program.is_launcher):
+            return None
+        topmost = None
+        for above in self.tree.ancestors(member):
+            if above is wrapper:
+                break
+            if not (above.is_fork or above.program.is_shell or above.program.is_launcher):
+                topmost = above
+        return topmost if topmost and (topmost.named or topmost.program.is_interpreter) else None
+
+    def _log_exec(self, member: Member, agent: Agent, now: int) -> None:
+        program = member.program
+        known = (above.pid for above in self.tree.ancestors(member) if above.logged_under or above.own)
+        data = {
+            "type": "exec",
+            "exec": shlex.join(program.argv),
+            "argv": list(program.argv),
+            "path": program.path,
+            "ppid": next(known, member.ppid),
+            "uid": member.uid,
+            "cwd": program.cwd,
+        }
+        member.logged_under = agent.name
+        self._pipeline.emit("process", now, data, pid=member.pid, comm=program.comm, agent=agent.name)
+
+    def _end(self, agent: Agent, now: int, ending: dict[str, Any]) -> None:
+        self.emit(agent.process, "agent", now, {"type": "end", **ending})
+        agent.process.own, agent.has_ended = None, True
+        del self.live[agent.name]
+
+
+def _name_of(member: Member) -> str:
+    return f"{member.program.name or 'process'}-{member.pid}"
+
+
+def _ending(status: int | None) -> dict[str, Any]:
+    if status is None:
+        return {"exit_code": None, "signal": None}
+    if os.WIFSIGNALED(status):
+        return {"exit_code": None, "signal": os.WTERMSIG(status)}
+    return {"exit_code": os.WEXITSTATUS(status), "signal": None}

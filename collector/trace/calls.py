@@ -1,0 +1,155 @@
+"""Feeds each process's connections to the providers, and turns what they observe into events."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from collector.capture import records
+from collector.capture.reassembly import Data, Hole, Reassembly
+from collector.providers.observations import Answered, Asked, Missed, Observation, Unrelated, Waiting
+from collector.providers.prices import Prices
+from collector.providers.traffic import Traffic
+from collector.trace.agents import Agent, Agents, Member
+from collector.trace.blind import Blind
+from collector.trace.channel import Root
+from collector.trace.clock import Clock
+from collector.trace.gateways import Gateways
+from collector.trace.pipeline import Pipeline
+
+_MOST_STREAMS = 1024  # of one process
+
+
+@dataclass(slots=True)
+class _Stream:
+    identity: int
+    order: Reassembly
+    requests: int = 0
+
+
+@dataclass(slots=True)
+class _Client:
+    member: Member
+    traffic: Traffic
+    streams: dict[int, _Stream] = field(default_factory=dict)  # by handle
+    open_calls: dict[int, str] = field(default_factory=dict)  # the fingerprint of each
+    forwarded: set[int] = field(default_factory=set)  # calls that are already logged under the agent that made them
+
+
+class Calls:
+    def __init__(
+        self, agents: Agents, blind: Blind, pipeline: Pipeline, prices: Prices, clock: Clock, root: Root
+    ) -> None:
+        self.on_asked: list[Callable[[Agent, Asked, int], None]] = []
+        self._agents = agents
+        self._blind = blind
+        self._pipeline = pipeline
+        self._prices = prices
+        self._clock = clock
+        self._root = root
+        self._gateways = Gateways(root)
+        self._clients: dict[int, _Client] = {}
+        self._in_flight: Counter[str] = Counter()
+
+    def on_piece(self, record: bytes) -> None:
+        piece = records.Piece.from_buffer_copy(record)
+        if piece.kind == records.INBOUND:
+            self._gateways.on_inbound(piece, records.payload(piece, record))
+            return
+        client = self._clients.get(piece.pid) or self._new_client(piece.pid)
+        if not client:
+            return
+        now = self._clock.at(piece.time)
+        stream = client.streams.get(piece.handle)
+        if piece.kind == records.JOINED:
+            self._blind.on_joined(client.member, now)
+        elif piece.kind == records.CLOSED:
+            if stream and stream.identity == piece.stream:
+                self._feed(client, stream, stream.order.close(piece.sent, piece.received), now)
+                self._close(client, piece.handle, now)
+        else:
+            if not stream or stream.identity != piece.stream:
+                stream = self._open(client, piece, now)
+            stream.requests = piece.requests
+            content = records.payload(piece, record)
+            parts = stream.order.add(piece.kind == records.SENT, piece.sent, piece.received, content)
+            self._feed(client, stream, parts, now)
+
+    def tick(self, now: int) -> None:
+        for client in list(self._clients.values()):
+            self._observe(client, client.traffic.tick(now), now)
+
+    def finish(self, pid: int, now: int) -> None:
+        """The process has ended, or runs another program."""
+        if client := self._clients.pop(pid, None):
+            self._observe(client, client.traffic.finish(now), now)
+        self._gateways.forget(pid)
+
+    def finish_all(self, now: int) -> None:
+        for pid in list(self._clients):
+            self.finish(pid, now)
+
+    def _new_client(self, pid: int) -> _Client | None:
+        if member := self._agents.tree.get(pid):
+            self._clients[pid] = _Client(member, Traffic(self._prices, f"{member.program.name}-{pid}"))
+        return self._clients.get(pid)
+
+    def _open(self, client: _Client, piece: Any, now: int) -> _Stream:
+        if piece.handle in client.streams:
+            self._close(client, piece.handle, now)
+        elif len(client.streams) >= _MOST_STREAMS:
+            self._close(client, next(iter(client.streams)), now)
+        stream = _Stream(piece.stream, Reassembly(piece.sent, piece.received, bool(piece.on_wire)))
+        client.streams[piece.handle] = stream
+        return stream
+
+    def _close(self, client: _Client, handle: int, now: int) -> None:
+        self._observe(client, client.traffic.closed(client.streams.pop(handle).identity, now), now)
+
+    def _feed(self, client: _Client, stream: _Stream, parts: Iterable[Data | Hole], now: int) -> None:
+        traffic = client.traffic
+        for part in parts:
+            if isinstance(part, Hole):
+                observed = traffic.lost(stream.identity, part.sent, part.size, now)
+            else:
+                observed = (traffic.sent if part.sent else traffic.received)(stream.identity, part.content, now)
+            if observed:
+                self._observe(client, observed, now)
+                if any(isinstance(observation, Unrelated) for observation in observed):
+                    self._root.ask("ignore_stream", stream=stream.identity, requests=stream.requests)
+
+    def _observe(self, client: _Client, observed: list[Observation], now: int) -> None:
+        for observation in observed:
+            if isinstance(observation, Asked):
+                self._on_asked(client, observation, now)
+            elif isinstance(observation, Missed):
+                self._blind.on_missed(client.member, observation, now)
+            elif isinstance(observation, Waiting | Answered):
+                if observation.call not in client.forwarded:
+                    self._agents.promote(client.member, now)
+                    self._agents.emit(client.member, "ssl", now, observation.data)
+                if isinstance(observation, Answered) and not observation.data.get("recovered"):
+                    self._on_answered(client, observation.call)
+
+    def _on_asked(self, client: _Client, asked: Asked, now: int) -> None:
+        for credential in asked.credentials:
+            self._pipeline.masker.learn(credential)
+        self._blind.on_model_host(asked.host)
+        is_gateway = self._gateways.is_gateway(client.member.pid)
+        own = sum(fingerprint == asked.fingerprint for fingerprint in client.open_calls.values()) if is_gateway else 0
+        if is_gateway and self._in_flight[asked.fingerprint] > own:
+            client.forwarded.add(asked.call)
+            return
+        client.open_calls[asked.call] = asked.fingerprint
+        self._in_flight[asked.fingerprint] += 1
+        agent = self._agents.promote(client.member, now, gateway=is_gateway)
+        agent.gateway |= is_gateway
+        for listener in self.on_asked:
+            listener(agent, asked, now)
+
+    def _on_answered(self, client: _Client, call: int) -> None:
+        client.forwarded.discard(call)
+        if (fingerprint := client.open_calls.pop(call, None)) is not None:
+            self._in_flight[fingerprint] -= 1
+            if not self._in_flight[fingerprint]:
+                del self._in_flight[fingerprint]

@@ -1,0 +1,84 @@
+"""What passes between the root process and its worker.
+
+Notices go down a pipe, pickled: root is trusted. Requests come back as JSON, which root checks: the worker parses
+hostile bytes, so it is not.
+"""
+
+import json
+import os
+import pickle
+import socket
+import struct
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+from collector.capture.notices import Notice
+
+MESSAGE_BYTES = 1 << 17
+
+_LENGTH = struct.Struct("I")
+_CONTENT_BACKLOG = 192 << 20
+_BACKLOG = 256 << 20
+
+
+class Outbox:
+    """Root's end of the pipe. It never blocks: if the worker falls behind, content is shed first, and counted."""
+
+    def __init__(self, pipe: int, lost: Counter[str]) -> None:
+        self.pipe = pipe
+        self.backlog = 0
+        self._lost = lost
+        self._batch: list[Notice] = []
+        self._frames: deque[memoryview] = deque()
+        os.set_blocking(pipe, False)
+
+    def tell(self, notice: Notice) -> None:
+        if self.backlog > _CONTENT_BACKLOG and isinstance(notice, bytes):
+            self._lost["content_bytes"] += len(notice)
+        elif self.backlog > _BACKLOG:
+            self._lost["process_notices"] += 1
+        else:
+            self._batch.append(notice)
+
+    def flush(self) -> None:
+        if self._batch:
+            frame = pickle.dumps(self._batch, pickle.HIGHEST_PROTOCOL)
+            self._frames.append(memoryview(_LENGTH.pack(len(frame)) + frame))
+            self.backlog += _LENGTH.size + len(frame)
+            self._batch = []
+        while self._frames:
+            try:
+                written = os.write(self.pipe, self._frames[0])
+            except BlockingIOError:
+                return
+            self.backlog -= written
+            if rest := self._frames.popleft()[written:]:
+                self._frames.appendleft(rest)
+
+
+def batches(pipe: int) -> Iterator[list[Notice]]:
+    """The worker's end: it ends when root closes the pipe, or dies."""
+    with open(pipe, "rb") as frames:
+        while len(head := frames.read(_LENGTH.size)) == _LENGTH.size:
+            (length,) = _LENGTH.unpack(head)
+            if len(frame := frames.read(length)) < length:
+                return
+            yield pickle.loads(frame)
+
+
+class Root:
+    """The worker's way to ask for what takes privileges. Once root is gone, every answer is empty."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+
+    def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
+        """If root passes a file, its descriptor is under "file"."""
+        try:
+            self._channel.send(json.dumps([request, arguments]).encode())
+            message, files, _, _ = socket.recv_fds(self._channel, MESSAGE_BYTES, 1)
+        except OSError:
+            return {}
+        answer: dict[str, Any] = json.loads(message or "{}")
+        return answer | ({"file": files[0]} if files else {})

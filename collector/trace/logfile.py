@@ -1,0 +1,112 @@
+"""Root's side of the log: it opens and rotates the file, and the worker writes to it.
+
+The folder may be the agent's to edit, so it is held open, and no name in it is trusted to be what it was.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+
+from collector import paths
+from collector.errors import UserError
+
+_MOST_LINKS = 16
+_OTHER_LOG = "Name another with --log-file"
+
+
+def invoking_user() -> tuple[int, int]:
+    """The uid and gid of whoever ran sudo."""
+    if os.geteuid() == 0 and os.environ.get("SUDO_UID", "").isdigit() and os.environ.get("SUDO_GID", "").isdigit():
+        return int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"])
+    return os.getuid(), os.getgid()
+
+
+class LogFile:
+    def __init__(self, path: str, keep: int) -> None:
+        self.path = os.path.abspath(path)
+        self._keep = keep
+        folder, self._name = os.path.split(self.path)
+        try:
+            if self.path == paths.LOG:
+                os.makedirs(folder, mode=0o755, exist_ok=True)
+            self._folder = _open_folder(folder)
+            self.descriptor = self._open()
+        except OSError as error:
+            raise UserError(f"cannot write the log {path}: {_cause(error)}. {_OTHER_LOG}") from None
+
+    def renew(self, *, rotate: bool) -> bool:
+        """Starts a new file if asked to, or if ours was deleted or moved. Says whether it did; raises OSError."""
+        try:
+            is_ours = os.path.samestat(os.fstat(self.descriptor), os.lstat(self._name, dir_fd=self._folder))
+        except FileNotFoundError:
+            is_ours = False
+        if is_ours and not rotate:
+            return False
+        if is_ours:
+            self._shift()
+        descriptor, self.descriptor = self.descriptor, self._open()
+        os.close(descriptor)
+        return True
+
+    def _shift(self) -> None:
+        names = [self._name, *(f"{self._name}.{number}" for number in range(1, self._keep + 1))]
+        for newer, older in reversed(list(zip(names, names[1:], strict=False))):
+            with contextlib.suppress(FileNotFoundError):
+                os.rename(newer, older, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+
+    def _open(self) -> int:
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        log = os.open(self._name, flags, 0o600, dir_fd=self._folder)
+        try:
+            self._claim(log)
+        except OSError:
+            os.close(log)
+            raise
+        return log
+
+    def _claim(self, log: int) -> None:
+        status, (uid, gid) = os.fstat(log), invoking_user()
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
+            raise OSError("it is not a plain file with one name")
+        if status.st_uid not in (0, uid) and os.fstat(self._folder).st_mode & stat.S_IWOTH:
+            raise OSError("another user put it there")
+        if not b'{"v":'.startswith(os.pread(log, 5, 0)):
+            raise OSError("it holds something that is not a Loopfuse log")
+        try:
+            fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError("another collector is writing to it") from None
+        with contextlib.suppress(PermissionError):  # as on a folder that a virtual machine shares with its host
+            os.fchmod(log, 0o600)
+            os.fchown(log, uid, gid)
+        if status.st_size and os.pread(log, 1, status.st_size - 1) != b"\n":
+            os.write(log, b"\n")
+
+
+def _open_folder(path: str) -> int:
+    """Follows only root's own symbolic links, such as /var/run."""
+    folder, parts, links = os.open("/", os.O_PATH), path.split("/"), 0
+    try:
+        while parts:
+            inner = os.open(parts.pop(0) or ".", os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+            status = os.fstat(inner)
+            if stat.S_ISLNK(status.st_mode):
+                target = os.readlink("", dir_fd=inner)
+                os.close(inner)
+                if status.st_uid != 0 or (links := links + 1) > _MOST_LINKS:
+                    raise OSError(errno.ELOOP, "")
+                parts[:0] = target.split("/")
+                inner = os.open("/" if target.startswith("/") else ".", os.O_PATH, dir_fd=folder)
+            os.close(folder)
+            folder = inner
+    except OSError:
+        os.close(folder)
+        raise
+    return folder
+
+
+def _cause(error: OSError) -> str:
+    known = {errno.ELOOP: "its path goes through a symbolic link", errno.ENOENT: "its folder does not exist"}
+    return known.get(error.errno or 0) or error.strerror or str(error)

@@ -1,0 +1,187 @@
+"""The root process: it loads, attaches, drains and signals, and leaves all parsing to its children."""
+
+import contextlib
+import fcntl
+import os
+import resource
+import select
+import signal
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from collector.breaker.signals import Signals
+from collector.breaker.targets import Targets
+from collector.capture import host
+from collector.capture.capture import Capture, boot_time
+from collector.capture.children import Child
+from collector.capture.compiler import Compiler
+from collector.capture.inspector import Inspector
+from collector.capture.kernel import Kernel
+from collector.capture.notices import Attached, Tick
+from collector.capture.processes import Process, Processes
+from collector.capture.scanner import Scanner
+from collector.capture.seccomp import return_probes_are_safe
+from collector.errors import UserError
+from collector.trace.channel import Outbox, Root
+from collector.trace.logfile import LogFile
+from collector.trace.options import Options
+from collector.trace.services import Services
+from collector.trace.summary import summary
+
+_BETWEEN_DRAINS = 0.004  # while busy; what comes meanwhile costs the traced programs no wake-up
+_AT_REST = 0.25
+_TICK_SECONDS = 1.0
+_LAST_DRAIN_SECONDS = 2.0
+_WORKER_PATIENCE_SECONDS = 60.0
+_PIPE_BYTES = 1 << 20
+
+
+class Tracer:
+    def __init__(self, options: Options, on_ready: Callable[[], None] = lambda: None) -> None:
+        """Raises UserError if tracing cannot start."""
+        host.check_all()
+        self._options = options
+        self._on_ready = on_ready
+        self._stopping = False
+        self._wake, self._waker = socket.socketpair()
+        self._handle_signals()
+        _raise_limits()
+        self._log = LogFile(options.log_file, options.config.log.keep)
+
+        # Every fork comes first, while there are no threads and little to inherit.
+        compiler = Compiler(options.config.capture.ring_megabytes << 20)
+        lost: Counter[str] = Counter()
+        self._worker, self._outbox = _start_worker(options, self._log.descriptor, lost)
+        self._inspectors = (Inspector(), Inspector()) if options.ssl else None
+        self._kernel = kernel = Kernel(compiler.descriptors())
+        self._scanner = None
+        if self._inspectors:
+            self._scanner = Scanner(kernel, self._inspectors, options.config.capture, return_probes_are_safe(kernel))
+
+        processes = Processes(options.selection, self._outbox.tell, awaited=options.launched)
+        self._capture = Capture(kernel, processes, self._scanner, options.config.capture, self._outbox.tell, lost)
+        targets = Targets(processes, options.config.breaker.protect)
+        self._signals = Signals(kernel, processes, targets, armed=options.action != "none" and not options.dry_run)
+        self._services = Services(kernel, processes, self._capture, self._signals, self._log)
+        self._capture.on_fork = self._signals.on_fork
+        self._capture.on_exit = self._on_exit
+        if options.process and options.config.capture.files:
+            try:
+                self._capture.watch_files()
+            except OSError as error:
+                _say(f"warning: fanotify fails here ({error.strerror}), so edits are seen only in model traffic")
+
+    @property
+    def has_stopped_an_agent(self) -> bool:
+        return self._signals.has_acted
+
+    def run(self) -> None:
+        covered = self._capture.start()
+        with contextlib.suppress(OSError):
+            os.nice(-10)  # this thread alone: a late drain loses records
+        self._pump_until(covered.is_set, rest=_BETWEEN_DRAINS)
+        self._outbox.tell(Attached(boot_time()))
+        self._pump_until(lambda: self._services.is_ready)
+        started = time.monotonic()
+        if not self._stopping:
+            _say(f"loopfuse: ready. Logging to {self._log.path}")
+            self._on_ready()
+        end = started + (self._options.duration or float("inf"))
+        self._pump_until(lambda: time.monotonic() >= end)
+        self._finish()
+        _say(summary(self._services.counts or {}, time.monotonic() - started, self._log.path))
+
+    def _handle_signals(self) -> None:
+        def stop(_number: int, _frame: object) -> None:
+            self._stopping = True
+
+        self._waker.setblocking(False)
+        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, stop)
+
+    def _on_exit(self, process: Process) -> None:
+        self._signals.on_exit(process)
+        self._services.on_exit(process)
+        self._stopping |= process.pid == self._options.launched
+
+    def _pump_until(self, is_done: Callable[[], bool], rest: float = _AT_REST) -> None:
+        next_tick = time.monotonic() + _TICK_SECONDS
+        sources = [self._kernel.ring_descriptor, *(self._capture.files.descriptors if self._capture.files else ())]
+        while not (self._stopping or is_done()):
+            now = boot_time()
+            is_busy = self._capture.pump()
+            if time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + _TICK_SECONDS
+                self._capture.report_losses()
+                self._outbox.tell(Tick(now))
+            if is_busy:
+                self._wait([], 0 if self._kernel.has_more else _BETWEEN_DRAINS)
+            else:
+                self._wait(sources, rest)
+
+    def _wait(self, sources: list[int], seconds: float) -> None:
+        """Sends what there is, and serves the worker if it asks."""
+        channel = self._worker.channel
+        try:
+            self._outbox.flush()
+        except BrokenPipeError:
+            raise self._worker_died() from None
+        writable = [self._outbox.pipe] if self._outbox.backlog else []
+        ready = select.select([channel, self._wake, *sources], writable, [], seconds)[0]
+        if self._wake in ready:
+            self._wake.recv(1024)
+        if channel in ready and not self._services.serve_one(channel):
+            raise self._worker_died()
+
+    def _worker_died(self) -> UserError:
+        return UserError(f"the collector's worker ended with status {self._worker.wait()}. Start the trace again")
+
+    def _finish(self) -> None:
+        deadline = time.monotonic() + _LAST_DRAIN_SECONDS
+        if self._scanner:
+            self._scanner.close()
+        self._kernel.detach_tracepoints()
+        while self._capture.pump() and time.monotonic() < deadline:
+            self._wait([], 0)
+        self._capture.report_losses()
+        deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
+        self._wait([], 0)
+        while self._outbox.backlog and time.monotonic() < deadline:
+            self._wait([], _AT_REST)
+        os.close(self._outbox.pipe)
+        self._worker.channel.settimeout(_WORKER_PATIENCE_SECONDS)
+        while self._services.counts is None and self._services.serve_one(self._worker.channel):
+            pass
+        for child in (self._worker, *(self._inspectors or ())):
+            child.kill()
+        self._kernel.close()
+
+
+def _start_worker(options: Options, log_file: int, lost: Counter[str]) -> tuple[Child, Outbox]:
+    def work(channel: socket.socket) -> None:
+        from collector.trace import worker  # root has no use for parsers
+
+        worker.work(options, Root(channel), reading, log_file)
+
+    reading, writing = os.pipe()
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    child = Child(work, keep=[reading, log_file])
+    os.close(reading)
+    return child, Outbox(writing, lost)
+
+
+def _raise_limits() -> None:
+    """Every probe is a descriptor."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _say(line: str) -> None:
+    with contextlib.suppress(OSError):
+        print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,167 @@
+"""The unprivileged process: it reads traffic, makes events of notices, and runs the analyzer and the sinks."""
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from analyzer import Ongoing
+from collector import __version__
+from collector.breaker.breaker import Breaker, Suspect
+from collector.capture import notices
+from collector.capture.children import drop_privileges
+from collector.capture.sockets import outgoing_connections
+from collector.providers.prices import Prices
+from collector.sinks import Sink
+from collector.sinks.console import Console
+from collector.sinks.log import Log
+from collector.trace.agents import Agents
+from collector.trace.blind import Blind
+from collector.trace.calls import Calls
+from collector.trace.channel import Root, batches
+from collector.trace.clock import Clock
+from collector.trace.options import Options
+from collector.trace.pipeline import Pipeline
+
+_TICK_EVENT_MS = 5000
+_SOCKETS_PER_REQUEST = 500
+
+
+class Worker:
+    def __init__(self, options: Options, root: Root, log_file: int) -> None:
+        """Everything that reads the install happens here, before privileges are dropped."""
+        self._options = options
+        self._root = root
+        self._clock = clock = Clock()
+        self._log = Log(
+            log_file, options.max_log_bytes, lambda rotate: root.ask("renew_log", rotate=rotate).get("file")
+        )
+        # The standard output belongs to the command that `trace -- CMD` runs.
+        sinks: list[Sink] = [] if options.quiet else [Console(sys.stderr if options.launched else sys.stdout)]
+        self._pipeline = pipeline = Pipeline(options, self._log, sinks)
+        self._agents = Agents(pipeline, clock, root)
+        blind = Blind(self._agents, pipeline, clock, options.config)
+        self._calls = Calls(self._agents, blind, pipeline, Prices(options.config.prices), clock, root)
+        self._breaker = self._wire_breaker() if options.action != "none" else None
+        self._next_tick_event = self._next_sample = 0
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            bytes: self._calls.on_piece,
+            notices.Appeared: self._agents.on_appeared,
+            notices.Executed: self._on_executed,
+            notices.Exited: self._on_exited,
+            notices.Changed: self._agents.on_changed,
+            notices.Unseen: blind.on_unseen,
+            notices.Lost: self._on_lost,
+            notices.Tick: self._on_tick,
+            notices.Attached: self._on_attached,
+        }
+
+    def run(self, pipe: int) -> None:
+        self._log_start()
+        for batch in batches(pipe):
+            for notice in batch:
+                try:
+                    self._handlers[type(notice)](notice)
+                except Exception:  # one odd message must not end the watch over every other agent
+                    self._on_fault()
+            self._log.flush()
+        now = self._clock.now()
+        self._calls.finish_all(now)
+        if self._breaker:
+            self._breaker.close()
+        self._report_unwritten(now)
+        counts = dict(self._pipeline.counts)
+        self._pipeline.emit("status", now, {"type": "stop", "counts": counts})
+        self._pipeline.close()
+        self._root.ask("finished", counts=counts)
+
+    def suspect(self, agent: str) -> Suspect | None:
+        if not (known := self._agents.live.get(agent)):
+            return None
+        process = known.process
+        return Suspect(agent, process.pid, process.birth, process.program.comm, known.gateway, process.named)
+
+    def ongoing(self, agent: str) -> list[Ongoing]:
+        return self._pipeline.analyzer.ongoing(agent)
+
+    def ask_root(self, request: str, **arguments: Any) -> dict[str, Any]:
+        return self._root.ask(request, **arguments)
+
+    def log(self, suspect: Suspect, data: dict[str, Any]) -> None:
+        self._pipeline.emit("breaker", self._pipeline.now, data, pid=suspect.pid, comm=suspect.comm, agent=suspect.name)
+
+    def _wire_breaker(self) -> Breaker:
+        options = self._options
+        breaker = Breaker(options.action, options.dry_run, options.config.breaker, self, self._clock.now)
+        self._pipeline.listeners.append(breaker.on_event)
+        self._calls.on_asked.append(lambda agent, _, time: breaker.on_request(agent.name, time))
+        self._agents.before_end.append(lambda agent, _: breaker.on_end(agent.name))
+        return breaker
+
+    def _log_start(self) -> None:
+        options = self._options
+        data = {
+            "type": "start",
+            "version": __version__,
+            "filters": {f"{event_type}_filter": text for event_type, text in options.filters.items()},
+            "content": options.content,
+            "detection": options.config.detection.as_dict(),
+        }
+        self._pipeline.emit("status", self._clock.now(), data)
+
+    def _on_attached(self, _: notices.Attached) -> None:
+        if self._options.ssl:
+            with contextlib.suppress(Exception):  # without sock_diag, only new connections are followed
+                connections = outgoing_connections()
+                for start in range(0, len(connections), _SOCKETS_PER_REQUEST):
+                    self._root.ask("follow_sockets", connections=connections[start : start + _SOCKETS_PER_REQUEST])
+        self._log.flush()
+        self._root.ask("ready")
+
+    def _on_executed(self, notice: notices.Executed) -> None:
+        self._calls.finish(notice.pid, self._clock.at(notice.time))
+        self._agents.on_executed(notice)
+
+    def _on_exited(self, notice: notices.Exited) -> None:
+        self._calls.finish(notice.pid, self._clock.at(notice.time))
+        self._agents.on_exited(notice)
+
+    def _on_lost(self, notice: notices.Lost) -> None:
+        self._lost(self._clock.at(notice.time), notice.counts, "records were dropped before they could be read")
+
+    def _on_tick(self, notice: notices.Tick) -> None:
+        if not self._agents.live:
+            self._clock.set()
+        now = self._clock.at(notice.time)
+        self._calls.tick(now)
+        if self._breaker:
+            self._breaker.tick(now)
+        if self._agents.live and now >= self._next_tick_event:
+            self._next_tick_event = now + _TICK_EVENT_MS
+            self._pipeline.emit("status", now, {"type": "tick"})
+        if now >= self._next_sample:
+            self._next_sample = now + int(self._options.config.capture.sample_seconds * 1000)
+            self._agents.sample(now)
+        self._log.check(max(now, self._pipeline.now))
+        self._report_unwritten(now)
+
+    def _report_unwritten(self, now: int) -> None:
+        if unwritten := self._log.unwritten:
+            self._log.unwritten = 0
+            self._lost(now, {"log_events": unwritten}, f"the log could not be written: {self._log.trouble}")
+
+    def _on_fault(self) -> None:
+        if not self._pipeline.counts["lost_to_faults"]:
+            traceback.print_exc()
+        self._lost(self._pipeline.now, {"to_faults": 1}, f"an internal error: {type(sys.exc_info()[1]).__name__}")
+
+    def _lost(self, now: int, counts: dict[str, int], reason: str) -> None:
+        self._pipeline.counts.update({f"lost_{name}": count for name, count in counts.items()})
+        self._pipeline.emit("status", now, {"type": "lost", "counts": counts, "reason": reason})
+
+
+def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
+    worker = Worker(options, root, log_file)
+    drop_privileges("loopfuse-worker")
+    worker.run(pipe)

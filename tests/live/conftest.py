@@ -1,0 +1,56 @@
+"""Live tests load BPF, so each runs in an isolation of its own: pytest starts itself again inside one, for that test.
+
+Without root or BCC they fail; they never skip. Inside an isolation already, they run in place.
+"""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from collector.isolation import is_isolated, isolated
+from tests.live.harness import PATIENCE, Stage
+
+KEPT = ("LOOPFUSE_DEBUG", "LOOPFUSE_TEST_CACHE")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item):
+    if "live" not in item.path.parts or is_isolated() or item.get_closest_marker("outside"):
+        return None
+    copies = [str(file) for mark in item.iter_markers("private_copy") for file in mark.args]
+    limit = item.get_closest_marker("timeout")
+    seconds = (limit.args[0] if limit else float(item.config.getini("timeout"))) * PATIENCE
+    inner = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", item.nodeid]
+    inner += [f"--timeout={seconds}", f"--basetemp={item.config._tmp_path_factory.mktemp('live')}"]
+    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    started = time.monotonic()
+    run = subprocess.run(
+        ["timeout", "-s", "KILL", str(seconds + 20), *isolated(inner, copy=copies, keep=KEPT)],
+        cwd=item.config.rootpath,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    passed = run.returncode == 0 and "1 passed" in run.stdout
+    report = pytest.TestReport(
+        item.nodeid,
+        item.location,
+        dict.fromkeys(item.keywords, 1),
+        "passed" if passed else "failed",
+        None if passed else f"{run.stdout}{run.stderr}\nthe isolated run ended with status {run.returncode}",
+        "call",
+        duration=time.monotonic() - started,
+    )
+    item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    return True
+
+
+@pytest.fixture
+def stage(tmp_path):
+    assert is_isolated(), "a live test must not trace the host"
+    with Stage(tmp_path) as stage:
+        yield stage
