@@ -11,10 +11,11 @@ from typing import Any
 from analyzer.conversation import Conversation
 from analyzer.detectors import WATCHERS, judge
 from analyzer.detectors.base import Call, Host, Predecessor, Subject, hooked
+from analyzer.detectors.pacing import may_pass
 from analyzer.events import Event
 from analyzer.incidents import Finding
-from analyzer.keys import RUN, SHELL, TALK, WAIT, Keys
-from analyzer.limits import Limits
+from analyzer.keys import PROBE, RUN, SHELL, TALK, WAIT, Keys
+from analyzer.limits import CRITICAL, Limits
 from analyzer.processes import Command, exit_code_of, exit_keys
 from analyzer.steps import History, Step, Turn
 from analyzer.wording import call_text, command_text
@@ -209,6 +210,9 @@ class Agent(Subject):
                 self._judge_early(conversation, step)
             elif "policy" in step.keys:
                 self.report(watcher.breached(step, True) for watcher in self.watchers)
+        incident = conversation.history.incident
+        if incident and not incident.critical and len(conversation.pending) == 1:
+            self._judge_at_request(conversation, conversation.pending[0])
         if self._unclaimed:
             # An agent that acts while the reply streams may finish a command before we see its call.
             for command in self._unclaimed:
@@ -239,16 +243,27 @@ class Agent(Subject):
             self._judge_early(conversation, step)
 
     def _judge_early(self, conversation: Conversation, step: Step) -> None:
-        guess = conversation.foresee(step)
-        if guess is None:
+        if guess := conversation.foresee(step):
+            with conversation.history.supposing(guess):
+                self._judge(guess, conversation.history, conversation)
+            step.incident = guess.incident
+
+    def _judge_at_request(self, conversation: Conversation, step: Step) -> None:
+        """With no exit status to wait for, the call that would make a loop critical does so when it is asked for.
+
+        Its result would come only with the next reply, a whole request later.
+        """
+        guess, limits = conversation.foresee(step), self.limits_of(step.keys)
+        if guess is None or guess.kind == PROBE or may_pass(guess, limits):
             return
-        history = conversation.history
-        oldest = history.steps[0] if len(history.steps) == history.steps.maxlen else None
-        history.steps.append(guess)
-        self._judge(guess, history, conversation)
-        history.steps.pop()
-        if oldest:
-            history.steps.appendleft(oldest)
+        with conversation.history.supposing(guess):
+            finding = judge(guess, conversation.history, limits)
+            if (
+                finding
+                and finding.severity == CRITICAL
+                and all(seen.outcome == guess.outcome for seen in finding.steps)
+            ):
+                self._raise(finding, limits, conversation)
         step.incident = guess.incident
 
     def _take_command(self, command: Command, now: int) -> None:

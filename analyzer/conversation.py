@@ -121,7 +121,7 @@ class Conversation:
             return None  # a call beside it may be the edit that changes everything
         for earlier in reversed(self.history.steps):
             if earlier.keys["like"] == step.keys["like"]:
-                if earlier.exit_code != step.exit_code or (earlier.fresh and step.kind == TALK):
+                if earlier.exit_code != step.exit_code or (step.kind == TALK and earlier.fresh):
                     return None
                 guess = Step(step.keys, step.turn, step.index)
                 guess.exit_code, guess.cut_off, guess.content = step.exit_code, step.cut_off, earlier.content

@@ -42,7 +42,7 @@ class Analyzer:
             kind, data, now = event["event_type"], event["data"], event["timestamp"]
             if type(now) is not int:
                 now = int(now)
-            agent = self._agents.get(event.get("agent"))  # type: ignore[arg-type]
+            agent = self._agents.get(event.get("agent"))
             if kind == "process" and agent is not None:
                 agent.now = agent.last_life = now
                 action, pid = data["type"], event["pid"]

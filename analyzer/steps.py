@@ -6,11 +6,12 @@ progress.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from analyzer.keys import EDIT, HANDOFF, IDLE, READ, RUN, WAIT, Keys
+from analyzer.keys import EDIT, HANDOFF, IDLE, READ, RUN, TALK, WAIT, Keys
 from analyzer.keys.text import similarity
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 _REMEMBERED = 512
 _NEWS_OUTWEIGHS = 3  # stale steps that one fresh step makes up for
+_PASSIVE = (IDLE, WAIT)
+_ACTIVE = (EDIT, RUN, HANDOFF)
 NO_KEYS: Keys = {}
 
 
@@ -69,7 +72,7 @@ class Step:
         if self.exit_code or "failed" in result:
             self.failed = self.exit_code != 0 or result["failed"] == "said"
         if self.failed:
-            self.identity = keys["tool" if self.cut_off else "like"]
+            self.identity = keys["tool" if self.cut_off or kind == TALK else "like"]
         elif kind == READ and "empty" not in result:
             self.identity = keys["like"]
         else:
@@ -113,14 +116,16 @@ class History:
     def add(self, step: Step) -> bool:
         """Returns whether the step could be part of a loop."""
         self.steps.append(step)
-        kind = step.kind
+        kind, echoes = step.kind, False
         if step.failed and "empty" not in step.result:
             step.fresh = self.is_new(step.outcome)  # an old error is no news, however it was come by
-        elif kind == IDLE or kind == WAIT:
-            step.fresh = kind == WAIT and self.is_new(step.outcome)
+        elif kind in _PASSIVE:
+            step.fresh = kind == WAIT and "empty" not in step.result and self.is_new(step.outcome)
         elif self.is_new(step.identity + step.outcome) or step.opaque:
             step.fresh = True
-            step.changes = not step.failed and (kind == EDIT or kind == RUN or kind == HANDOFF)
+            step.changes = not step.failed and kind in _ACTIVE
+            # Other words for the last question may have brought the last answer.
+            echoes = kind != EDIT and "empty" not in step.result and not self.is_new(step.outcome)
         if "writes" in step.keys:
             step.changes = self.is_new(step.keys["action"] + "!")
             step.fresh |= step.changes
@@ -130,7 +135,7 @@ class History:
             self.since_change += 1
         if step.fresh:
             self.note_news()
-            return step.failed or "privileged" in step.keys
+            return step.failed or echoes or "privileged" in step.keys
         if not self.staleness:
             self.stale_since = step.turn
         self.staleness += 1
@@ -166,6 +171,17 @@ class History:
         if world_changed:
             self.staleness = 0
         self.note_news()
+
+    @contextmanager
+    def supposing(self, step: Step) -> Iterator[None]:
+        """The history as it would be with one more step."""
+        steps, staleness = self.steps, self.staleness
+        self.steps = steps.copy()
+        self.steps.append(step)
+        try:
+            yield
+        finally:
+            self.steps, self.staleness = steps, staleness
 
     def run_of(self, belongs: Callable[[Step], bool], is_progress: Callable[[Step], bool]) -> list[Step]:
         """The steps that belong, oldest first, back to the last other step that is progress."""

@@ -3,7 +3,7 @@
 from analyzer.detectors.base import about_steps
 from analyzer.detectors.pacing import is_backing_off
 from analyzer.incidents import Finding
-from analyzer.keys import IDLE, PROBE, READ, TALK
+from analyzer.keys import PROBE, READ, TALK
 from analyzer.limits import WARNING, Limits
 from analyzer.steps import History, Step
 
@@ -12,13 +12,18 @@ _ADVICE = "The arguments are not the problem, or the error does not say which is
 
 class ArgumentChurn:
     def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
-        if not step.failed or step.kind == TALK or ("empty" in step.result and step.kind in (READ, PROBE, IDLE)):
+        if (
+            not step.failed
+            or step.kind == TALK
+            or (step.fresh and "empty" in step.result and step.kind in (READ, PROBE))
+        ):
             return None
-        tool, error = step.keys["tool"], step.error
-        attempts = history.run_of(
-            lambda other: other.failed and other.keys["tool"] == tool and other.error == error and not other.changes,
-            lambda other: other.fresh,
-        )
+        tries = history.run_of(lambda other: _is_a_try(other, step), _is_news)
+        # Word for word, the same error counts among any others. Loosely the same, it must nearly be the only one.
+        exact = [other for other in tries if other.outcome == step.outcome]
+        others = [index for index, other in enumerate(tries) if other.fresh and other.error != step.error]
+        loose = [other for other in tries[others[-2] if others[1:] else 0 :] if other.error == step.error]
+        attempts = max(exact, loose, key=len)
         count = len({id(attempt.turn) for attempt in attempts})  # calls made at once could not learn from each other
         severity = limits.severity(count)
         if severity is None or all(map(step.repeats, attempts)):
@@ -29,9 +34,17 @@ class ArgumentChurn:
         return about_steps("argument_churn", severity, count, attempts, summary, _ADVICE)
 
 
+def _is_a_try(other: Step, step: Step) -> bool:
+    return other.failed and not other.changes and other.keys["tool"] == step.keys["tool"]
+
+
+def _is_news(step: Step) -> bool:
+    return step.changes or (step.fresh and (not step.failed or step.kind == TALK))
+
+
 def _may_be_honest(attempts: list[Step]) -> bool:
     step = attempts[-1]
-    if len({attempt.identity for attempt in attempts}) < len(attempts):
+    if len({attempt.identity for attempt in attempts}) <= len(attempts) / 2:
         return is_backing_off(attempts)
     # An exit status alone does not show that the error is the same.
     if "empty" in step.result:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from analyzer.config import DetectionConfig
+from analyzer.config import DetectionConfig, Override
 from analyzer.conversation import Conversation
 from analyzer.events import Event
 from analyzer.incidents import Finding, Incidents
@@ -73,7 +73,7 @@ class Host:
         self.handoffs: deque[Handoff] = deque(maxlen=_MOST_HANDOFFS)
         self.predecessors: dict[str, Predecessor] = {}
         self.timed: dict[str, None] = {}  # agents for which the mere passing of time may raise an alert
-        scopes = (config, *config.overrides)
+        scopes: tuple[DetectionConfig | Override, ...] = (config, *config.overrides)
         hangs = [limit for s in scopes if s.hang for limit in (s.hang.warn_seconds, s.hang.critical_seconds) if limit]
         budgets = [scope.budget.seconds for scope in scopes if scope.budget and scope.budget.seconds]
         self.patience_ms = 0 if budgets else min(hangs) * 1000

@@ -15,10 +15,6 @@ _LONG_PAUSE_MS = 30_000
 _NOTICEABLE_MS = 80
 
 
-def gaps_between(steps: Sequence[Step]) -> list[float]:
-    return [later.turn.paused - earlier.turn.paused for earlier, later in pairwise(steps)]
-
-
 def backs_off(gaps: Sequence[float]) -> bool:
     """The pauses have grown and stay grown. Jitter and a ceiling are allowed for."""
     if len(gaps) < 2:
@@ -30,19 +26,25 @@ def backs_off(gaps: Sequence[float]) -> bool:
 
 
 def is_backing_off(attempts: Sequence[Step]) -> bool:
-    gaps = gaps_between(attempts)
-    # At the ceiling, the early pauses have left the history.
-    return backs_off(gaps) or (len(gaps) > 4 and attempts[-2].excused and gaps[-1] >= max(gaps) / 2)
+    turns = [attempt.turn for attempt in attempts]
+    gaps = [(later.paused - earlier.paused) / max(1, later.calls - earlier.calls) for earlier, later in pairwise(turns)]
+    if len(gaps) > 4 and attempts[-2].excused and gaps[-1] >= max(gaps) / 2:
+        return True  # at the ceiling: the early pauses may have left the history
+    # Between model calls a pause includes the tool's own time, which varies by chance.
+    steady = attempts[-1].is_command or all(later >= 0.75 * earlier for earlier, later in pairwise(gaps))
+    return steady and backs_off(gaps)
 
 
 def is_waiting(step: Step, previous: Step, history: History, limits: Limits) -> bool:
     """`previous` is the last time that the step's action brought the same outcome."""
-    if step.failed and _is_lasting(step, limits):
+    if step.failed and may_pass(step, limits) is False:
         return False
     if step.kind == WAIT or "unfinished" in step.result:
         return True
     lap = history.since(previous)[1:]
-    slept = any(other.slept or "sleeps" in other.keys or other.kind == WAIT for other in lap)
+    slept = any(
+        other.slept or "sleeps" in other.keys or (other.kind == WAIT and "shell" not in other.keys) for other in lap
+    )
     pause = step.turn.paused - previous.turn.paused
     if step.is_command:
         paced = slept or pause >= _PROBE_PAUSE_MS or step.turn.time - previous.turn.time >= 1000
@@ -59,8 +61,8 @@ def is_waiting(step: Step, previous: Step, history: History, limits: Limits) -> 
     return step.kind in (READ, RUN, IDLE) and (slept or pause >= _LONG_PAUSE_MS * len(lap))
 
 
-def _is_lasting(step: Step, limits: Limits) -> bool:
-    """No wait brings a missing program or a valid key."""
+def may_pass(step: Step, limits: Limits) -> bool | None:
+    """Whether waiting may cure the step's failure, if its cause is known. No wait brings a valid key."""
     cause = step.cause or ""
     diagnosis = limits.config.diagnoses.get(cause) or KNOWN.get(cause)
-    return diagnosis is not None and not diagnosis.passing
+    return diagnosis.passing if diagnosis else None

@@ -15,7 +15,7 @@ _CHANT = "The model has degenerated. Start a fresh conversation, lower max_token
 class Reasoning:
     def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
         if _is_rejected(step):
-            run = history.run_of(_is_rejected, lambda other: other.fresh)
+            run = history.run_of(_is_rejected, lambda other: other.changes or not other.failed)
             # People also report errors, but seldom the same one again and again.
             while step.kind == TALK and len(run) > 2 and 2 * len({other.outcome for other in run}) > len(run):
                 del run[0]
@@ -29,7 +29,7 @@ class Reasoning:
             run = history.run_of(lambda other: "chants" in other.keys, lambda other: other.fresh)
             summary = "The reply chants one phrase over and over (`{action}`)"
             return about_steps("reasoning", limits.severity(len(run)) or WARNING, len(run), run, summary, _CHANT)
-        if _is_a_side_call(step):
+        if step.failed or _is_a_side_call(step):
             return None
         run = history.run_of(lambda other: _says_the_same(other, step), lambda other: other.fresh)
         summary = "{count} replies have brought no action and nothing new (`{action}`)"
@@ -46,7 +46,7 @@ def _is_a_side_call(step: Step) -> bool:
 
 
 def _says_the_same(other: Step, step: Step) -> bool:
-    if other.kind != TALK or (other.failed and other.outcome != step.outcome):
+    if other.kind != TALK or other.failed:
         return False
     # An agent that has stopped acting, and gets one standing nudge each time. "Go on" may be a person's.
     nudged = step.keys["acted"] and other.outcome == step.outcome and "brief" not in step.result

@@ -2,28 +2,55 @@
 
 from analyzer.detectors.base import about_steps
 from analyzer.incidents import Finding
-from analyzer.keys import IDLE, TALK
+from analyzer.keys import EDIT, IDLE, READ, TALK, WAIT
 from analyzer.limits import Limits
 from analyzer.steps import History, Step
 
 _ALIKE = 0.5
+_NEARLY_EQUAL = 0.7
 _ADVICE = "The agent does not act on the result: check that it reaches the model, and that the task says when to stop."
 
 
 class Repeat:
     def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
-        if step.failed or step.fresh or step.kind == TALK:
+        if step.failed or step.kind == TALK:
             return None
-        if step.kind == IDLE:  # between other steps it is a habit, not the loop
-            run = history.run_of(step.repeats, lambda other: True)
-        else:
-            run = history.run_of(step.repeats, lambda other: other.fresh)
-            # Rewordings count once the agent has begun to repeat itself. Without that they may be honest variations.
-            if len(run) > 2 and not step.is_command:
-                run = history.run_of(lambda other: _rewords(other, step), lambda other: other.fresh)
+        # An idle step between others is a habit, not the loop.
+        is_progress = _is_not_idle if step.kind == IDLE else _is_news
+        run = history.run_of(step.repeats, is_progress)
+        if not step.is_command and step.kind != EDIT:
+            reworded = history.run_of(lambda other: _rewords(other, step), is_progress)
+            if len(reworded) > len(run) and not _may_be_a_sweep(reworded):
+                run = reworded
         summary = "`{action}` has run {count} times with the same result ({outcome})"
         return about_steps("repeat", limits.severity(len(run)), len(run), run, summary, _ADVICE)
 
 
+def _is_not_idle(step: Step) -> bool:
+    return step.fresh or step.kind not in (IDLE, WAIT)
+
+
+def _is_news(step: Step) -> bool:
+    return step.changes or (step.fresh and (not step.failed or step.is_command or step.kind == TALK))
+
+
 def _rewords(other: Step, step: Step) -> bool:
-    return other.outcome == step.outcome and not other.failed and other.resembles(step, _ALIKE)
+    if other.outcome != step.outcome or other.failed or (other.changes and "writes" in other.keys):
+        return False
+    return other.resembles(step, _ALIKE)
+
+
+def _may_be_a_sweep(run: list[Step]) -> bool:
+    """Fifty mails sent bring fifty equal answers. There the data changes, and nothing is done twice."""
+    step = run[-1]
+    if len({other.keys["shape"] for other in run}) == 1:
+        return True
+    repeats = len(run) - len({other.identity for other in run})
+    if "empty" in step.result:
+        return repeats < 2
+    if repeats:
+        return False
+    if "form" in step.keys:
+        tinkers = step.kind in (READ, IDLE) and all(other.resembles(step, _NEARLY_EQUAL) for other in run)
+        return not tinkers and len({other.keys.get("form") for other in run}) < 3
+    return step.kind != READ or "brief" in step.result

@@ -27,6 +27,10 @@ def _could_cure(other: Step, failure: Step) -> bool:
     """Looking around between tries cures nothing. A search that finds nothing is no fault while others find things."""
     if not other.fresh:
         return False
-    if other.changes or other.kind == TALK or other.keys["like"] == failure.keys["like"]:
+    if (
+        other.changes
+        or other.kind == TALK
+        or (other.keys["like"] == failure.keys["like"] and not ("privileged" in other.keys and other.failed))
+    ):
         return True
     return failure.kind in (READ, PROBE) and "empty" in failure.result and not other.failed

@@ -3,6 +3,7 @@
 action   equal for the same action, however it is spelled
 like     also equal across ids, times, temporary names and short or long flags
 shape    also equal across all numbers: one action over many items
+form     a command's programs and flags
 tool     the tool or program, with the host that it is aimed at
 sketch   for near-duplicates
 shown    the start of a command, out of its wrapper: the one key that is text
@@ -51,7 +52,7 @@ def command_keys(command: commands.Command, vocabulary: Vocabulary, tool: str | 
     keys["tool"] = digest(tool or " ".join(command.programs()), commands.target(command))
     keys["kind"] = next(kind for kind in _PRECEDENCE if kind in kinds)
     flags = {
-        "writes": EDIT in kinds and RUN in kinds,
+        "writes": RUN in kinds and commands.writes_content(command, vocabulary),
         "sleeps": command.sleeps,
         "privileged": command.privileged,
         "overrides": vocabulary.overrides_for(command.text),
@@ -68,6 +69,7 @@ def call_keys(name: str, arguments: Any, vocabulary: Vocabulary) -> Keys:
     else:
         command = commands.from_text(script, vocabulary)
         keys = command_keys(command, vocabulary, name) | {"shell": True, "shown": command.text[:SHOWN_LENGTH]}
+        keys["form"] = digest(commands.form(command))
         if not script.strip():
             keys["kind"] = WAIT  # how a terminal tool is asked for more output
         if place := " ".join(as_text(named[key]) for key in (*_HOST_ARGUMENTS, "workdir", "cwd") if key in named):

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from analyzer.keys import EDIT, IDLE, PROBE, READ, RUN, SHELL, WAIT, shell
 from analyzer.keys.vocabulary import Vocabulary
@@ -17,7 +18,7 @@ _IDLE = {"echo", "printf", "date", "true", ":", "cd", "pwd", "clear", "whoami", 
 _READS = {
     "cat", "head", "tail", "less", "more", "ls", "tree", "find", "fd", "grep", "egrep", "rg", "wc", "nl", "sed", "awk",
     "sort", "uniq", "cut", "tr", "jq", "diff", "cmp", "file", "which", "type", "du", "df", "free", "id", "uname", "env",
-    "printenv", "hostname", "basename", "dirname", "realpath", "readlink", "md5sum", "sha256sum", "od", "xxd",
+    "printenv", "paste", "column", "bc", "hostname", "basename", "dirname", "realpath", "readlink", "md5sum", "sha256sum", "od", "xxd",
     "git status", "git log", "git diff", "git show", "git grep", "git blame", "git rev-parse", "git ls-files",
     "pip list", "pip show", "pip freeze", "npm ls",
 }  # fmt: skip
@@ -25,6 +26,7 @@ _EDITS = {
     "cp", "mv", "rm", "ln", "tee", "touch", "mkdir", "patch", "apply_patch", "chmod", "chown", "truncate",
     "git apply", "git checkout", "git restore", "git revert", "git reset", "git stash",
 }  # fmt: skip
+_ARRANGES = {"rm", "touch", "mkdir", "tee"}  # these prepare for a command, or keep its output
 _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
@@ -175,6 +177,18 @@ def target(command: Command) -> str:
     return " ".join(_HOST.findall(command.text[:2000]))
 
 
+def form(command: Command) -> str:
+    """Its programs and flags, without its data."""
+    return " ".join(word for words in command.parts for word in words if word is words[0] or word.startswith("-"))
+
+
+def writes_content(command: Command, vocabulary: Vocabulary) -> bool:
+    if any(not vocabulary.is_state_file(path) for path in command.written):
+        return True
+    editors = [_name(words[0]) for words in command.parts if _kind_of(words, vocabulary) == EDIT]
+    return any(name not in _ARRANGES or (name == "tee" and "<<" in command.text) for name in editors)
+
+
 def kinds(command: Command, vocabulary: Vocabulary) -> set[str]:
     found = {_kind_of(words, vocabulary) for words in command.parts}
     if any(not vocabulary.is_state_file(path) for path in command.written):
@@ -182,6 +196,15 @@ def kinds(command: Command, vocabulary: Vocabulary) -> set[str]:
     if not found - {IDLE} and command.sleeps:
         return {WAIT}
     return found or {SHELL if command.only_launches else IDLE}
+
+
+def _only_reads_with(name: str, arguments: list[str]) -> bool:
+    """find and xargs are as harmless as the programs that they run."""
+    if name == "xargs":
+        programs = [word for word in arguments if not word.startswith(("-", "{")) and not word.isdigit()][:1]
+    else:
+        programs = [program for flag, program in pairwise(arguments) if flag in ("-exec", "-execdir", "-ok")]
+    return "-delete" not in arguments and all(program in _READS - {"sed", "env"} for program in programs)
 
 
 def _kind_of(words: list[str], vocabulary: Vocabulary) -> str:
@@ -197,8 +220,8 @@ def _kind_of(words: list[str], vocabulary: Vocabulary) -> str:
         return IDLE
     if name in _EDITS or with_verb in _EDITS:
         return EDIT
-    if name == "find" and {"-exec", "-delete", "-execdir"} & set(arguments):
-        return RUN
+    if name in ("find", "xargs"):
+        return READ if _only_reads_with(name, arguments) else RUN
     if name in _READS or with_verb in _READS:
         follows_log = name in ("tail", "cat") and any(word.endswith((".log", ".out")) for word in arguments)
         return PROBE if follows_log else READ

@@ -30,16 +30,21 @@ _EXIT_CODE = re.compile(
 _COMPLAINT = re.compile(
     r"(?<![\w/.-])(?<!\bno )(?<!\b0 )(?:\w*error|\w*exception|err!|fail(?:ed|ure)?|fatal|panic|traceback|invalid|denied"
     r"|refused|rejected|cannot|can't|could ?not|couldn't|unable to|not found|no such|does(?: not|n't) exist|timed out"
-    r"|malformed|unknown (?:tool|command|option|action|function)|not (?:permitted|allowed|a valid|recognized)"
-    r"|fehler|fehlgeschlagen|erreur|échec|errore|erro|falló|ошибка|не удалось)(?![\w/(-]|\.\w|[\"']?[:=] ?(?:0\b|null|none|false|\"\"|\[\]))"
+    r"|missing (?:operand|argument|required|param\w*)|not a valid"
+    r"|malformed|unknown (?:tool|command|option|action|function)|not (?:permitted|allowed|recognized)"
+    r"|fehler|fehlgeschlagen|erreur|échec|errore|erro|falló|ошибка|не удалось)"
+    r"(?![\w/(-]|\.\w|[\"']?[:=] ?(?:0\b|null|none|false|\"\"|\[\]))"  # a name or a count of nothing is no complaint
     r"|错误|失败|錯誤|失敗|エラー|오류|실패|خطأ",
     re.IGNORECASE,
 )
+_SUCCESS = re.compile(r"\b(?:success(?:ful(?:ly)?)?|succeeded|has been (?:updated|edited|created))\b", re.IGNORECASE)
 _FINAL_COMPLAINT = re.compile(
     r"[\w.]*(?:Error|Exception)(?::|$)|FAILED\b|.{0,80}\b[1-9]\d* (?:failed|failing|errors?)\b"
 )
 _CORRECTION = re.compile(
-    r"\b(?:format(?:ted|ting)?|pars(?:e|ed|ing)|exactly one|did not (?:use|call|include|provide)|no (?:tool|function) calls?)\b",
+    r"\b(?:your (?:last |previous )?(?:response|reply|answer|output) (?:was not|did not|must|should|could not|is not)"
+    r"|(?:wrong|incorrect|correct|required|proper|expected|specified) format|exactly one (?:action|command|tool|code)"
+    r"|did not (?:use|call|include|provide)|no (?:tool|function) calls?)\b",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(
@@ -49,8 +54,11 @@ _UNFINISHED = re.compile(
     re.IGNORECASE,
 )
 _FRAME = re.compile(r"</?\w+>|(?:Output|Starting .{0,40}\.\.\.):?|Traceback \(most recent call last\):")
-_QUOTED = re.compile(r"""(?<!\w)['"`‘“].{0,300}?['"`’”](?!\w)|\[.{0,300}\]|(?<!\S)\S{0,200}/\S*""")
+_PLACE = re.compile(r".*: line \d+: ")
+_QUOTED = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
+_LISTS_AND_PATHS = re.compile(r"(?<=\w )\[.*|(?<!\S)\S*/\S*")
 _STRUCTURE = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^[ \t]*(?:[|+*•-]|\d+[.)] )[^\n]*$")
+_BRIEF = 30
 _HUGE = 100_000
 _CHANT_REPEATS = 10
 
@@ -64,6 +72,8 @@ def result_keys(content: str, is_error: bool, vocabulary: Vocabulary) -> Keys:
         keys["failed"] = "said" if is_error or code else "seems"
     if not lines:
         keys["empty"] = True
+    elif len(text) < _BRIEF:
+        keys["brief"] = True
     if "failed" in keys:
         keys |= _failure_keys(text, lines, code, vocabulary)
     if len(text) < 600 and _UNFINISHED.search(text):
@@ -77,15 +87,17 @@ def prompt_keys(prompt: str, beside_results: bool, vocabulary: Vocabulary) -> Ke
     if not text:
         return None
     lines = _lines(text)
-    rejects = _complains(lines) or _CORRECTION.search(text[:300]) is not None
+    corrects = _CORRECTION.search(text[:300]) is not None
+    rejects = corrects or _complains(lines)
     said = without_accidents(text) if rejects or beside_results else " ".join(text.split())
     # Text that rides along with results is seldom a person's, and a counter in it is no news.
-    keys: Keys = {"outcome": digest(without_numbers(said) if beside_results else said), "sketch": sketch(words(said))}
+    outcome = digest(without_numbers(said) if beside_results or corrects else said)
+    keys: Keys = {"outcome": outcome, "sketch": sketch(words(said))}
     if vocabulary.is_summary(text):
         keys["summary"] = True
     elif rejects:
         keys |= {"failed": "seems"} | _failure_keys(text, lines, None, vocabulary)
-    if len(text) < 30:
+    if len(text) < _BRIEF:
         keys["brief"] = True
     return keys
 
@@ -146,7 +158,11 @@ def _complains(lines: list[str]) -> bool:
     """Tools say that they failed in their first line, programs in their last. Elsewhere the words may be data."""
     if not lines:
         return False
-    if _COMPLAINT.search(lines[0][:160]) or _FINAL_COMPLAINT.match(lines[-1]):
+    if _COMPLAINT.search(lines[0][:160]):
+        return True
+    if _SUCCESS.search(lines[0][:160]):
+        return False
+    if _FINAL_COMPLAINT.match(lines[-1]):
         return True
     return len(lines) <= 4 and any(_COMPLAINT.search(line[:160]) for line in lines[1:])
 
@@ -161,7 +177,9 @@ def _complaint(lines: list[str]) -> str:
 
 def _failure_keys(text: str, lines: list[str], code: int | None, vocabulary: Vocabulary) -> Keys:
     line = _complaint(lines)
-    keys: Keys = {"error": digest(without_numbers(_QUOTED.sub("#", without_accidents(line))))}
+    # An error first quotes what it was given. What it quotes after that is part of the complaint.
+    gist = _QUOTED.sub("#", without_accidents(_PLACE.sub("", line)), count=1)
+    keys: Keys = {"error": digest(without_numbers(_LISTS_AND_PATHS.sub("#", gist)))}
     diagnose = vocabulary.diagnoses.cause_of
     if cause := diagnose(line) or diagnose(text[:400]) or diagnose(text[400:][-400:]) or BY_EXIT_CODE.get(code or 0):
         keys["cause"] = cause
