@@ -1,0 +1,85 @@
+"""However a call travels to its model, the log holds it once, with the figures that the server reported."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.clients.comparison import differences
+from tests.clients.errand import ERRAND, PROGRAMS
+from tests.live.harness import PATIENCE
+from tests.modelserver import ModelServer, marker
+
+SCRIPTS = {"errand": ERRAND, "loop": {"turns": [{"shell": "sleep 0.3; cat missing.txt", "repeat": 30}]}}
+
+
+@pytest.fixture
+def server():
+    with ModelServer(SCRIPTS) as server:
+        yield server
+
+
+def start_agent(stage, server, script, *modes, **env):
+    command = [sys.executable, PROGRAMS / "openai_agent.py", *modes, f"Look around. {marker(script)}"]
+    return stage.start(*command, env=server.environment() | env)
+
+
+def start_middlebox(stage, server):
+    process = stage.start(sys.executable, PROGRAMS / "middlebox.py", env=server.environment(), stdout=subprocess.PIPE)
+    return process, process.stdout.readline().decode().strip()
+
+
+def run_errand(stage, server, *modes, **env):
+    """Checks the log against the record, and returns the ways in which the calls reached the server."""
+    trace = stage.trace("--content", "full")
+    agent = start_agent(stage, server, "errand", *modes, **env)
+    assert agent.wait(60 * PATIENCE) == 0
+    events = trace.stop().events("ssl", "api_call")
+    logged = [event["data"] for event in events]
+
+    assert differences(server.calls(), logged) == []
+    assert [len(call.get("tool_results", [])) for call in logged] == [0, 1, 2, 1]
+    assert logged[-1]["tool_results"][0]["content"].split()[:35_000] == [str(n) for n in range(1, 35_001)]
+    assert len({call["conversation"] for call in logged}) == 1
+    assert {event["pid"] for event in events} == {agent.pid}
+    assert trace.events("status", "blind") == trace.events("status", "lost") == trace.events("alert") == []
+    return {(call["protocol"], "tls" if call["tls"] else "plain") for call in server.calls()}
+
+
+def test_calls_over_http2_are_read(stage, server):
+    assert run_errand(stage, server, "http2", "async", "stream") == {("h2", "tls")}
+
+
+def test_calls_on_a_websocket_are_read_and_the_prewarm_is_no_call(stage, server):
+    assert run_errand(stage, server, "websocket") == {("websocket", "tls")}
+    assert server.record()[0]["kind"] == "prewarm"
+
+
+def test_calls_to_a_local_server_over_plain_http_are_read(stage, server):
+    assert run_errand(stage, server, "stream", OPENAI_BASE_URL=f"{server.plain_url}/v1") == {("http/1.1", "plain")}
+
+
+def test_calls_through_a_connect_proxy_are_read(stage, server):
+    _, proxy = start_middlebox(stage, server)
+    # Nothing listens on port 1, so only the tunnel leads to the server.
+    ways = run_errand(stage, server, "stream", HTTPS_PROXY=proxy, OPENAI_BASE_URL="https://localhost:1/v1")
+    assert ways == {("http/1.1", "tls")}
+
+
+def test_a_call_seen_on_both_sides_of_a_gateway_counts_once(stage, server):
+    _, gateway = start_middlebox(stage, server)
+    assert run_errand(stage, server, OPENAI_BASE_URL=f"{gateway}/v1") == {("http/1.1", "tls")}
+
+
+def test_a_loop_behind_a_gateway_is_stopped_and_the_gateway_serves_on(stage, server):
+    gateway, url = start_middlebox(stage, server)
+    trace = stage.trace("--break", "kill")
+    looping = start_agent(stage, server, "loop", OPENAI_BASE_URL=f"{url}/v1")
+    assert looping.wait(60 * PATIENCE) == -signal.SIGKILL
+    assert start_agent(stage, server, "errand", OPENAI_BASE_URL=f"{url}/v1").wait(60 * PATIENCE) == 0
+    trace.stop()
+
+    assert gateway.poll() is None
+    assert {event["pid"] for event in trace.events("alert") + trace.events("breaker")} == {looping.pid}
+    assert len(trace.events("ssl", "api_call")) == len(server.calls())
