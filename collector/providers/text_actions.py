@@ -41,7 +41,8 @@ _REJECTION = re.compile(
     r"(?<!exec )\bformat(ting)? ?error\b|\binvalid (response |action )?format\b"
     r"|\b(exactly|only) one (\w+ ){0,2}(action|command|block)"
     r"|\bcould not parse (llm|your|the (reply|response|action))|\bnot (correctly formatted|formatted correctly)\b"
-    r"|\bdid not use a tool\b|\binvalid or incomplete response\b|\bcommand parsing failed\b",
+    r"|\bdid not use a tool\b|\binvalid or incomplete response\b|\bcommand parsing failed\b"
+    r"|\bno (\w+ ){1,3}(was )?found in your\b",
     re.IGNORECASE,
 )
 _OUTPUT = re.compile(
@@ -49,8 +50,10 @@ _OUTPUT = re.compile(
     r"|\A\[\w+[^\n]{0,300}\] Result:",
     re.IGNORECASE,
 )
+_PROGRAM_SPEAKS = re.compile(r"\S+:|[\[{(<]|Traceback|(?i:error|fatal)\b[^\n]{0,60}:")
+_WORD = re.compile(r"[¿¡]?[^\W\d_]+(?:['’-][^\W\d_]+)?[,.!?]?")
 _SPEECH = re.compile(
-    r"\A(thanks?|ok(ay)?[,. ]+\w|great|cool|nice|perfect|hm+|yes|no,|now|next|and|also|but|please|what|why|how"
+    r"\A(thanks?|sure|ok(ay)?[,. ]+\w|great|cool|nice|perfect|hm+|yes|no,|now|next|and|also|but|please|what|why|how"
     r"|can|could|that|this|it|still|same|try|make|show|give|explain)\b|\b(i|me|my|we|please)\b(?![/:=-])|\?\s*\Z",
     re.IGNORECASE,
 )
@@ -91,10 +94,13 @@ def is_labelled_output(message: str) -> bool:
 
 def _is_speech(message: str) -> bool:
     """People write sentences. Output has colons, paths, numbers and columns."""
-    first = message[:300].partition("\n")[0]
-    if _SPEECH.search(first) and not re.match(r"\S+:", first):
-        return True
-    return "\n" not in message and first.count(" ") >= 3 and not re.search(r"[:/=\t\d]|  ", first)
+    head = message[:300]
+    if _PROGRAM_SPEAKS.match(head):
+        return False
+    tokens = head.split()
+    words = sum(bool(_WORD.fullmatch(token)) for token in tokens)
+    is_prose = words >= 4 and words > 0.6 * len(tokens) and len(tokens) >= 4 * head.count("\n")
+    return is_prose or bool(_SPEECH.search(head.partition("\n")[0]))
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from collector.providers.prices import Prices
 from collector.providers.traffic import Traffic
 
 PRICES = Prices({})
-START = 1_790_000_000_000
+START = 1_798_000_000_000
 CHAT = "/v1/chat/completions"
 
 
