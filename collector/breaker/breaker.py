@@ -107,7 +107,8 @@ class Breaker:
             self._act(attempt.suspect, attempt.alert, "kill", f"after {attempt.action}, {why}. {attempt.reason}")
 
     def _act(self, suspect: Suspect, alert: Event, action: str, reason: str) -> None:
-        answer = {"spared": why} if (why := self._reason_to_spare(suspect, alert)) else self._signal(suspect, action)
+        why = self._reason_to_spare(suspect, alert)
+        answer: dict[str, Any] = {"spared": why} if why else self._signal(suspect, action)
         attempt = _Attempt(suspect, alert, action, reason, answer.get("target", []), self._now())
         if "spared" in answer:
             self._log_once(attempt, "spared", f"spared: {answer['spared']}")

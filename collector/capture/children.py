@@ -52,7 +52,7 @@ class Child:
 
 
 def _close_all_but(kept: set[int]) -> None:
-    """Points the others at /dev/null: inherited Python objects may still close their numbers, which must not be reused."""
+    """Points the others at /dev/null: inherited objects may still close their numbers, which must not be reused."""
     null = os.open(os.devnull, os.O_RDWR)
     for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - kept - {null}:
         os.dup2(null, descriptor, inheritable=False)

@@ -6,6 +6,7 @@ The folder may be the agent's to edit, so it is held open, and no name in it is 
 import contextlib
 import errno
 import fcntl
+import itertools
 import os
 import stat
 
@@ -52,7 +53,7 @@ class LogFile:
 
     def _shift(self) -> None:
         names = [self._name, *(f"{self._name}.{number}" for number in range(1, self._keep + 1))]
-        for newer, older in reversed(list(zip(names, names[1:], strict=False))):
+        for newer, older in reversed(list(itertools.pairwise(names))):
             with contextlib.suppress(FileNotFoundError):
                 os.rename(newer, older, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 

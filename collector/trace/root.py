@@ -132,10 +132,10 @@ class Tracer:
         except BrokenPipeError:
             raise self._worker_died() from None
         writable = [self._outbox.pipe] if self._outbox.backlog else []
-        ready = select.select([channel, self._wake, *sources], writable, [], seconds)[0]
-        if self._wake in ready:
+        ready = select.select([channel.fileno(), self._wake.fileno(), *sources], writable, [], seconds)[0]
+        if self._wake.fileno() in ready:
             self._wake.recv(1024)
-        if channel in ready and not self._services.serve_one(channel):
+        if channel.fileno() in ready and not self._services.serve_one(channel):
             raise self._worker_died()
 
     def _worker_died(self) -> UserError:
