@@ -31,8 +31,8 @@ make_root() {
 
 copy_checkout() {
     mkdir -p "$ROOT$GUEST_CHECKOUT"
-    rsync --recursive --links --perms --times --delete --exclude=/.venv --exclude=__pycache__ \
-        --filter=':- .gitignore' "$CHECKOUT/" "$ROOT$GUEST_CHECKOUT/"
+    rsync --recursive --links --perms --times --delete-excluded --filter='protect /.venv' \
+        --exclude-from="$CHECKOUT/.gitignore" --exclude=/.venv "$CHECKOUT/" "$ROOT$GUEST_CHECKOUT/"
     # Emulation makes compiling slow, so leave none of it to the guest.
     # shellcheck disable=SC2016
     in_root bash -ec 'cd "$0"
