@@ -31,6 +31,8 @@ _SCHEME = re.compile(r"(?i:bearer|basic|token|digest|negotiate|apikey|api-key|ke
 _SETS_VARIABLE = re.compile(r"(?:-e|--env|env|--build-arg)(?:\0| ')\Z")
 _EXPRESSION = re.compile(r"[A-Za-z_][\w.]*(?:[(\[].*|(?:\.|::|->|\?\.)[A-Za-z_]{1,30}\d?!?)|[(\[{|>].*")
 _IDENTIFIER = re.compile(r"[A-Za-z_]+\d?[.:?]?")
+_AFTER_A_FLAG_IN_PROSE = frozenset(["flag", "option", "argument", "or", "and", "is", "to", "for", "with", "instead"])
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 _BEARER = re.compile(r"bearer(?: {1,8}|%20)([a-z0-9._~+/=-]{8,})")
 _URL_PASSWORD = re.compile(r"""://([^\s\0/:@"'<>]{0,256})(?::([^\s\0/"<>]{1,4096}))?@""")
@@ -39,9 +41,9 @@ _QUERY = re.compile(r"""[?&](key|code|sig|signature|x-amz-signature|x-goog-signa
 # Programs whose password flag has no telling name. After mysql's -p and a space comes the database.
 _GAP = r"[ \t\0]"
 _PROGRAM_FLAGS = {
-    ("mysql", "mariadb", "7z"): re.compile(rf"{_GAP}'?-p(?=[^\s\0])"),
+    ("mysql", "mariadb", "7z"): re.compile(rf"{_GAP}'?-p(?=[^\s\0])(?!rint|rune)"),
     ("sshpass",): re.compile(rf"(?<=sshpass)(?:{_GAP}-v)?{_GAP}-p{_GAP}?"),
-    ("login", "mongo"): re.compile(rf"{_GAP}-p{_GAP}"),
+    ("login", "mongosh", "mongodump", "mongorestore", "mongoexport", "mongoimport"): re.compile(rf"{_GAP}-p{_GAP}"),
     ("sqlcmd", "ipmitool", "zip"): re.compile(rf"{_GAP}-P{_GAP}"),
     ("redis-cli",): re.compile(rf"{_GAP}(?:-a|--pass){_GAP}"),
     ("ldap",): re.compile(rf"{_GAP}-w{_GAP}"),
@@ -50,6 +52,7 @@ _PROGRAM_FLAGS = {
 }
 _FLAG_OF = {program: flag for programs, flag in _PROGRAM_FLAGS.items() for program in programs}
 _PROGRAM = re.compile(rf"({'|'.join(_FLAG_OF)})[a-z]{{0,6}}(?=[ \t\0])")
+_PORTS_OR_FLAG = re.compile(r"[\d.]+:[\d:]+|--?[a-z-]+")
 _END_OF_COMMAND = re.compile(r"(?<!\\)\n|; | && | \|")
 _LONGEST_COMMAND = 2048
 
@@ -98,11 +101,11 @@ def _program_flags(text: str) -> Iterator[Span]:
             continue
         stop = _END_OF_COMMAND.search(text, start, start + _LONGEST_COMMAND)
         searched[name] = end = stop.start() if stop else start + _LONGEST_COMMAND
-        if name == "login" and "docker run" in text[max(0, start - 200) : start]:
-            continue
         for flag in _FLAG_OF[name].finditer(text, start, end):
             span = _flag_value(text, flag.start(), flag.end())
-            if is_secret(Kind.PASSWORD, text[slice(*span)]):
+            value = text[slice(*span)]
+            # Such a program's name may be another's argument: docker run --name mysql -p3306:3306
+            if is_secret(Kind.PASSWORD, value) and not _PORTS_OR_FLAG.fullmatch(value):
                 yield span
 
 
@@ -181,7 +184,8 @@ class _Assignment:
     def _header_value(self) -> Span:
         text, at = self._text, self._at
         if self._name.lower().endswith("cookie"):
-            return _bare(_REST_OF_HEADER, text, at)
+            span = _bare(_REST_OF_HEADER, text, at)
+            return span if "=" in text[slice(*span)].partition(" ")[0] else (at, at)
         scheme = _SCHEME.match(text, at)
         return _bare(_CODE_WORD, text, scheme.end() if scheme else at)
 
@@ -216,10 +220,6 @@ class _Assignment:
         if self._kind is Kind.PASSWORD:
             return len(value) >= 6 and kind_of(value) is None and not value.endswith("Str")
         return len(value) >= 20
-
-
-_AFTER_A_FLAG_IN_PROSE = frozenset(["flag", "option", "argument", "or", "and", "is", "to", "for", "with", "instead"])
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def _quoted(text: str, at: int) -> Span | None:

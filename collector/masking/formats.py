@@ -38,7 +38,7 @@ _KEYS = [
 
 # Azure's keys carry their mark in the middle.
 _AZURE_KEY = re.compile(r"JQQJ99(?<=[A-Za-z0-9]{58})[A-Za-z0-9]{18,}=*")
-_AZURE_CLIENT_SECRET = re.compile(r"Q~(?<=[\w~.-]{3}\dQ~)[\w~.-]{31,}")
+_AZURE_CLIENT_SECRET = re.compile(r"Q~(?<=[\w~.-]{3}\dQ~)[\w~.-]{30,}[\w~-]")
 
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)?-----")
 _PRIVATE_KEY_END = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,32}PRIVATE KEY(?: BLOCK)?-----")
@@ -69,7 +69,7 @@ _WORDS = re.compile(r"(?:[a-z]{1,15}\d?[-_.]){2,12}[a-z0-9]{1,12}")
 def known_keys(text: str) -> Iterator[Span]:
     for match in _KEY.finditer(text):
         key = match.group().rstrip(".")
-        if not (_WORDS.fullmatch(key) or (key.startswith("eyJ") and key.count(".") < 1)):
+        if not (_WORDS.fullmatch(key) or (key.startswith("eyJ") and "." not in key)):
             yield match.start(), match.start() + len(key)
     if "Q" in text:
         yield from ((match.start() - 52, match.end()) for match in _AZURE_KEY.finditer(text))

@@ -7,6 +7,7 @@ like a loop. The key is random and never leaves the process, so a mask is no hel
 import hashlib
 import secrets
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,7 +22,9 @@ from collector.masking.personal import personal_rules
 MAX_DEPTH = 100
 TOO_DEEP = "[masked: nested too deeply]"
 
+_SHORT = 512
 _HASH_KEY = secrets.token_bytes(32)
+_LETTERS = str.maketrans("0123456789abcdef", "ghjkmnpqrstvwxyz")
 _SCHEMA = (events.Exec, events.Exit, events.ApiCall, events.ToolCall, events.ToolResult, events.AgentState)
 # A user's pattern must not be able to break the log's own structure.
 _FIELDS = frozenset(name for part in _SCHEMA for name in part.__annotations__)
@@ -33,7 +36,12 @@ def _mask_for(secret: str) -> str:
     return f"[masked:{digest.hex().translate(_LETTERS)}]"
 
 
-_LETTERS = str.maketrans("0123456789abcdef", "ghjkmnpqrstvwxyz")
+def _secrets(text: str) -> tuple[Span, ...]:
+    return (*known_keys(text), *by_context(text))
+
+
+# Paths, folders and commands come again and again.
+_secrets_of_short = lru_cache(maxsize=2048)(_secrets)
 
 
 def _merged(spans: list[Span]) -> list[Span]:
@@ -103,7 +111,8 @@ class Masker:
         return self._value(value, depth)
 
     def _text(self, text: str) -> str:
-        spans = [*known_keys(text), *by_context(text), *self._learnt.find(text)]
+        find = _secrets_of_short if len(text) <= _SHORT else _secrets
+        spans = [*find(text), *self._learnt.find(text)]
         if self._personal:
             spans.extend(self._personal_spans(text))
         if not spans:

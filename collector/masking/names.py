@@ -46,7 +46,7 @@ _NO_VALUES = _words(
 # A variable, a template, a placeholder, or something that is masked already.
 _REFERENCE = re.compile(
     r"\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\$[({].*|`.*|\{\{.*|\{[\w.\[\]()]*\}|<[\w -]*>|%s|%\(?\w+(?:%|\)s)"
-    r"|[*.x•…-]+|.*\[masked.*",
+    r"|[*.•…-]+|x{3,}|.*\[masked.*",
     re.DOTALL,
 )
 _PATH = re.compile(r"(?:~|\.{0,2})/[\w.@ /-]*|[a-z]+://[^@?]*")

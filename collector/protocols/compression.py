@@ -7,7 +7,7 @@ from typing import Protocol
 import brotli
 import zstandard
 
-from collector.protocols.limits import KB, MAX_BODY, Broken
+from collector.protocols.limits import KB, MB, Broken
 
 _PIECE = 256 * KB
 _ZSTD_SLICE = 128  # zstandard has no output limit; four bytes can make 128 KB, so this much makes at most 4 MB
@@ -18,6 +18,10 @@ _TEXT = frozenset(b"\t\r\n" + bytes(range(32, 127)))
 
 class Decoder(Protocol):
     @property
+    def window(self) -> int:
+        """The most earlier output that it may keep."""
+
+    @property
     def finished(self) -> bool: ...
 
     def feed(self, data: bytes) -> Iterator[bytes]: ...
@@ -25,6 +29,7 @@ class Decoder(Protocol):
 
 class Identity:
     finished = True
+    window = 0
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         yield data
@@ -32,6 +37,8 @@ class Identity:
 
 class Inflate:
     """gzip, zlib or raw deflate, as `wbits` says. Another member may follow the end of one."""
+
+    window = 32 * KB
 
     def __init__(self, wbits: int) -> None:
         self._wbits = wbits
@@ -65,6 +72,8 @@ class Inflate:
 
 
 class Brotli:
+    window = 16 * MB
+
     def __init__(self) -> None:
         self._stream = brotli.Decompressor()
 
@@ -85,8 +94,10 @@ class Brotli:
 
 
 class Zstd:
+    window = 128 * MB  # what its highest level asks for
+
     def __init__(self) -> None:
-        self._context = zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY)
+        self._context = zstandard.ZstdDecompressor(max_window_size=self.window)
         self._stream = self._context.decompressobj()
 
     @property
@@ -115,6 +126,10 @@ class ByMagic:
         self._decoder: Decoder | None = None
 
     @property
+    def window(self) -> int:
+        return self._decoder.window if self._decoder else 0
+
+    @property
     def finished(self) -> bool:
         return self._decoder is not None and self._decoder.finished
 
@@ -132,6 +147,7 @@ class Chain:
 
     def __init__(self, outer: Decoder, inner: Decoder, spend: Callable[[int], None]) -> None:
         self._outer, self._inner, self._spend = outer, inner, spend
+        self.window = outer.window + inner.window
 
     @property
     def finished(self) -> bool:

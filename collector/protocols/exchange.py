@@ -11,7 +11,7 @@ import orjson
 
 from collector.protocols.compression import Decoder, decoder_for
 from collector.protocols.framing import AnyFraming, Part
-from collector.protocols.limits import MAX_BODY, MAX_HELD, MAX_STREAM, Broken, check_size
+from collector.protocols.limits import MAX_BODY, MAX_HELD, MAX_STREAM, STEP_COST, Broken, check_size
 from collector.protocols.messages import ReplyEnd, ReplyHead, ReplyPart, Request
 from collector.protocols.outbox import Outbox
 
@@ -30,6 +30,11 @@ class Head:
     path: str = ""
     status: int = 0
     partial: bool = False  # some headers were lost
+
+    @property
+    def size(self) -> int:
+        """HPACK can make a few bytes into large headers, so they count against the limits too."""
+        return len(self.path) + sum(len(name) + len(value) + STEP_COST for name, value in self.headers.items())
 
     @property
     def content_encoding(self) -> str | None:
@@ -80,6 +85,12 @@ class Exchange:
         self._reply: _Reply | None = None
         self._early: _EarlyReply | None = None
         self._held = 0
+        self._head_size = head.size
+        try:
+            outbox.spend(self._head_size)
+            self._hold(0, "request")
+        except Broken as broken:
+            self.fail(str(broken))
 
     @property
     def answered(self) -> bool:
@@ -105,7 +116,7 @@ class Exchange:
         head = self.head
         self._outbox.put(Request(self.stream, head.method, head.host, head.path, head.headers, body, self.started))
         self.requested = True
-        self._release()
+        self._release(keep=self._head_size)
         early, self._early = self._early, None
         if early:
             self.reply_head(early.head)
@@ -116,12 +127,15 @@ class Exchange:
     def reply_head(self, head: Head) -> None:
         if self.over:
             return
-        if not self.requested:
-            self._early = _EarlyReply(head)
-            return
-        self._outbox.put(ReplyHead(self.stream, head.status, head.headers))
         spend = self._outbox.spend
         try:
+            spend(head.size)
+            if not self.requested:
+                self._early = _EarlyReply(head)
+                self._head_size += head.size
+                self._hold(len(self._body), "request")
+                return
+            self._outbox.put(ReplyHead(self.stream, head.status, head.headers))
             framing = AnyFraming(head.headers.get("content-type", ""), self.head.path, spend)
             self._reply = _Reply(decoder_for(head.content_encoding, spend), framing)
         except Broken as broken:
@@ -167,6 +181,7 @@ class Exchange:
     def hand_over(self) -> None:
         """The stream goes on as a WebSocket, which will end it."""
         self.over = True
+        self._release(keep=0)
 
     def _request_body(self) -> bytes:
         if not self._body:
@@ -191,7 +206,8 @@ class Exchange:
                 check_size(reply.size, MAX_STREAM, "reply")
                 self._outbox.spend(len(piece))
                 self._put_parts(reply.framing.feed(piece))
-                self._hold(reply.framing.held, "reply")
+                held = reply.framing.held
+                self._hold(held, "reply", min(reply.size - held, reply.decoder.window))
 
     def _salvage(self) -> None:
         """Clients leave as soon as they have what they need, which can be before the last line break or chunk."""
@@ -205,15 +221,16 @@ class Exchange:
         for name, data in parts:
             self._outbox.put(ReplyPart(self.stream, name, data))
 
-    def _hold(self, size: int, what: str) -> None:
-        self._outbox.held += size - self._held
-        self._held = size
+    def _hold(self, size: int, what: str, window: int = 0) -> None:
+        held = size + window + self._head_size
+        self._outbox.held += held - self._held
+        self._held = held
         check_size(size, MAX_BODY, what)
         check_size(self._outbox.held, MAX_HELD, "unfinished messages")
 
-    def _release(self) -> None:
-        self._outbox.held -= self._held
-        self._held = 0
+    def _release(self, keep: int) -> None:
+        self._outbox.held += keep - self._held
+        self._held = keep
         self._body = bytearray()
 
     def _end(self, error: str | None) -> None:
@@ -221,4 +238,5 @@ class Exchange:
             self._outbox.put(ReplyEnd(self.stream, error))
         self.over = True
         self._reply = self._early = None
-        self._release()
+        self.head = Head(method=self.head.method)  # all that the framing of its reply still needs
+        self._release(keep=0)

@@ -91,7 +91,7 @@ class _Replies:
 
     def _switch(self, exchange: Exchange | None, reply: Head) -> None:
         self.tunnel = True
-        if exchange and exchange.requested and reply.status == 101 and _wants_websocket(exchange):
+        if exchange and exchange.requested and not exchange.over and reply.status == 101 and _wants_websocket(exchange):
             self.websocket = WebSocket(self._outbox, exchange, reply)
         self.end()
 
@@ -221,7 +221,10 @@ class Http1:
             return
         if _wants_websocket(waiting[-1]) and data[0] in _WEBSOCKET_FIRST_BYTES:
             self._replies.tunnel = True
-            self._replies.websocket = WebSocket(self._outbox, waiting.pop(), Head(partial=True))
+            upgrade, unseen = waiting.pop(), Head(partial=True)
+            self._replies.give_up(REPLY_NOT_SEEN)
+            upgrade.reply_head(unseen)
+            self._replies.websocket = None if upgrade.over else WebSocket(self._outbox, upgrade, unseen)
         elif waiting[-1].head.method == "CONNECT" and not data[:1].isalpha():
             self._replies.tunnel = True
             self._replies.give_up(REPLY_NOT_SEEN)

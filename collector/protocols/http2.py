@@ -19,6 +19,7 @@ class _Streams:
             self.abort(next(iter(self.open)), REPLY_NOT_SEEN)
         self.newest = stream
         self.open[stream] = Exchange(self.outbox, head, now_ms)
+        self.forget_if_over(stream)
 
     def forget_if_over(self, stream: int) -> None:
         if self.open[stream].over:
