@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from itertools import groupby
 from urllib.parse import unquote
 
 from collector.protocols.messages import Request
@@ -14,7 +15,8 @@ from collector.providers.values import label, obj, parse
 
 CHARS_PER_TOKEN = 4
 _TOKENS_PER_PICTURE = 1000
-_BASE64 = re.compile(rb'(?:base64,|"(?:data|bytes)": ?"|"images": ?\[")[A-Za-z0-9+/=\\_-]{1000,}')
+_SAMPLE_EVERY = 2048
+_BASE64 = re.compile(rb"[A-Za-z0-9+/_\\-]{256}")
 _BEDROCK_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*$")
 _GOOGLE_PATH = re.compile(r"/models/([^/:]+):\w+$")
 _KEY_HEADERS = (
@@ -69,8 +71,11 @@ def looks_like_model_call(request: Request) -> bool:
 
 
 def estimate_tokens(body: bytes) -> int:
-    pictures = [match.end() - match.start() for match in _BASE64.finditer(body)] if len(body) > 1000 else []
-    return (len(body) - sum(pictures)) // CHARS_PER_TOKEN + len(pictures) * _TOKENS_PER_PICTURE
+    """A run of base64 is a picture, whose size says little of its tokens. Sampling spares a scan of it all."""
+    samples = (_BASE64.match(body, start) is not None for start in range(0, len(body), _SAMPLE_EVERY))
+    pictures = [len(list(run)) * _SAMPLE_EVERY for is_base64, run in groupby(samples) if is_base64]
+    text_tokens = max(len(body) - sum(pictures), 0) // CHARS_PER_TOKEN
+    return text_tokens + sum(min(size // CHARS_PER_TOKEN, _TOKENS_PER_PICTURE) for size in pictures)
 
 
 def credentials(headers: dict[str, str]) -> list[str]:
