@@ -17,6 +17,7 @@ from collector.capture.processes import Process, Processes
 from collector.capture.scanner import Scanner
 
 _MOST_REMEMBERED_PEERS = 2048
+_CLIENT_RANDOM = slice(11, 43)  # in a TLS ClientHello
 
 
 def boot_time() -> int:
@@ -49,6 +50,7 @@ class Capture:
         self._changes: list[Change] = []
         self._peers: dict[tuple[int, int], str] = {}
         self._hellos: dict[tuple[int, int], bytes] = {}
+        self._first_sender: dict[bytes, int] = {}  # of each ClientHello
         self._handlers: dict[int, Callable[[bytes], Any]] = {
             records.FORK: lambda record: self.on_fork(processes.on_fork(record)),
             records.ARGUMENTS: processes.on_arguments,
@@ -142,7 +144,10 @@ class Capture:
 
     def _on_hello(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
-        _remember(self._hellos, (piece.pid, piece.handle), records.payload(piece, record)[:4096])
+        hello = records.payload(piece, record)[:4096]
+        _remember(self._hellos, (piece.pid, piece.handle), hello)
+        if hello[_CLIENT_RANDOM] not in self._first_sender and self._admitted(piece.pid):
+            _remember(self._first_sender, hello[_CLIENT_RANDOM], piece.pid)
 
     def _on_opaque(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
@@ -151,6 +156,8 @@ class Capture:
             as_four = f"{socket.inet_ntoa((far_end >> 16).to_bytes(4, 'little'))}:{far_end & 0xFFFF}"
             peer = self._peers.get((piece.pid, far_end), as_four)
             hello = self._hellos.pop((piece.pid, piece.handle), b"")
+            if self._first_sender.get(hello[_CLIENT_RANDOM], piece.pid) != piece.pid:
+                return  # a tunnel: the session is read, or reported, at the client that began it
             self._processes.watch(process, piece.time)
             unseen = Unseen(piece.time, process.pid, process.program.comm, process.program.path, peer, hello, "")
             self._scanner.explain(unseen, _program_of(process))
@@ -175,7 +182,7 @@ def _program_of(process: Process, inode: int = 0) -> mapped.Candidate:
     return mapped.program_of(process.pid, process.ppid, program.interpreter or program.path, inode)
 
 
-def _remember(table: dict[tuple[int, int], Any], key: tuple[int, int], value: Any) -> None:
+def _remember(table: dict[Any, Any], key: object, value: Any) -> None:
     table[key] = value
     if len(table) > _MOST_REMEMBERED_PEERS:
         del table[next(iter(table))]

@@ -11,7 +11,7 @@ from tests.clients.errand import ERRAND, PROGRAMS
 from tests.live.harness import PATIENCE
 from tests.modelserver import ModelServer, marker
 
-SCRIPTS = {"errand": ERRAND, "loop": {"turns": [{"shell": "sleep 0.3; cat missing.txt", "repeat": 30}]}}
+SCRIPTS = {"errand": ERRAND, "loop": {"turns": [{"shell": "./failing_tool", "repeat": 30}]}}
 
 
 @pytest.fixture
@@ -73,6 +73,7 @@ def test_a_call_seen_on_both_sides_of_a_gateway_counts_once(stage, server):
 
 
 def test_a_loop_behind_a_gateway_is_stopped_and_the_gateway_serves_on(stage, server):
+    stage.write("failing_tool", "#!/bin/sh\nsleep 0.3\necho 'no such table'\nexit 1\n")
     gateway, url = start_middlebox(stage, server)
     trace = stage.trace("--break", "kill")
     looping = start_agent(stage, server, "loop", OPENAI_BASE_URL=f"{url}/v1")
