@@ -105,10 +105,11 @@ class Calls:
             return []
         named = [each for each in self._open.values() if each.reply.id == prompt.previous_response]
         unread = [each for each in self._open.values() if each.unread and not each.reply.id]
-        for exchange in (named or unread)[-1:]:
-            exchange.reply.id = prompt.previous_response
-            return self.end(exchange, None, now_ms)
-        return []
+        if not named and not unread:
+            return []
+        exchange = (named or unread)[-1]
+        exchange.reply.id = prompt.previous_response
+        return self.end(exchange, None, now_ms)
 
     def _overtake(self, exchange: Exchange, reply: Turn, now_ms: int) -> Answered:
         """The client has a reply that has not ended here: it left early, or the reply could not be read."""

@@ -30,6 +30,11 @@ class Answered:
     call: int
     data: dict[str, Any]  # an analyzer.events.ApiCall, neither masked nor cut
 
+    @property
+    def final(self) -> bool:
+        """Whether this is the call itself, and not an earlier turn from its history. Each Asked gets one."""
+        return "status" in self.data
+
 
 @dataclass(slots=True)
 class Missed:

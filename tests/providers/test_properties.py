@@ -106,7 +106,7 @@ def test_fields_of_any_wrong_type_never_raise_and_every_request_gets_one_answer(
         ]
         client.answer(chance.choice([speaker.framed(parts), whole(spoiled(speaker.document(reply), chance))]))
     client.do("finish")
-    answers = [each.call for each in client.of(Answered) if "status" in each.data]
+    answers = [each.call for each in client.of(Answered) if each.final]
     assert answers == [each.call for each in client.of(Asked)]
     assert len(answers) > 100
 
@@ -126,3 +126,26 @@ def test_arguments_nested_100000_deep_stay_text():
 def test_a_reply_that_chants_markup_is_kept_as_it_is(unit):
     text = unit * (200_000 // len(unit))
     assert step(Client(), [User("Go")], Model(text), tools=())["text"] == text
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_any_order_of_requests_replies_losses_and_closes_each_call_ends_once(seed):
+    chance, client = random.Random(seed), Client()
+    for _ in range(400):
+        speaker, on, turns = chance.choice(SPEAKERS), chance.randrange(3), chance.randrange(4)
+        history = [User("Go"), *(part for n in range(turns) for part in (runs(f"c{n}"), gives(f"c{n}")))]
+        body = speaker.request(history) | chance.choice([{}, {}, {"previous_response_id": chance.choice(["r1", "x"])}])
+        match chance.randrange(8):
+            case 0 | 1 | 2:
+                client.ask(body, speaker.path, on=on, headers=chance.choice([None, {"thread-id": "t"}]))
+            case 3 | 4:
+                client.answer(speaker.reply(runs(f"c{turns}"), True), on=on, ends=chance.random() < 0.8)
+            case 5:
+                client.do("lost", on, chance.random() < 0.5, 100)
+            case 6:
+                client.do("closed", on)
+            case 7:
+                client.do("tick", after_ms=chance.choice([1000, 400_000]))
+    client.do("finish")
+    ended = sorted(each.call for each in client.of(Answered) if each.final)
+    assert ended == [each.call for each in client.of(Asked)] != []
