@@ -40,11 +40,12 @@
 INLINE u32 pid_of(u64 task) {
     u64 pid = FIELD(u64, FIELD(u64, task, task_struct, group_leader), task_struct, thread_pid);
     u32 level = FIELD(u32, pid, pid, level);
-    u64 found = 0;
+    u64 found = 0, scope = SCOPE; /* a placeholder, which the loader replaces with the namespace's inode */
+    OPAQUE(scope);
 #pragma nounroll
     for (u32 i = 0; i < DEEPEST_SCOPE && i <= level; i++) {
         u64 upid = pid + OFFSET(pid, numbers) + i * UPID_BYTES;
-        if (FIELD(u32, FIELD(u64, upid, upid, ns) + OFFSET(pid_namespace, ns), ns_common, inum) == SCOPE) {
+        if (FIELD(u32, FIELD(u64, upid, upid, ns) + OFFSET(pid_namespace, ns), ns_common, inum) == scope) {
             found = upid;
             break;
         }

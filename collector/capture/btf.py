@@ -2,6 +2,7 @@
 
 import ctypes
 
+from collector.capture.kernel import runtime_library
 from collector.errors import UserError
 
 _STRUCT = 4
@@ -17,17 +18,20 @@ class _Member(ctypes.Structure):
 
 class KernelTypes:
     def __init__(self, path: str) -> None:
-        # libbcc links libbpf, whichever version the distribution has, so its symbols are found through it.
-        self._lib = lib = ctypes.CDLL("libbcc.so.0")
+        # BCC links libbpf, whichever version the distribution has, so its symbols are found through it.
+        self._lib = lib = runtime_library()
         lib.btf__parse.restype = lib.btf__type_by_id.restype = ctypes.c_void_p
         lib.btf__name_by_offset.restype = ctypes.c_char_p
+        self._structs: dict[str, dict[str, int]] = {}
         self._btf = ctypes.c_void_p(lib.btf__parse(path.encode(), None))
         if not self._btf or lib.libbpf_get_error(self._btf):
             raise UserError(f"libbpf cannot read this kernel's BTF ({path}). Upgrade libbpf and BCC")
 
     def offset(self, struct: str, member: str) -> int:
-        type_id = self._lib.btf__find_by_name_kind(self._btf, struct.encode(), _STRUCT)
-        offsets = self._members(type_id) if type_id > 0 else {}
+        if struct not in self._structs:
+            type_id = self._lib.btf__find_by_name_kind(self._btf, struct.encode(), _STRUCT)
+            self._structs[struct] = self._members(type_id) if type_id > 0 else {}
+        offsets = self._structs[struct]
         if member not in offsets:
             raise UserError(f"this kernel has no {struct}.{member}. Boot a kernel that docs/kernels.md lists")
         return offsets[member]

@@ -3,6 +3,9 @@
 It runs in a child that hands over the descriptors and exits, so LLVM's memory does not stay with the collector.
 """
 
+import ctypes
+import dataclasses
+import hashlib
 import importlib.util
 import json
 import os
@@ -14,9 +17,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from collector import __version__
 from collector.capture import host
 from collector.capture.btf import KernelTypes
+from collector.capture.cache import remembered
 from collector.capture.children import Child
+from collector.capture.image import SCOPE_PLACEHOLDER, Image
 from collector.capture.records import SOURCES
 from collector.errors import UserError
 
@@ -46,9 +52,9 @@ def _flags(source: str, ring_bytes: int) -> list[str]:
     placeholders = {("type", "member"), ("owner", "member")}
     page = os.sysconf("SC_PAGE_SIZE")
     values = {f"{struct}__{member}": types.offset(struct, member) for struct, member in set(members) - placeholders}
-    values |= {"SCOPE": host.pid_namespace(), "RING_BYTES": ring_bytes, "RING_PAGES": ring_bytes // page}
+    values |= {"RING_BYTES": ring_bytes, "RING_PAGES": ring_bytes // page}
     values |= {"PAGE_SIZE": page, host.ARCHITECTURES[platform.machine()]: 1}
-    return [f"-D{name}={value}u" for name, value in values.items()]
+    return [f"-DSCOPE={SCOPE_PLACEHOLDER}", *sorted(f"-D{name}={value}u" for name, value in values.items())]
 
 
 def _field_tails(source: str) -> str:
@@ -75,20 +81,33 @@ def _import_bcc() -> Any:
     return module
 
 
-def _load(ring_bytes: int) -> dict[str, int]:
+def _compile(source: str, flags: list[str]) -> Image:
     bcc = _import_bcc()
-    source = _source()
     with tempfile.TemporaryDirectory() as folder:
         _write_kernel_tree(Path(folder))
         os.environ["BCC_KERNEL_SOURCE"] = folder
-        bpf = bcc.BPF(text=source, cflags=_flags(source, ring_bytes))
+        bpf = bcc.BPF(text=source, cflags=flags)
+    library, module = bcc.libbcc.lib, ctypes.c_void_p(bpf.module)
+    asked = ("fd", "type", "key_size", "leaf_size", "max_entries", "flags")
+    maps = {
+        name: [_ask(library, f"bpf_table_{fact}", module, name) for fact in asked]
+        for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|delete|ringbuf_reserve)\(", source))
+    }
     kinds = {"tls": bcc.BPF.KPROBE, "on": bcc.BPF.RAW_TRACEPOINT, "filter": bcc.BPF.SOCKET_FILTER}
     functions = re.findall(r"^int ((tls|on|filter)_\w+)\(", source, flags=re.MULTILINE)
-    descriptors = {name: bpf.load_func(name, kinds[prefix]).fd for name, prefix in functions}
-    library = bcc.libbcc.lib
-    for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|ringbuf_reserve)\(", source)):
-        descriptors[name] = library.bpf_table_fd(bpf.module, name.encode())
-    return descriptors
+    return Image(maps, {name: (kinds[prefix], bpf.dump_func(name).hex()) for name, prefix in functions})
+
+
+def _ask(library: ctypes.CDLL, function: str, module: ctypes.c_void_p, table: str) -> int:
+    return int(library[function](module, table.encode()))
+
+
+def _load(ring_bytes: int) -> dict[str, int]:
+    source = _source()
+    flags = _flags(source, ring_bytes)
+    key = hashlib.sha256(repr((__version__, platform.release(), source, flags)).encode()).hexdigest()
+    image = Image(**remembered("bpf", key, lambda: dataclasses.asdict(_compile(source, flags))))
+    return image.load(host.pid_namespace())
 
 
 def _serve(channel: socket.socket, ring_bytes: int, output: int) -> None:

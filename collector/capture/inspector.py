@@ -3,7 +3,6 @@
 A search by structure takes seconds, so its results are kept on disk under the hash of the file's content.
 """
 
-import contextlib
 import dataclasses
 import hashlib
 import json
@@ -13,7 +12,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from collector import __version__, paths
+from collector.capture.cache import remembered
 from collector.capture.children import Child, drop_privileges
 from collector.capture.finders.probes import Found, Probe
 
@@ -21,6 +20,10 @@ _MEMORY_BYTES = 2 << 30
 _REPLY_BYTES = 1 << 17
 _PATIENCE_SECONDS = 300
 _MOST_PROBES = 64
+# What other finders found is of no use to these.
+_FINDERS = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("finders/*.py")))
+).hexdigest()[:12]
 _BY_NAME, _BY_STRUCTURE, _DIGEST = b"name", b"structure", b"digest"
 
 
@@ -35,15 +38,8 @@ class Inspector:
         """Raises OSError if the file could not be inspected."""
         if not by_structure:
             return _decode(self._ask(_BY_NAME, file))
-        cached = Path(paths.CACHE, "tls", f"{__version__}-{bytes.fromhex(self._ask(_DIGEST, file)).hex()}.json")
-        with contextlib.suppress(OSError):
-            return _decode(json.loads(cached.read_bytes() or "null"))
-        answer = self._ask(_BY_STRUCTURE, file)
-        with contextlib.suppress(OSError):
-            cached.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-            (draft := cached.with_suffix(f".{os.getpid()}")).write_text(json.dumps(answer))
-            draft.replace(cached)
-        return _decode(answer)
+        digest = bytes.fromhex(self._ask(_DIGEST, file)).hex()
+        return _decode(remembered("tls", f"{_FINDERS}-{digest}", lambda: self._ask(_BY_STRUCTURE, file)))
 
     def kill(self) -> None:
         self._child.kill()

@@ -16,12 +16,12 @@ _BATCH_BYTES = 4 << 20
 _OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
-def _library() -> ctypes.CDLL:
+def runtime_library() -> ctypes.CDLL:
     """BCC's run-time half, which does not bring LLVM with it."""
     try:
         library = ctypes.CDLL("libbcc_bpf.so.0", use_errno=True)
-    except OSError:
-        library = ctypes.CDLL("libbcc.so.0", use_errno=True)
+    except OSError as error:
+        raise UserError(f"BCC does not load ({error}). Run: sudo apt-get install --reinstall libbpfcc") from error
     library.bpf_new_ringbuf.restype = ctypes.c_void_p
     # All seven arguments: BCC's own Python leaves the last one out (iovisor/bcc#5236).
     text, number = ctypes.c_char_p, ctypes.c_int
@@ -32,7 +32,7 @@ def _library() -> ctypes.CDLL:
 class Kernel:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
-        self._lib = _library()
+        self._lib = runtime_library()
         self._tracepoints: list[int] = []
         self._closers = ThreadPoolExecutor(32)
         self._batch: list[bytes] = []

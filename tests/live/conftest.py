@@ -3,12 +3,15 @@
 Without root or BCC they fail; they never skip. Inside an isolation already, they run in place.
 """
 
+import contextlib
+import os
 import subprocess
 import sys
 import time
 
 import pytest
 
+from collector import paths
 from collector.isolation import is_isolated, isolated
 from tests.live.harness import PATIENCE, Stage
 
@@ -50,7 +53,11 @@ def pytest_runtest_protocol(item):
 
 
 @pytest.fixture
-def stage(tmp_path):
+def stage(tmp_path, pytestconfig):
     assert is_isolated(), "a live test must not trace the host"
+    # One cache for all tests, or each would compile the BPF programs again.
+    with contextlib.suppress(OSError):
+        (cache := pytestconfig.rootpath / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
+        os.symlink(cache, paths.CACHE)
     with Stage(tmp_path) as stage:
         yield stage
