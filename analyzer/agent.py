@@ -96,10 +96,10 @@ class Agent(Subject):
         if command := self.processes.owners.get(pid):
             command.wrote |= keys["role"] == "source"
         elif not self.uses_tools or self.blind:
-            self._world_changed()
+            self.start_afresh()
         elif keys["role"] == "source" and not any(talk.is_editing() for talk in self.conversations.values()):
             # An edit call says better than its write whether it is a new edit.
-            self._world_changed()
+            self.start_afresh()
 
     def on_call(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
         keys = self._keyer.current(data)
@@ -112,6 +112,9 @@ class Agent(Subject):
             self.processes.promote(pid)
         if "recovered" in data and data["recovered"] and "input_tokens" not in data:
             conversation.recall(keys, now, data)
+            return
+        if data.get("unsent"):  # the last results of a transcript
+            self._add(conversation.answered(keys["results"], data.get("tool_results")), conversation)
             return
         call = self._account(conversation, now, data, keys)
         self._finish_steps(conversation, call)
@@ -190,15 +193,18 @@ class Agent(Subject):
             steps += conversation.unanswered(prompt, data.get("prompt"))
         if prompt and after_reply:
             conversation.hear(prompt, True, call.pause)
-        history = conversation.history
-        for step in steps:
-            if history.add(step) or step.kind == TALK:
-                self._judge(step, history, conversation)
+        self._add(steps, conversation)
         if prompt:
             if not after_reply:
                 conversation.hear(prompt, False, call.pause)
             if not self.uses_tools and "failed" not in prompt and self.commands.is_new(prompt["outcome"]):
                 self.commands.start_afresh(world_changed=False)
+
+    def _add(self, steps: list[Step], conversation: Conversation) -> None:
+        history = conversation.history
+        for step in steps:
+            if history.add(step) or step.kind == TALK:
+                self._judge(step, history, conversation)
 
     def _begin_steps(self, conversation: Conversation) -> None:
         if conversation.uses_tools:
@@ -287,16 +293,16 @@ class Agent(Subject):
         if history.add(step) and (step.failed or self.blind or not self.calls):
             self._judge(step, history, None)
 
-    def _world_changed(self) -> None:
+    def start_afresh(self) -> None:
         self.commands.start_afresh(world_changed=True)
         for conversation in self.conversations.values():
             conversation.history.start_afresh(world_changed=True)
 
     def _judge(self, step: Step, history: History, conversation: Conversation | None) -> None:
         incident = history.incident
-        if incident and incident.critical and not step.fresh:
+        if incident and incident.critical and not step.fresh and step.identity + step.outcome in incident.pairs:
             if step.incident is None:
-                incident.iterations += 1
+                incident.iterations += step.identity + step.outcome == incident.counted
             step.incident = incident
             self.incidents.go_on(incident, step.turn, self.now, conversation.pid if conversation else self.pid)
             return

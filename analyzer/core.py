@@ -82,8 +82,7 @@ class Analyzer:
         if type(pid) is not int:
             pid = 0
         if kind == "status" and action != "blind":
-            if action == "start":
-                self._restart(data)
+            self._on_status(action, data, event.get("agent"))
             return
         if agent is None:
             name = event.get("agent") or (f"{event.get('comm')}-{pid}" if kind == "ssl" else "")
@@ -106,6 +105,15 @@ class Analyzer:
             agent.blind = True
         elif kind == "agent":
             self._on_agent(agent, action, pid, data)
+
+    def _on_status(self, action: str, data: dict[str, Any], name: str | None) -> None:
+        # The head of a rotated file repeats the start of its trace.
+        if action == "start" and not (data.get("continued") and self._agents):
+            self._restart(data)
+        elif action == "lost":  # what was lost may have been progress
+            for agent in self._agents.values():
+                if not name or agent.name == name:
+                    agent.start_afresh()
 
     def _restart(self, data: dict[str, Any]) -> None:
         self._begin(self._given or DetectionConfig())

@@ -22,7 +22,7 @@ class Diagnosis:
 
 KNOWN = {
     "unknown_tool": Diagnosis(
-        r"(unknown|no such|invalid|unrecognized|unsupported|unavailable) (tool|function call|action)\b"
+        r"(unknown|no such|invalid|unrecognized|unsupported|unavailable) (tool|function call)\b"
         r"|\b(tool|function) \S{1,80} (is )?(not found|not available|not registered|does not exist|doesn't exist)"
         r"|\btool not found|is not a (valid|known) (tool|command)",
         "the model calls a tool that does not exist",

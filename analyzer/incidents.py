@@ -52,6 +52,8 @@ class Incident:
         self.summary = ""  # of that alert, with a mark for the count
         self.critical = False
         self.open = True
+        self.pairs: set[str] = set()  # the actions and outcomes that are known to belong
+        self.counted = ""  # the one of them that marks an iteration
         self.pid = 0
         self.iterations = 0
         self.last_timestamp = 0
@@ -70,8 +72,9 @@ class Incidents:
     def report(
         self, finding: Finding, limits: Limits, now: int, pid: int, comm: str, conversation: str = ""
     ) -> Event | None:
+        is_new_step = bool(finding.steps) and finding.steps[-1].incident is None
         incident = self._incident_of(finding)
-        incident.iterations = max(incident.iterations, finding.iterations)
+        incident.iterations = max(incident.iterations + (incident.critical and is_new_step), finding.iterations)
         if finding.first.time < incident.first.time or not finding.steps:
             incident.first = finding.first
         severity = WARNING if limits.warn_only else finding.severity
@@ -119,6 +122,11 @@ class Incidents:
             incident = Incident(digest(self._agent, str(finding.first.time), str(self._count)), finding.first)
         for step in finding.steps:
             step.incident = incident
+        if finding.steps and finding.iterations >= incident.iterations:
+            pairs = [step.identity + step.outcome for step in finding.steps]
+            # Where each step counts but they differ, only the detector can keep the count.
+            if finding.loop_type == "cycle" or len(set(pairs)) == 1:
+                incident.pairs, incident.counted = set(pairs), pairs[-1]
         self._known[incident.name if finding.steps else key] = incident
         if len(self._known) > _MOST_INCIDENTS:
             del self._known[next(iter(self._known))]

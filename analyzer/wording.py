@@ -5,8 +5,8 @@ from typing import Any
 
 from analyzer.keys import TALK, Keys
 from analyzer.keys.keyer import entries
-from analyzer.keys.outcomes import error_line
-from analyzer.keys.text import as_text, without_allowances
+from analyzer.keys.outcomes import error_line, output_of
+from analyzer.keys.text import as_text
 from analyzer.printable import printable
 from analyzer.steps import Step
 
@@ -43,7 +43,7 @@ def action_of(step: Step) -> str:
 
 def outcome_of(step: Step) -> str:
     text = as_text(step.content)
-    said = brief(error_line(text) if step.failed else without_allowances(text))
+    said = brief(error_line(text) if step.failed else output_of(text))
     if step.exit_code is None or (said and not step.exit_code):
         return said or "no output"
     status = f"signal {-step.exit_code}" if step.exit_code < 0 else f"exit {step.exit_code}"

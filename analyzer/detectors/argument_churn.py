@@ -3,10 +3,11 @@
 from analyzer.detectors.base import about_steps
 from analyzer.detectors.pacing import is_backing_off
 from analyzer.incidents import Finding
-from analyzer.keys import PROBE, READ, TALK
+from analyzer.keys import EDIT, PROBE, READ, RUN, TALK
 from analyzer.limits import WARNING, Limits
 from analyzer.steps import History, Step
 
+_OWN_WORLD = {"shell", "remote"}  # another program or host may fail alike for its own reasons
 _ADVICE = "The arguments are not the problem, or the error does not say which is. Look at the tool and at its message."
 
 
@@ -18,12 +19,7 @@ class ArgumentChurn:
             or (step.fresh and "empty" in step.result and step.kind in (READ, PROBE))
         ):
             return None
-        tries = history.run_of(lambda other: _is_a_try(other, step), _is_news)
-        # Word for word, the same error counts among any others. Loosely the same, it must nearly be the only one.
-        exact = [other for other in tries if other.outcome == step.outcome]
-        others = [index for index, other in enumerate(tries) if other.fresh and other.error != step.error]
-        loose = [other for other in tries[others[-2] if others[1:] else 0 :] if other.error == step.error]
-        attempts = max(exact, loose, key=len)
+        attempts = max(_word_for_word(step, history), _much_the_same(step, history), key=len)
         count = len({id(attempt.turn) for attempt in attempts})  # calls made at once could not learn from each other
         severity = limits.severity(count)
         if severity is None or all(map(step.repeats, attempts)):
@@ -32,6 +28,31 @@ class ArgumentChurn:
             severity = WARNING
         summary = "`{action}` is try {count} with other arguments and the same error ({outcome})"
         return about_steps("argument_churn", severity, count, attempts, summary, _ADVICE)
+
+
+def _word_for_word(step: Step, history: History) -> list[Step]:
+    """The very same error counts among other errors, and across looks around with other tools."""
+
+    def belongs(other: Step) -> bool:
+        if other.outcome != step.outcome or other.kind == TALK:
+            return False
+        return _is_a_try(other, step) or not (other.is_command or _OWN_WORLD & (other.keys.keys() | step.keys.keys()))
+
+    def is_progress(other: Step) -> bool:
+        if not _is_news(other):
+            return False
+        if step.kind == EDIT and other.kind != TALK:  # only an edit that lands ends a run of refused ones
+            return other.kind == EDIT or "writes" in other.keys
+        return other.changes or other.kind == TALK or step.kind != RUN or other.keys["tool"] == step.keys["tool"]
+
+    return history.run_of(belongs, _is_news if step.is_command else is_progress)
+
+
+def _much_the_same(step: Step, history: History) -> list[Step]:
+    """An error that differs in what it quotes may teach something, so it must nearly be the only one."""
+    tries = history.run_of(lambda other: _is_a_try(other, step), _is_news)
+    others = [index for index, other in enumerate(tries) if other.fresh and other.error != step.error]
+    return [other for other in tries[others[-2] if others[1:] else 0 :] if other.error == step.error]
 
 
 def _is_a_try(other: Step, step: Step) -> bool:

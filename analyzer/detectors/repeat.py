@@ -18,12 +18,24 @@ class Repeat:
         # An idle step between others is a habit, not the loop.
         is_progress = _is_not_idle if step.kind == IDLE else _is_news
         run = history.run_of(step.repeats, is_progress)
-        if not step.is_command and step.kind != EDIT:
+        if step.kind == EDIT and "shell" not in step.keys and not step.is_command:
+            run = max(run, _reapplied(step, history), key=len)
+        elif not step.is_command and step.kind != EDIT:
             reworded = history.run_of(lambda other: _rewords(other, step), is_progress)
             if len(reworded) > len(run) and not _may_be_a_sweep(reworded):
                 run = reworded
         summary = "`{action}` has run {count} times with the same result ({outcome})"
         return about_steps("repeat", limits.severity(len(run)), len(run), run, summary, _ADVICE)
+
+
+def _reapplied(step: Step, history: History) -> list[Step]:
+    """One edit made over and over, with the odd other edit between. Going back after each experiment is honest."""
+    edits = history.run_of(lambda other: other.kind == EDIT and not other.failed, lambda other: other.changes)
+    for start, first in enumerate(edits):
+        same = [other for other in edits[start:] if other.repeats(step)]
+        if first.repeats(step) and 3 * len(same) > 2 * (len(edits) - start):
+            return same
+    return []
 
 
 def _is_not_idle(step: Step) -> bool:

@@ -123,6 +123,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     keys = _identity(text if kind == EDIT else " ".join(text.split()), text)
     keys["tool"] = digest(name, *(as_text(meant[key]) for key in _HOST_ARGUMENTS if key in meant))
     keys["kind"] = kind
+    if any(key in meant for key in _HOST_ARGUMENTS):
+        keys["remote"] = True
     if kind == HANDOFF:
         task = next((as_text(meant[key]) for key in _TASK_ARGUMENTS if key in meant), "")
         keys["task"] = sketch(words(without_accidents(plain(task))))

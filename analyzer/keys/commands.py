@@ -18,7 +18,8 @@ _IDLE = {"echo", "printf", "date", "true", ":", "cd", "pwd", "clear", "whoami", 
 _READS = {
     "cat", "head", "tail", "less", "more", "ls", "tree", "find", "fd", "grep", "egrep", "rg", "wc", "nl", "sed", "awk",
     "sort", "uniq", "cut", "tr", "jq", "diff", "cmp", "file", "which", "type", "du", "df", "free", "id", "uname", "env",
-    "printenv", "paste", "column", "bc", "hostname", "basename", "dirname", "realpath", "readlink", "md5sum", "sha256sum", "od", "xxd",
+    "paste", "column", "bc",
+    "printenv", "hostname", "basename", "dirname", "realpath", "readlink", "md5sum", "sha256sum", "od", "xxd",
     "git status", "git log", "git diff", "git show", "git grep", "git blame", "git rev-parse", "git ls-files",
     "pip list", "pip show", "pip freeze", "npm ls",
 }  # fmt: skip

@@ -42,7 +42,8 @@ _FINAL_COMPLAINT = re.compile(
     r"[\w.]*(?:Error|Exception)(?::|$)|FAILED\b|.{0,80}\b[1-9]\d* (?:failed|failing|errors?)\b"
 )
 _CORRECTION = re.compile(
-    r"\b(?:your (?:last |previous )?(?:response|reply|answer|output) (?:was not|did not|must|should|could not|is not)"
+    r"\b(?:your (?:last |previous )?(?:response|reply|answer|output|edit|patch|fix|change|call)s? "
+    r"(?:(?:was|were|did|does|could|is) not|must|should)"
     r"|(?:wrong|incorrect|correct|required|proper|expected|specified) format|exactly one (?:action|command|tool|code)"
     r"|did not (?:use|call|include|provide)|no (?:tool|function) calls?)\b",
     re.IGNORECASE,
@@ -54,10 +55,12 @@ _UNFINISHED = re.compile(
     re.IGNORECASE,
 )
 _FRAME = re.compile(r"</?\w+>|(?:Output|Starting .{0,40}\.\.\.):?|Traceback \(most recent call last\):")
+_LEAD_IN = re.compile(r"[\w ]{1,80}(?:result|output|observation|response|returned)[\w ]{0,80}:", re.IGNORECASE)
 _PLACE = re.compile(r".*: line \d+: ")
 _QUOTED = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _LISTS_AND_PATHS = re.compile(r"(?<=\w )\[.*|(?<!\S)\S*/\S*")
 _STRUCTURE = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^[ \t]*(?:[|+*•-]|\d+[.)] )[^\n]*$")
+_OUTPUT_FIELD = re.compile(r'"output": ?"(?!")')
 _BRIEF = 30
 _HUGE = 100_000
 _CHANT_REPEATS = 10
@@ -122,7 +125,15 @@ def is_bloated(text: str) -> bool:
 
 def error_line(text: str) -> str:
     """The line of a result that says best what went wrong."""
-    return _complaint(_lines(without_allowances(plain(_unwrapped(text)))))
+    return _complaint(_lines(output_of(text)))
+
+
+def output_of(text: str) -> str:
+    """A result as a person would read it, out of its envelope."""
+    if field := _OUTPUT_FIELD.search(text[:400]) if text.startswith("{") else None:
+        # Not by a JSON parser: the log may have cut the text.
+        text = text[field.end() :].replace("\\n", "\n").replace('\\"', '"').removesuffix('"}')
+    return without_allowances(plain(_unwrapped(text)))
 
 
 def _cleaned(text: str, vocabulary: Vocabulary) -> str:
@@ -158,10 +169,11 @@ def _complains(lines: list[str]) -> bool:
     """Tools say that they failed in their first line, programs in their last. Elsewhere the words may be data."""
     if not lines:
         return False
-    if _COMPLAINT.search(lines[0][:160]):
-        return True
-    if _SUCCESS.search(lines[0][:160]):
-        return False
+    # A harness may announce the result in a sentence of its own.
+    opening = " ".join(line[:160] for line in lines[: 2 if _LEAD_IN.fullmatch(lines[0]) else 1])
+    complaint, success = _COMPLAINT.search(opening) or _CORRECTION.search(opening), _SUCCESS.search(opening)
+    if complaint or success:
+        return complaint is not None and (success is None or complaint.start() < success.start())
     if _FINAL_COMPLAINT.match(lines[-1]):
         return True
     return len(lines) <= 4 and any(_COMPLAINT.search(line[:160]) for line in lines[1:])
@@ -172,7 +184,9 @@ def _complaint(lines: list[str]) -> str:
         for line in reversed(lines[-30:]):
             if _FINAL_COMPLAINT.match(line):
                 return line
-    return next((line for line in lines[:30] if _COMPLAINT.search(line)), lines[-1] if lines else "")
+    return next(
+        (line for line in lines[:30] if _COMPLAINT.search(line) or _CORRECTION.search(line)), lines[-1] if lines else ""
+    )
 
 
 def _failure_keys(text: str, lines: list[str], code: int | None, vocabulary: Vocabulary) -> Keys:

@@ -12,7 +12,8 @@ _SKETCH_BITS = 256
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TEMPORARY = re.compile(
-    r"(?<=/)(?:tmp[._-]?[A-Za-z0-9_]{6,}|pytest-\d+)|(?<=/tmp/)[\w.-]{0,40}?[-_.](?=[A-Za-z]*\d)\w{5,}"
+    r"(?<=/)(?:tmp[._-]?[A-Za-z0-9_]{6,}|pytest-\d+)"
+    r"|(?<=/tmp/)[\w.-]{0,40}?[-_.](?=[A-Za-z]*\d)\w{5,}"
 )
 _ACCIDENTS = re.compile(
     r"""\b(?=[\da-f])(?:
@@ -21,7 +22,8 @@ _ACCIDENTS = re.compile(
       | \d{4}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?
       | \d\d?:\d\d:\d\d(?:[.,]\d+)?
       | 1[5-9]\d{8}(?:\d{3}|\.\d+)?\b
-      | (?:\d{1,4}m)?\d{1,12}(?:\.\d+)?\ ?(?:(?:[nµμum]?s|secs?|seconds?|milliseconds?|mins?|minutes?|сек|мс)\b|秒|毫秒)
+      | (?:\d{1,4}m)?\d{1,12}(?:\.\d+)?\ ?
+        (?:(?:[nµμum]?s|secs?|seconds?|milliseconds?|mins?|minutes?|сек|мс)\b|秒|毫秒)
       | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
     )""",
     re.VERBOSE | re.IGNORECASE,

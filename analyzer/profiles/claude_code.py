@@ -5,7 +5,8 @@ from analyzer.profiles.profile import Profile
 PROFILE = Profile(
     programs=("claude", "claude.exe"),
     wrappers=(
-        r"(?s)\A(?:source|\.|shopt|setopt|export|\{) .*?&& eval (?P<quoted>.+?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z",
+        r"(?s)\A(?:source|\.|shopt|setopt|export|\{) .*?&& eval "
+        r"(?P<quoted>.+?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z",
     ),
     shell_tools=("Bash.command",),
     waiting_tools=("BashOutput", "TaskOutput", "Monitor"),
@@ -14,5 +15,4 @@ PROFILE = Profile(
     state_files=("*/.claude/*", "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
     reminders=(r"(?s)<system-reminder>.*?</system-reminder>",),
     summaries=(r"This session is being continued from a previous conversation",),
-    transcripts=(".claude/projects/**/*.jsonl",),
 )

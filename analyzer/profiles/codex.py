@@ -21,5 +21,4 @@ PROFILE = Profile(
         r"(?m)^(Chunk ID|Wall time|Original token count):? .*$",
         r'"(chunk_id|wall_time_seconds|duration_seconds|original_token_count)": ?"?[\w.-]+"?',
     ),
-    transcripts=(".codex/sessions/**/rollout-*.jsonl",),
 )

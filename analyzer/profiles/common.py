@@ -2,79 +2,28 @@
 
 from analyzer.profiles.profile import Profile
 
+_SHELL_TOOLS = (
+    "bash", "sh", "shell", "terminal", "run", "exec", "execute", "run_command", "run_shell", "run_bash",
+    "execute_command", "execute_shell", "shell_command", "run_terminal_cmd", "local_shell",
+)  # fmt: skip
+_LOGS_AND_CACHES = (
+    "*.log", "*.log.[0-9]*", "*.out", "*.err", "*/log/*", "*/logs/*", "*[/_.-]log.txt", "*.jsonl", "*.ndjson",
+    "*.pid", "*.lock", "*.tmp", "*.swp", "*.pyc", "*.pyc.*", "*-wal", "*-shm", "*-journal", "*_history",
+    "*/__pycache__/*", "*/.cache/*", "*/.*_cache/*", "*/.git/*", "*/.npm/*", "*/.local/state/*", "*/.coverage*",
+    "/dev/*", "/proc/*", "*.state", "*heartbeat", "*/.agent/*",
+)  # fmt: skip
+_NOTES = ("state", "history", "session", "checkpoint", "memory", "trajectory", "transcript", "messages", "heartbeat")
+
 PROFILE = Profile(
-    shell_tools=tuple(
-        f"{tool}.{argument}"
-        for tool in (
-            "bash",
-            "sh",
-            "shell",
-            "terminal",
-            "run",
-            "exec",
-            "execute",
-            "run_command",
-            "run_shell",
-            "run_bash",
-            "execute_command",
-            "execute_shell",
-            "shell_command",
-            "run_terminal_cmd",
-            "local_shell",
-        )
-        for argument in ("command", "cmd", "script", "input")
-    ),
+    shell_tools=tuple(f"{tool}.{name}" for tool in _SHELL_TOOLS for name in ("command", "cmd", "script", "input")),
     idle_tools=("think", "thought", "todo", "update_todo_list"),
     state_files=(
-        "*.log",
-        "*.log.[0-9]*",
-        "*.out",
-        "*.err",
-        "*/log/*",
-        "*/logs/*",
-        "*[/_.-]log.txt",
-        "*.jsonl",
-        "*.ndjson",
-        "*.pid",
-        "*.lock",
-        "*.tmp",
-        "*.swp",
-        "*.pyc",
-        "*.pyc.*",
-        "*-wal",
-        "*-shm",
-        "*-journal",
-        "*_history",
-        "*/__pycache__/*",
-        "*/.cache/*",
-        "*/.*_cache/*",
-        "*/.git/*",
-        "*/.npm/*",
-        "*/.local/state/*",
-        "*/.coverage*",
-        "/dev/*",
-        "/proc/*",
-        "*.state",
-        "*heartbeat",
-        "*/.agent/*",
-        *(
-            f"*[/_.-]{name}.{kind}"
-            for name in (
-                "state",
-                "history",
-                "session",
-                "checkpoint",
-                "memory",
-                "trajectory",
-                "transcript",
-                "messages",
-                "heartbeat",
-            )
-            for kind in ("json", "txt", "db", "sqlite", "pkl")
-        ),
-    ),  # fmt: skip
+        *_LOGS_AND_CACHES,
+        *(f"*[/_.-]{name}.{kind}" for name in _NOTES for kind in ("json", "txt", "db", "sqlite", "pkl")),
+    ),
     reminders=(r"(?s)<environment_details>.*?</environment_details>",),
     summaries=(
-        r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)|conversation (summary|was compacted)|context (was |has been )?compacted",
+        r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)",
+        r"(?i)conversation summary|(conversation|context) (was |has been )?compacted",
     ),
 )

@@ -12,5 +12,4 @@ PROFILE = Profile(
     reminders=(r"(?s)<session_context>.*?</session_context>", r"(?m)^System: (Please continue|Potential loop).*$"),
     summaries=(r"<state_snapshot>",),
     result_noise=(r"(?m)(Process Group PGID|Background PIDs): [\w(), ]+",),
-    transcripts=(".gemini/tmp/*/chats/*.jsonl", ".gemini/tmp/*/chats/*.json"),
 )

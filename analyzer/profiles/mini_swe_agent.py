@@ -7,5 +7,4 @@ PROFILE = Profile(
     shell_tools=("bash.command",),
     housekeeping=(r"^(uname|file -b)\b",),
     state_files=("*.traj.json", "*/.config/mini-swe-agent/*"),
-    transcripts=(".config/mini-swe-agent/*.traj.json",),
 )

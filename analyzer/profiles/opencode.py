@@ -9,5 +9,4 @@ PROFILE = Profile(
     housekeeping=(r"^(git|rg)\b",),
     state_files=("*/.local/share/opencode/*", "*/.config/opencode/*", "*/.opencode/*"),
     summaries=(r"\AWhat did we do so far\?",),
-    transcripts=(".local/share/opencode/opencode.db",),
 )

@@ -26,7 +26,7 @@ class Profile:
     reminders: tuple[str, ...] = ()  # patterns for text that it injects and no user typed
     summaries: tuple[str, ...] = ()  # patterns for the prompt that carries a compacted conversation on
     result_noise: tuple[str, ...] = ()  # patterns for parts of a result that differ by accident
-    transcripts: tuple[str, ...] = ()  # globs under the home folder
+    transcripts: tuple[str, ...] = ()  # for `analyze --local`: globs under the home folder, beside the usual places
 
     def __post_init__(self) -> None:
         require_patterns(
