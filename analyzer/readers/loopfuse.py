@@ -13,6 +13,9 @@ from analyzer.events import FORMAT_VERSION, Event
 from analyzer.readers.records import MALFORMED, Record, is_blank, milliseconds, parse_line
 
 _SHAPE = {"timestamp": int, "event_type": str, "pid": int, "comm": str, "agent": str, "data": dict}
+_NUMBERS = frozenset(
+    {"ppid", "exit_code", "signal", "duration_ms", "status", "input_tokens", "output_tokens", "cost_usd"}
+)
 _CHECKS = [(itemgetter(name), {kind}) for name, kind in _SHAPE.items()]
 
 
@@ -39,7 +42,9 @@ def as_event(record: Any) -> Event | None:
         if not isinstance(record["event_type"], str) or not isinstance(record["data"], dict):
             return None
         moment = record["timestamp"]
-        record["timestamp"] = milliseconds(moment) if isinstance(moment, str) else int(moment)
+        if type(moment) is not int:
+            record["timestamp"] = milliseconds(moment) if isinstance(moment, str) else int(moment)
+            _mend_numbers(record["data"])
         record["pid"] = int(record.get("pid") or 0)
     except MALFORMED:
         return None
@@ -47,3 +52,10 @@ def as_event(record: Any) -> Event | None:
     record["comm"] = str(record.get("comm") or "")
     record["agent"] = str(record.get("agent") or "")
     return cast(Event, record)
+
+
+def _mend_numbers(data: Record) -> None:
+    """A tool that turned the timestamp into text or a fraction has done so to the other numbers too."""
+    for name in _NUMBERS.intersection(data):
+        if data[name] is not None:
+            data[name] = float(data[name]) if name == "cost_usd" else int(float(data[name]))

@@ -1,6 +1,6 @@
 """Adds up what a report says, from events and from what the analyzer makes of them."""
 
-from collections import Counter
+from operator import itemgetter
 
 from analyzer.events import Event
 from analyzer.report.model import RAPID_INTERVAL_SECONDS, Action, Agent, Alert, Command, Report
@@ -29,7 +29,7 @@ class Account:
             return  # an old turn from a request's history, or a transcript's last results
         read, written = int(data.get("input_tokens") or 0), int(data.get("output_tokens") or 0)
         usd = data.get("cost_usd")
-        if usd is not None:
+        if type(usd) is float or type(usd) is int:
             self.usd = (self.usd or 0.0) + usd
         elif read or written:
             self.unpriced += 1
@@ -51,7 +51,8 @@ class Account:
 
     def keep(self, most: int) -> None:
         """Forget all but the most repeated commands. Among very many different ones, a count may thus fall short."""
-        self.counts = {text: count for text, count in Counter(self.counts).most_common(most) if count > 1}
+        repeated = [entry for entry in self.counts.items() if entry[1] > 1]
+        self.counts = dict(sorted(repeated, key=itemgetter(1), reverse=True)[:most])
 
     def summary(self, agent: str, host: str | None) -> Agent:
         interval = abs(self.last - self.first) / (self.timed - 1) / 1000 if self.timed > 1 else None

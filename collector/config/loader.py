@@ -53,7 +53,10 @@ def load(schema: type[T], source: str | bytes, name: str) -> T:
 def _syntax_error(error: yaml.MarkedYAMLError, name: str) -> str:
     mark = error.problem_mark or error.context_mark
     problem = ", ".join(filter(None, [error.context, error.problem]))
-    if "'\\t'" in problem:
+    if mark and "\xa0" in (mark.buffer or ""):
+        line = (mark.buffer or "").partition("\xa0")[0].count("\n") + 1
+        problem += f" (line {line} has a no-break space, which is not a space to YAML)"
+    elif "'\\t'" in problem:
         problem = "found a tab; indent with spaces"
     elif error.context_mark and mark and error.context_mark.line != mark.line:
         problem += f" (it begins on line {error.context_mark.line + 1})"

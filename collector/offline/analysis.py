@@ -5,10 +5,12 @@ with its own replay; a log of ours that lacks its beginning joins the latest tra
 """
 
 import contextlib
+import gc
 import os
 import re
+import resource
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 from analyzer import DetectionConfig
@@ -26,6 +28,7 @@ from collector.offline.sources import AGENTSIGHT, LOOPFUSE, Found, Source, find_
 
 Progress = Callable[[int, int], None]  # bytes done, and in all
 
+_EPOCH_SECONDS = range(1_500_000_000, 2_500_000_000)
 _ROTATION = re.compile(r"(.*?)(?:[.-](\d+))?(?:\.(?:gz|bz2|xz|zst))?", re.DOTALL)
 
 
@@ -41,9 +44,11 @@ def analyze(
     """`detection` overrules the settings that a log records. What records none is judged by `config`."""
     tally = Tally(selection or Selection())
     with contextlib.ExitStack() as scratch:
+        scratch.enter_context(_bulk_work())
         found = find_sources(named, discovered, scratch)
         reading = Reading(found.sources, config, tally)
         sources, starts, families = _in_sequence(found.sources, reading)
+        _note_oddities(sources, starts, tally)
         replays = _Replays(tally, detection, config.detection)
         unfinished = Counter(families)
         meter = _Meter(sources, progress)
@@ -59,6 +64,20 @@ def analyze(
     tally.report.formats = dict(Counter(source.format for source in sources))
     _note_omissions(found, tally)
     return tally.finish()
+
+
+@contextlib.contextmanager
+def _bulk_work() -> Iterator[None]:
+    """Every log that overlaps in time is open at once, and each batch of events would set off the cycle collector."""
+    limits, thresholds = resource.getrlimit(resource.RLIMIT_NOFILE), gc.get_threshold()
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+    gc.set_threshold(20_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def _in_sequence(sources: list[Source], reading: Reading) -> tuple[list[Source], list[int], list[str]]:
@@ -146,6 +165,12 @@ class _Meter:
             self._done += position - self._counted[index]
             self._counted[index] = position
             self._progress(self._done, self._total)
+
+
+def _note_oddities(sources: list[Source], starts: list[int], tally: Tally) -> None:
+    for source, start in zip(sources, starts, strict=True):
+        if source.format == LOOPFUSE and start in _EPOCH_SECONDS:
+            tally.note(f"The timestamps of {source.file.name} seem to be seconds, but are read as milliseconds.")
 
 
 def _note_omissions(found: Found, tally: Tally) -> None:

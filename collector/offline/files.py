@@ -27,7 +27,7 @@ from collector.follow import cannot_read
 STDIN = "-"
 SQLITE_MAGIC = b"SQLite format 3\0"
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15  # so that a batch of events stays in the processor's cache
 _LONGEST_LINE = 256 << 20
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {

@@ -43,11 +43,15 @@ class Reading:
         return next((batch[0] for batch in self._batches(source, 1) if batch), None)
 
     def events(self, source: Source) -> Batches:
+        is_empty, skipped = True, self._tally.report.skipped_lines
         for batch in in_order(self._counted(source)):
+            is_empty = False
             if source.format != LOOPFUSE:
                 batch = [self._completed(event) for event in batch if not self._is_repeat(event["data"])]
             if batch:
                 yield batch
+        if is_empty and source.format != LOOPFUSE and self._tally.report.skipped_lines > skipped:
+            self._tally.note(f"{source.file.name} looks like {source.format}'s, but no call in it could be read.")
         if source.file.damage:
             self._tally.note(f"{source.file.name} is cut short or damaged ({source.file.damage}); the rest was read.")
 

@@ -32,7 +32,7 @@ _LARGEST_DOCUMENT = 512 << 20
 _HEAD = 4096
 _DOCUMENT = re.compile(rb"\s*(\[\s*(\{|\]|$)|\{\s*\n)")
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
-_ENDINGS = re.compile(r"(\.(traj|jsonl?|gz|bz2|xz|zst))+$")
+_ENDINGS = re.compile(r"(\.(traj|jsonl?|gz|bz2|xz|zst))+$", re.IGNORECASE)
 
 
 @dataclass
@@ -133,7 +133,7 @@ def _sources(file: File, is_named: bool, scratch: contextlib.ExitStack) -> list[
     if file.head(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
         return _database(file, origin, scratch)
     head = next(file.text(), b"")
-    layouts = [_document, _lines] if _DOCUMENT.match(head) else [_lines]
+    layouts: list[Callable[[File], Iterator[Any]]] = [_document, _lines] if _DOCUMENT.match(head) else [_lines]
     if layouts == [_lines] and head.lstrip().startswith(b"{"):
         layouts.append(_document)
     kind, layout = next(((kind, one) for one in layouts if (kind := _format(one(file)))), (None, _lines))
@@ -141,10 +141,17 @@ def _sources(file: File, is_named: bool, scratch: contextlib.ExitStack) -> list[
         folder = Path(file.path).resolve().parent
         return [Source(kind, file, Origin(folder.parent.name, file.modified), lambda: _event_files(folder))]
     if kind is None and not (is_named and _is_unwritten(file)):
-        damage = f"it is damaged ({file.damage})" if file.damage else f"Loopfuse reads {', '.join(_FORMATS)}"
-        raise UserError(f"{file.name} is not a log or transcript in a known format: {damage}")
+        raise UserError(f"{file.name} is not a log or transcript in a known format: {_why_not(file, layouts)}")
     is_plain = kind in (LOOPFUSE, None) and layout is _lines
     return [Source(kind or LOOPFUSE, file, origin, None if is_plain else lambda: layout(file))]
+
+
+def _why_not(file: File, layouts: list[Callable[[File], Iterator[Any]]]) -> str:
+    if file.damage:
+        return f"it is damaged ({file.damage})"
+    if layouts[0] is _document and None in _document(file):
+        return "its JSON breaks off or has a mistake"
+    return f"those are {', '.join(_FORMATS)}"
 
 
 def _format(records: Iterable[Any]) -> str | None:

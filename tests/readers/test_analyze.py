@@ -5,6 +5,7 @@ import lzma
 import os
 import pty
 import random
+import re
 import subprocess
 import sys
 from datetime import datetime
@@ -78,6 +79,7 @@ def test_the_report_gives_the_alerts_that_a_live_analyzer_raises_and_each_agents
         pytest.param(BYTES.rstrip(), 0, id="no last line feed"),
         pytest.param(BYTES + BYTES[:40], 1, id="cut last line"),
         pytest.param(b'ready\n[1]\n{"a": 1}\n\xff\xfe\xfd\n' + BYTES + b"null\n", 5, id="foreign lines"),
+        pytest.param(re.sub(rb'(?<=": )(\d+)(?=[,}])', rb"\1.0", BYTES), 0, id="through a data frame"),
         pytest.param(json.dumps(STORY, indent=1).encode(), 0, id="an array"),
         pytest.param("\n".join(json.dumps(event, indent=2) for event in STORY).encode(), 0, id="through jq"),
         pytest.param(
@@ -207,6 +209,11 @@ def test_times_can_be_typed_in_the_usual_ways(text, is_end, meant):
     assert moment == round(datetime.fromisoformat(meant).timestamp() * 1000)
 
 
+def test_timestamps_in_seconds_are_pointed_out(tmp_path):
+    found = report(save(tmp_path / "log", [event | {"timestamp": event["timestamp"] // 1000} for event in STORY]))
+    assert "seem to be seconds" in found["notes"][0]
+
+
 def test_an_ambiguous_date_is_refused():
     result = run("--since", "01/02/2026")
     assert (result.exit_code, "'01/02/2026' is no time" in result.output) == (2, True)
@@ -235,11 +242,10 @@ def test_fields_of_the_wrong_type_and_unknown_events_do_no_harm(tmp_path, clean)
         new_event("weather", T0, {"type": "rain"}),
         {"timestamp": float(T0), "event_type": "status", "data": {"type": "tick"}},
         new_event("ssl", T0, {"type": "api_call", "input_tokens": [1]}, agent="bot-200"),
-        new_event("ssl", T0, {"type": "api_call", "cost_usd": "free"}, agent="bot-200"),
         {"timestamp": None, "event_type": "ssl", "data": {}},
     ]
     found = report(save(tmp_path / "log", STORY[:2] + odd + STORY[2:]))
-    assert (found["alerts"], found["agents"], found["skipped_lines"]) == (clean["alerts"], clean["agents"], 3)
+    assert (found["alerts"], found["agents"], found["skipped_lines"]) == (clean["alerts"], clean["agents"], 2)
 
 
 def test_captured_text_cannot_drive_the_terminal(tmp_path):

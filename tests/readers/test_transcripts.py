@@ -85,7 +85,7 @@ def test_one_broken_transcript_does_not_hide_the_others(home):
     broken.write_bytes(broken.read_bytes()[:500])
     found = report("--local")
     assert verdicts(found) == RETRY
-    assert broken.name in found["notes"][0]
+    assert f"{broken.name} is not a log or transcript in a known format: its JSON breaks off" in found["notes"][0]
 
 
 def test_a_resumed_session_does_not_pay_again_for_the_history_that_it_copied(tmp_path):
