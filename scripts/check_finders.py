@@ -100,7 +100,9 @@ def trial(agent: str, route: str, program: str, folder: str) -> None:
         sys.exit("error: a trial runs only in isolation")
     with ModelServer({"count": SCRIPT}, Path(folder)) as server:
         os.chdir(folder)
-        Path("config.yaml").write_text(json.dumps({"capture": {"prepare": [program]}}))
+        # With the other stacks off, what the log holds can only have come the way that the route names.
+        others = [stack for stack in ("boringssl", "openssl", "rustls") if stack not in route.lower()]
+        Path("config.yaml").write_text(json.dumps({"capture": {"prepare": [program], "tls_off": others}}))
         command = [sys.executable, "-m", "collector", "trace", "--content", "full", "--log-file", "log.jsonl"]
         with open("trace.txt", "w") as output:
             trace = subprocess.Popen([*command, "--config", "config.yaml"], stdout=output, stderr=output)

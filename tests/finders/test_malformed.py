@@ -45,7 +45,7 @@ def test_a_half_written_program_is_an_error(samples):
 def test_a_file_that_shrinks_while_it_is_read_is_an_error(samples, tmp_path):
     (tmp_path / "program").write_bytes(samples[0])
     with open(tmp_path / "program", "r+b") as file:
-        elf = Elf(file.fileno())
+        elf = Elf(file.fileno(), cpu_seconds=10)
         file.truncate(100)
         with pytest.raises(ValueError, match="shrank"):
             elf.holds(b"anything")
@@ -59,6 +59,12 @@ def test_a_sparse_file_that_claims_a_huge_segment_is_not_read(samples, tmp_path)
     os.truncate(tmp_path / "sparse", huge)
     with pytest.raises(ValueError, match="too much"):
         find(tmp_path / "sparse")
+
+
+def test_a_search_ends_when_its_time_is_spent(samples, monkeypatch):
+    monkeypatch.setattr("collector.capture.finders.search.CPU_SECONDS_BY_STRUCTURE", 1e-5)
+    with pytest.raises(ValueError, match="too long"):
+        find_in(samples[1])
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

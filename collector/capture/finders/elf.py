@@ -6,6 +6,7 @@ bounded pieces: a mapping would raise SIGBUS if the file shrank. Whatever points
 
 import os
 import struct
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -46,7 +47,9 @@ class Section(NamedTuple):
 class Elf:
     """A 64-bit little-endian ELF file. Addresses are those of the file, before relocation."""
 
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, cpu_seconds: float) -> None:
+        """Every search keeps reading, so one limit here ends all that a crafted file could drag out."""
+        self._deadline = time.thread_time() + cpu_seconds
         self._fd = fd
         self._size = os.fstat(fd).st_size
         header = HEADER.unpack(self.read(0, HEADER.size))
@@ -70,6 +73,8 @@ class Elf:
     def read(self, offset: int, size: int) -> bytes:
         if not (0 <= size <= LARGEST_READ and 0 <= offset <= self._size - size):
             raise ValueError("the ELF file is cut short, or a table in it is out of bounds")
+        if time.thread_time() > self._deadline:
+            raise ValueError("the ELF file takes too long to inspect")
         data = os.pread(self._fd, size, offset)
         if len(data) < size:
             raise ValueError("the ELF file shrank while it was read")

@@ -6,6 +6,9 @@ from collector.capture.finders import go, named, rustls, stripped_ssl
 from collector.capture.finders.elf import ARM64, X86_64, Elf
 from collector.capture.finders.probes import Found
 
+# Dozens of times what real programs take, so that an emulated machine stays within them too.
+CPU_SECONDS_BY_NAME, CPU_SECONDS_BY_STRUCTURE = 5, 90
+
 
 def find_tls(fd: int, *, by_structure: bool = True) -> list[Found]:
     """The TLS stacks in an open ELF file, with their probes. Raises ValueError if the file is malformed.
@@ -15,7 +18,7 @@ def find_tls(fd: int, *, by_structure: bool = True) -> list[Found]:
     """
     if _is_foreign(os.pread(fd, 6, 0)):
         return []
-    elf = Elf(fd)
+    elf = Elf(fd, CPU_SECONDS_BY_STRUCTURE if by_structure else CPU_SECONDS_BY_NAME)
     if elf.machine not in (X86_64, ARM64):
         return []
     stacks = named.find(elf) + go.find(elf, by_structure=by_structure)
