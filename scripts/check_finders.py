@@ -130,6 +130,12 @@ def install(agent: str, version: str, cache: Path) -> Path:
     return next(prefix.glob(pattern), None) or sys.exit(f"error: npm gave no x86-64 program for {agent}@{version}")
 
 
+def routes_of(agent: str, program: Path) -> list[str]:
+    """Until Codex took a CA of its own, its HTTP always went through OpenSSL."""
+    routes = AGENTS[agent].routes
+    return [route for route in routes if route != "HTTP on rustls" or b"CODEX_CA_CERTIFICATE" in program.read_bytes()]
+
+
 def search(program: Path) -> tuple[float, list[str]]:
     """The seconds of CPU that a search takes, and its problems."""
     with program.open("rb") as file:
@@ -180,7 +186,7 @@ def main() -> int:
     for agent, version in releases:
         program = install(agent, version, cache)
         seconds, unplaced = search(program)
-        for route in AGENTS[agent].routes:
+        for route in routes_of(agent, program):
             calls, problems = check(agent, route, program, cache / "trials" / f"{agent}-{version}-{route}")
             result = "; ".join(unplaced + problems) or "equal"
             print(f"| {agent} | {version} | {route} | {seconds:.1f} s | {calls} | {result} |", flush=True)
