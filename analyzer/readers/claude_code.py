@@ -83,6 +83,7 @@ class ClaudeCode:
             # Dearer than other cache writes, and the usual kind on a subscription.
             kept_long = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
             conversation.call["cache_write_1h_tokens"] = int(kept_long or 0)
+            conversation.call["tier"] = {key: str(usage[key]) for key in ("service_tier", "speed") if usage.get(key)}
         conversation.cost(record.get("costUSD"))
         return ended
 

@@ -14,6 +14,7 @@ _OUTCOMES = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")
 
 class OpenHands:
     def __init__(self, origin: Origin) -> None:
+        self._origin = origin
         self._conversation = Conversation("openhands", origin.name)
         self._usage: dict[str, Record] = {}  # by response id
         self._awaited: dict[object, str] = {}  # an action's id, and that of its tool call
@@ -28,7 +29,7 @@ class OpenHands:
 
     def feed(self, record: Record) -> list[Event]:
         if "history" in record:
-            return _evaluated_run(record)
+            return self._evaluated_run(record)
         if "stats" in record:
             self._learn_usage(record["stats"])
             return []
@@ -41,6 +42,12 @@ class OpenHands:
 
     def finish(self) -> list[Event]:
         return self._conversation.finish()
+
+    def _evaluated_run(self, run: Record) -> list[Event]:
+        reader = OpenHands(Origin(f"{self._origin.name}-{run['instance_id']}", self._origin.modified))
+        reader._learn_usage({"usage_to_metrics": {"agent": run.get("metrics") or {}}})
+        history = [event for entry in run["history"] for event in (entry if isinstance(entry, list) else [entry])]
+        return [found for event in history for found in reader.feed(event)] + reader.finish()
 
     def _learn_usage(self, stats: Record) -> None:
         for metrics in (stats.get("usage_to_metrics") or stats.get("service_to_metrics") or {}).values():
@@ -127,10 +134,3 @@ class OpenHands:
             self._conversation.returned(call_id, event.get("content"), kind == "error" or exit_code > 0)
         elif kind == "error":
             self._conversation.said(event.get("content"))
-
-
-def _evaluated_run(record: Record) -> list[Event]:
-    reader = OpenHands(Origin(str(record["instance_id"]), 0))
-    history = [event for entry in record["history"] for event in (entry if isinstance(entry, list) else [entry])]
-    reader._learn_usage({"usage_to_metrics": {"agent": record.get("metrics") or {}}})
-    return [found for event in history for found in reader.feed(event)] + reader.finish()

@@ -54,4 +54,6 @@ def milliseconds(moment: Any) -> int:
         parsed = datetime.fromisoformat(text)
         return round(parsed.replace(tzinfo=parsed.tzinfo or timezone.utc).timestamp() * 1000)
     number = float(moment)
+    if not 0 <= number < 1e14:
+        raise ValueError(f"{moment} is no time")
     return round(number if number > 1e11 else number * 1000)

@@ -36,9 +36,9 @@ def _summary(report: Report) -> Iterator[str]:
         return
     usd = sum(loop.wasted_usd or 0 for loop in loops)
     wasted = waste(sum(loop.wasted_calls for loop in loops), sum(loop.wasted_tokens for loop in loops), usd)
-    share = f" ({usd / cost:.0%} of the cost)" if 0 < usd <= cost else ""
+    share = f" ({usd / cost:.0%} of the cost)" if 0 < cost / 100 <= usd <= cost + 1e-6 else ""
     critical = sum(loop.severity == "critical" for loop in loops)
-    yield f"{plural(len(loops), 'loop')}, {critical} critical{f', wasted {wasted}{share}' if wasted else ''}."
+    yield f"{plural(len(loops), 'loop')}, {critical:,} critical{f', wasted {wasted}{share}' if wasted else ''}."
 
 
 def _incidents(report: Report) -> Iterator[str]:

@@ -37,9 +37,11 @@ class Account:
         self.read += read
         self.written += written
         if not data.get("untimed"):
-            self.last = event["timestamp"]
-            if not self.timed:
-                self.first = self.last
+            now = event["timestamp"]
+            if now > self.last:
+                self.last = now
+            if now < self.first or not self.timed:
+                self.first = now
             self.timed += 1
 
     def add_command(self, text: str) -> None:
@@ -55,7 +57,7 @@ class Account:
         self.counts = dict(sorted(repeated, key=itemgetter(1), reverse=True)[:most])
 
     def summary(self, agent: str, host: str | None) -> Agent:
-        interval = abs(self.last - self.first) / (self.timed - 1) / 1000 if self.timed > 1 else None
+        interval = (self.last - self.first) / (self.timed - 1) / 1000 if self.timed > 1 else None
         self.keep(_REPEATED_SHOWN)
         return Agent(
             agent=agent,

@@ -47,7 +47,7 @@ class Reading:
         for batch in in_order(self._counted(source)):
             is_empty = False
             if source.format != LOOPFUSE:
-                batch = [self._completed(event) for event in batch if not self._is_repeat(event["data"])]
+                batch = [self._completed(event) for event in batch if not self._is_repeat(event, source)]
             if batch:
                 yield batch
         if is_empty and source.format != LOOPFUSE and self._tally.report.skipped_lines > skipped:
@@ -99,12 +99,14 @@ class Reading:
         for note in reader.notes if isinstance(reader, AgentSight) else ():
             self._tally.note(f"{source.file.name}: {note}.")
 
-    def _is_repeat(self, call: Record) -> bool:
+    def _is_repeat(self, event: Event, source: Source) -> bool:
         """A session that is resumed or forked begins with a copy of the old one's calls, which were paid for once."""
+        call = event["data"]
         names = [call.get("response_id"), *(tool["id"] for tool in call.get("tool_calls", ()))]
         if not any(len(str(name)) >= _SHORTEST_REAL_ID for name in names):
             return False
-        key = hash(repr((names, call.get("input_tokens"), call.get("output_tokens"), call.get("tool_calls"))))
+        when = None if source.format == "Codex" else event["timestamp"]  # Codex stamps its copies afresh
+        key = hash(repr((names, when, call.get("input_tokens"), call.get("output_tokens"), call.get("tool_calls"))))
         is_known = key in self._calls
         self._calls.add(key)
         return is_known
@@ -121,7 +123,9 @@ class Reading:
         usage = Usage(call["input_tokens"], call["output_tokens"], call["cached_tokens"], call["cache_write_tokens"])
         usage.cache_write_1h = call.get("cache_write_1h_tokens", 0)
         models, provider = [str(call.get("model") or "")], str(call.get("provider") or "")
-        listed = self._prices.cost(usage, models, provider=provider, url="", tier={}, now_ms=event["timestamp"])
+        listed = self._prices.cost(
+            usage, models, provider=provider, url="", tier=call.pop("tier", {}), now_ms=event["timestamp"]
+        )
         return self._recorded_costs.cost(event["agent"], call) if listed is None else listed
 
     @functools.cached_property

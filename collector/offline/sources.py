@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -75,7 +76,18 @@ def find_sources(named: Iterable[str], discovered: Iterable[str], scratch: conte
     if folders and not found.sources and not any(files.values()):
         reason = f" ({found.passed_over[0]})" if found.passed_over else ""
         raise UserError(f"found no logs or transcripts in {', '.join(folders)}{reason}")
+    _number_namesakes(found.sources)
     return found
+
+
+def _number_namesakes(sources: list[Source]) -> None:
+    """Where a format has no session id the file's name serves, and two folders may hold the same name."""
+    seen: Counter[str] = Counter()
+    for source in sources:
+        name = source.origin.name
+        seen[name] += 1
+        if seen[name] > 1:
+            source.origin = Origin(f"{name}-{seen[name]}", source.origin.modified)
 
 
 def _walk(folder: str, found: Found) -> Iterator[str]:

@@ -128,6 +128,17 @@ def test_a_loop_is_still_found_when_compressed_replies_were_garbled(tmp_path):
     assert any("compressed replies" in note and "(7)" in note for note in found["notes"])
 
 
+def test_side_calls_whose_replies_were_not_recorded_are_no_loop(tmp_path):
+    def asked(turn):
+        body = json.dumps({"model": "claude-haiku-4-5", "messages": [{"role": "user", "content": "a " * turn}]})
+        message = {"message_type": "request", "path": "/v1/messages", "headers": HEADERS, "body": body}
+        return wrapped("http_parser", T0 + turn * 10_000, message)
+
+    found = report(save(tmp_path / "record.log", map(asked, range(1, 151))))
+    assert (found["alerts"], found["agents"][0]["calls"]) == ([], 150)
+    assert found["agents"][0]["mean_call_interval_seconds"] == 10
+
+
 def processes(launched):
     if launched:
         yield {

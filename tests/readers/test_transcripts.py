@@ -36,7 +36,7 @@ def listed(fresh, cached, written):
         (write.mini, "mini-last_mini_run", listed(2.5, 1.25, 10)),
         (write.openhands, "openhands-c0ffee", listed(2.5, 1.25, 10)),
         (write.openhands_trajectory, "openhands-trajectory", listed(2.5, 1.25, 10)),
-        (write.openhands_evaluation, "openhands-repo-1", listed(2.5, 1.25, 10)),
+        (write.openhands_evaluation, "openhands-output-repo-1", listed(2.5, 1.25, 10)),
     ],
 )
 def test_each_agents_transcript_gives_its_calls_tokens_cost_and_loop(home, writer, agent, cost):
@@ -94,6 +94,15 @@ def test_a_resumed_session_does_not_pay_again_for_the_history_that_it_copied(tmp
     found = report(tmp_path)
     assert sum(agent["calls"] for agent in found["agents"]) == CALLS
     assert verdicts(found) == RETRY
+
+
+def test_two_runs_saved_under_one_name_are_two_agents(tmp_path):
+    write.mini(tmp_path / "a")
+    other = write.mini(tmp_path / "b")
+    other.write_text(other.read_text().replace("gpt-4o", "gpt-4o-mini"))
+    found = report(tmp_path)
+    assert [agent["agent"] for agent in found["agents"]] == ["mini-last_mini_run", "mini-last_mini_run-2"]
+    assert sorted(verdicts(found)) == sorted(RETRY * 2)
 
 
 def test_a_sub_agent_is_judged_alone_and_charged_to_its_session(tmp_path):

@@ -70,6 +70,8 @@ class AgentSight:
     def _set_clock(self, record: Record, data: Record) -> None:
         """Probes and older collectors count nanoseconds since boot; newer collectors, milliseconds since the epoch."""
         moment = int(record.get("timestamp") or data.get("timestamp_ns") or data["timestamp"])
+        if not 0 <= moment < 2**63:
+            raise ValueError(f"{moment} is no time")
         if self._in_nanoseconds is None:
             from_probe = data is record or moment == data.get("timestamp_ns")
             self._in_nanoseconds = from_probe or moment not in _EPOCH_MS
@@ -129,10 +131,18 @@ class AgentSight:
         self._trouble["garbled"] += wire.garbled_replies
         del self._comms[pid]
         for event in events:
-            # It is the recording that failed, not the call.
             if (event["data"].get("status") or 0) < 400 and event["data"].get("error"):
-                event["data"] |= {"error": None, "recovered": True}
-        return events
+                _leave_unanswered(event)
+        return sorted(events, key=lambda event: event["timestamp"])
+
+
+def _leave_unanswered(event: Event) -> None:
+    """It is the recording that failed, not the call: all that is known is when it began, and what it sent."""
+    call = event["data"]
+    event["timestamp"] -= call.pop("duration_ms")
+    call |= {"error": None, "recovered": True}
+    if not call["tool_calls"]:
+        del call["text"], call["tool_calls"]
 
 
 def _source(record: Record) -> str:

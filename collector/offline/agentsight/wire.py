@@ -84,6 +84,9 @@ class Wire:
         if chunk.data.startswith(b"HTTP/1."):
             return self._reply(lane, chunk, now)
         calls = [call for call in self._in(lane) if call.answered or call.duplex]
+        if len(compressed := [call for call in calls if call.compressed]) > 1:
+            for call in compressed:  # their chunks cannot be told apart
+                self._give_up(call)
         is_event = b"data:" in chunk.data
         fitting = [call for call in calls if call.streams == is_event or call.compressed] or calls
         return self._receive(fitting[-1], chunk, chunk.size, now) if calls else []
@@ -112,7 +115,7 @@ class Wire:
         call = _Call(next(self._numbers), lane, is_model_path(path), path == "*" or bool(_WEBSOCKET.search(head)))
         self._calls.append(call)
         if len(self._calls) > _MOST_OPEN:
-            seen += self._close(min(self._calls[:-1], key=lambda old: old.duplex), now)
+            self._calls.remove(min(self._calls[:-1], key=lambda old: old.duplex))
         if not (length := _LENGTH.search(head)):
             return seen + self._send(call, chunk.data, chunk.lost, now)
         call.unsent, call.expected = bytearray(), int(length[1])
@@ -155,9 +158,8 @@ class Wire:
         return seen + self._receive(call, rest, chunk.size - len(head + gap), now)
 
     def _receive(self, call: _Call, chunk: Chunk, body_size: int, now: int) -> list[Observation]:
-        if call.compressed and not call.garbled and len(chunk.data) + chunk.lost != chunk.size:
-            call.garbled = True
-            self.garbled_replies += call.to_model
+        if call.compressed and len(chunk.data) + chunk.lost != chunk.size:
+            self._give_up(call)
         seen = [] if call.garbled else self._traffic.received(call.connection, chunk.data, now)
         if chunk.lost and not call.garbled:
             seen += self._traffic.lost(call.connection, False, chunk.lost, now)
@@ -166,6 +168,10 @@ class Wire:
         last_chunk = chunk.data == b"0\r\n\r\n" or chunk.data.endswith(b"\r\n0\r\n\r\n")
         is_over = not call.duplex and (last_chunk if call.expected is None else call.expected <= 0)
         return seen + (self._close(call, now) if is_over else [])
+
+    def _give_up(self, call: _Call) -> None:
+        self.garbled_replies += call.to_model and not call.garbled
+        call.garbled = True
 
     def _close(self, call: _Call, now: int) -> list[Observation]:
         self._calls.remove(call)
