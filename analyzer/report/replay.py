@@ -24,7 +24,6 @@ class Replay:
         self._since, self._until = tally.selection.since, tally.selection.until
         self._now = 0
         self._recorded = self._raised = 0
-        self._compares = config is None and start is not None
         settings = start["data"] if start else {}
         self._filtered = bool(settings.get("filters"))
         if self._filtered:
@@ -67,10 +66,10 @@ class Replay:
 
     def finish(self) -> None:
         self._tally.report.skipped_lines += self._analyzer.malformed
-        if self._compares and not self._filtered and self._recorded > self._raised:
+        if not self._filtered and self._recorded > self._raised:
             self._tally.note(
                 f"The log records {plural(self._recorded, 'alert')} and its replay raises {self._raised}: "
-                "part of it may be missing, or another version wrote it."
+                "part of it may be missing, or other settings judged it then."
             )
 
     def _recorded_settings(self, settings: object) -> DetectionConfig:

@@ -159,6 +159,11 @@ def test_a_filtered_log_says_so_and_shows_the_alerts_that_it_recorded(tmp_path):
     assert "kill a-1: stopped" in text
 
 
+def test_recorded_alerts_that_the_replay_cannot_raise_are_pointed_out(tmp_path):
+    log = save(tmp_path / "log", [new_event("alert", T0, {"type": "retry", "severity": "critical"}, agent="a-1")])
+    assert "records 1 alert and its replay raises 0" in run(log).stdout
+
+
 def test_loops_are_ranked_by_all_that_they_wasted_not_by_what_they_had_at_the_alert(tmp_path):
     short, long = failing_calls(6, "dear-1", usd=0.05), failing_calls(101, "cheap-2", gap=2000, usd=0.01)
     found = report(save(tmp_path / "a", short), save(tmp_path / "b", long))
@@ -256,12 +261,12 @@ def test_captured_text_cannot_drive_the_terminal(tmp_path):
         assert not set(output) & set("\x1b\x07\x9b\u202e")
 
 
-def test_the_command_reads_a_pipe_needs_no_bcc_and_fails_in_one_sentence(tmp_path):
+def test_the_command_reads_a_pipe_needs_no_bcc_and_fails_in_one_sentence():
     program = "import sys; sys.modules['bcc'] = None; from collector.cli import main; main()"
     command = [sys.executable, "-c", program, "analyze", "--config", os.devnull]
     piped = subprocess.run(command, input=BYTES, capture_output=True, env={"LC_ALL": "C", "PYTHONIOENCODING": "ascii"})
     assert (piped.returncode, piped.stderr, b"2 loops, 2 critical" in piped.stdout) == (0, b"", True)
-    missing = subprocess.run([*command, "no.log"], capture_output=True, text=True, cwd=tmp_path)
+    missing = subprocess.run([*command, "no.log"], capture_output=True, text=True)
     assert (missing.returncode, missing.stderr) == (2, "error: cannot read no.log: No such file or directory\n")
 
 
