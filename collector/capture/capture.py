@@ -10,6 +10,7 @@ from typing import Any
 
 from collector.capture import host, mapped, records
 from collector.capture.config import CaptureConfig
+from collector.capture.couriers import sender_of
 from collector.capture.files import Change, Files
 from collector.capture.kernel import Kernel
 from collector.capture.notices import Changed, Lost, Notice, Unseen
@@ -171,6 +172,9 @@ class Capture:
         piece = records.Piece.from_buffer_copy(record)
         process = self._admitted(piece.pid)
         if process and (self._config.plain_http or not piece.on_wire):
+            sender = sender_of(process, self._processes.tree)
+            if sender.admitted and sender.pid != 1 and sender.pid not in self._processes.above_us:
+                self._processes.watch(sender, piece.time)
             self._processes.watch(process, piece.time)
             self._tell(records.trimmed(piece, record))
         elif piece.kind != records.CLOSED:

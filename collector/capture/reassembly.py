@@ -50,6 +50,9 @@ class _Direction:
                 self._next = (self._next + len(content)) % _WRAP
         return parts + self._skip_to(position)
 
+    def lacks_one_byte(self, position: int) -> bool:
+        return _ahead(position, self._next) == 1
+
     def flush(self) -> list[Data | Hole]:
         return self.reach(max(self._held, key=lambda start: _ahead(start, self._next), default=self._next))
 
@@ -68,7 +71,9 @@ class Reassembly:
 
     def add(self, is_sent: bool, sent: int, received: int, content: bytes) -> list[Data | Hole]:
         own, other = (sent, received) if is_sent else (received, sent)
-        parts = self._directions[not is_sent].reach(other)
+        opposite = self._directions[not is_sent]
+        # A FIN is acknowledged like a byte. Should a real byte be missing, whatever follows it will show that.
+        parts = [] if self._on_wire and opposite.lacks_one_byte(other) else opposite.reach(other)
         if not self._on_wire:
             parts += self._directions[is_sent].reach(own)
         return parts + self._directions[is_sent].add(own, content)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from collector.capture import records
+from collector.capture.couriers import sender_of
 from collector.capture.reassembly import Data, Hole, Reassembly
 from collector.providers.observations import Answered, Asked, Missed, Observation, Unrelated, Waiting
 from collector.providers.prices import Prices
@@ -31,7 +32,7 @@ class _Stream:
 class _Client:
     member: Member
     traffic: Traffic
-    streams: dict[int, _Stream] = field(default_factory=dict)  # by handle
+    streams: dict[tuple[int, int], _Stream] = field(default_factory=dict)  # by pid and handle
     open_calls: dict[int, str] = field(default_factory=dict)  # the fingerprint of each
     forwarded: set[int] = field(default_factory=set)  # calls that are already logged under the agent that made them
 
@@ -49,6 +50,7 @@ class Calls:
         self._root = root
         self._gateways = Gateways(root)
         self._clients: dict[int, _Client] = {}
+        self._couriers: dict[int, _Client] = {}  # whom each works for
         self._in_flight: Counter[str] = Counter()
 
     def on_piece(self, record: bytes) -> None:
@@ -56,17 +58,17 @@ class Calls:
         if piece.kind == records.INBOUND:
             self._gateways.on_inbound(piece, records.payload(piece, record))
             return
-        client = self._clients.get(piece.pid) or self._new_client(piece.pid)
+        client = self._clients.get(piece.pid) or self._couriers.get(piece.pid) or self._new_client(piece.pid)
         if not client:
             return
         now = self._clock.at(piece.time)
-        stream = client.streams.get(piece.handle)
+        stream = client.streams.get((piece.pid, piece.handle))
         if piece.kind == records.JOINED:
             self._blind.on_joined(client.member, now)
         elif piece.kind == records.CLOSED:
             if stream and stream.identity == piece.stream:
                 self._feed(client, stream, stream.order.close(piece.sent, piece.received), now)
-                self._close(client, piece.handle, now)
+                self._close(client, (piece.pid, piece.handle), now)
         else:
             if not stream or stream.identity != piece.stream:
                 stream = self._open(client, piece, now)
@@ -83,6 +85,10 @@ class Calls:
         """The process has ended, or runs another program."""
         if client := self._clients.pop(pid, None):
             self._observe(client, client.traffic.finish(now), now)
+            self._couriers = {courier: other for courier, other in self._couriers.items() if other is not client}
+        elif client := self._couriers.pop(pid, None):
+            for key in [key for key in client.streams if key[0] == pid]:
+                self._close(client, key, now)
         self._gateways.forget(pid)
 
     def finish_all(self, now: int) -> None:
@@ -90,21 +96,27 @@ class Calls:
             self.finish(pid, now)
 
     def _new_client(self, pid: int) -> _Client | None:
-        if member := self._agents.tree.get(pid):
-            self._clients[pid] = _Client(member, Traffic(self._prices, f"{member.program.name}-{pid}"))
-        return self._clients.get(pid)
+        if not (member := self._agents.tree.get(pid)):
+            return None
+        sender = sender_of(member, self._agents.tree)
+        if sender.pid not in self._clients:
+            self._clients[sender.pid] = _Client(sender, Traffic(self._prices, f"{sender.program.name}-{sender.pid}"))
+        if sender is not member:
+            self._couriers[pid] = self._clients[sender.pid]
+        return self._clients[sender.pid]
 
     def _open(self, client: _Client, piece: Any, now: int) -> _Stream:
-        if piece.handle in client.streams:
-            self._close(client, piece.handle, now)
+        key = (piece.pid, piece.handle)
+        if key in client.streams:
+            self._close(client, key, now)
         elif len(client.streams) >= _MOST_STREAMS:
             self._close(client, next(iter(client.streams)), now)
         stream = _Stream(piece.stream, Reassembly(piece.sent, piece.received, bool(piece.on_wire)))
-        client.streams[piece.handle] = stream
+        client.streams[key] = stream
         return stream
 
-    def _close(self, client: _Client, handle: int, now: int) -> None:
-        self._observe(client, client.traffic.closed(client.streams.pop(handle).identity, now), now)
+    def _close(self, client: _Client, key: tuple[int, int], now: int) -> None:
+        self._observe(client, client.traffic.closed(client.streams.pop(key).identity, now), now)
 
     def _feed(self, client: _Client, stream: _Stream, parts: Iterable[Data | Hole], now: int) -> None:
         traffic = client.traffic

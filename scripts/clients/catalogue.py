@@ -115,7 +115,7 @@ CLIENTS = [
         "llama.cpp",
         "openai to a real llama.cpp server, SmolLM2-135M",
         installs=(SDKS, LLAMA, SMOLLM),
-        version="\"$CACHE/llama/env/bin/llama-server\" --version 2>&1 | awk '/^version/ { print $2 }'",
+        version='cd "$CACHE/llama/env/conda-meta" && echo llama.cpp-* | cut -d- -f2',
         service=Service(
             f'"$CACHE/llama/env/bin/llama-server" --model "$CACHE/smollm/model.gguf" --port {LOCAL_PORT} '
             "--alias smollm2 --ctx-size 2048 --parallel 1 --threads 1",

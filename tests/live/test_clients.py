@@ -11,7 +11,11 @@ from tests.clients.errand import ERRAND, PROGRAMS
 from tests.live.harness import PATIENCE
 from tests.modelserver import ModelServer, marker
 
-SCRIPTS = {"errand": ERRAND, "loop": {"turns": [{"shell": "./failing_tool", "repeat": 30}]}}
+SCRIPTS = {
+    "errand": ERRAND,
+    "loop": {"turns": [{"shell": "./failing_tool", "repeat": 30}]},
+    "count": {"turns": [{"shell": "seq {turn}", "repeat": 10}]},
+}
 
 
 @pytest.fixture
@@ -23,6 +27,10 @@ def server():
 def start_agent(stage, server, script, *modes, **env):
     command = [sys.executable, PROGRAMS / "openai_agent.py", *modes, f"Look around. {marker(script)}"]
     return stage.start(*command, env=server.environment() | env)
+
+
+def write_failing_tool(stage):
+    stage.write("failing_tool", "#!/bin/sh\nsleep 0.3\necho 'no such table'\nexit 1\n")
 
 
 def start_middlebox(stage, server):
@@ -73,7 +81,7 @@ def test_a_call_seen_on_both_sides_of_a_gateway_counts_once(stage, server):
 
 
 def test_a_loop_behind_a_gateway_is_stopped_and_the_gateway_serves_on(stage, server):
-    stage.write("failing_tool", "#!/bin/sh\nsleep 0.3\necho 'no such table'\nexit 1\n")
+    write_failing_tool(stage)
     gateway, url = start_middlebox(stage, server)
     trace = stage.trace("--break", "kill")
     looping = start_agent(stage, server, "loop", OPENAI_BASE_URL=f"{url}/v1")
@@ -84,3 +92,16 @@ def test_a_loop_behind_a_gateway_is_stopped_and_the_gateway_serves_on(stage, ser
     assert gateway.poll() is None
     assert {event["pid"] for event in trace.events("alert") + trace.events("breaker")} == {looping.pid}
     assert len(trace.events("ssl", "api_call")) == len(server.calls())
+
+
+def test_a_script_that_starts_curl_for_each_call_is_one_agent_and_only_its_loop_is_stopped(stage, server):
+    write_failing_tool(stage)
+    trace = stage.trace("--break", "kill")
+    command = [sys.executable, PROGRAMS / "http_agent.py", "curl"]
+    agents = {name: stage.start(*command, marker(name), env=server.environment()) for name in ("count", "loop")}
+    assert [agent.wait(60 * PATIENCE) for agent in agents.values()] == [0, -signal.SIGKILL]
+    logged = [event["data"] for event in trace.stop().events("ssl", "api_call") if event["pid"] == agents["count"].pid]
+
+    assert differences(server.calls("count"), logged) == []
+    assert len({call["conversation"] for call in logged}) == 1
+    assert {event["pid"] for event in trace.events("alert")} == {agents["loop"].pid}
