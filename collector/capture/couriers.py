@@ -1,4 +1,4 @@
-"""A script that starts curl for each request holds the conversation and runs the loop, so the calls are the script's."""
+"""A script that starts curl for each request holds the conversation and runs the loop: the calls are its own."""
 
 from typing import Protocol, TypeVar
 
