@@ -58,7 +58,12 @@ def test_looping_agents_are_found_and_stopped_while_honest_ones_beside_them_fini
 
     assert statuses == dict.fromkeys(honest, 0) | dict.fromkeys(looping, -signal.SIGKILL)
     for name, agent in (honest | looping).items():
-        assert differences(server.calls(name), of(agent, trace.events("ssl", "api_call"))) == [], name
+        served, logged = server.calls(name), of(agent, trace.events("ssl", "api_call"))
+        assert len(logged) == len(served), name
+        if name in looping and logged[-1].get("error"):
+            # The kill fell between a request and its reply, whose figures then never reached this side.
+            del served[-1], logged[-1]
+        assert differences(served, logged) == [], name
 
     for name, agent in looping.items():
         alerts = [(alert["type"], alert["severity"], alert["iterations"]) for alert in of(agent, trace.events("alert"))]
