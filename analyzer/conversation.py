@@ -116,6 +116,10 @@ class Conversation:
 
     def foresee(self, step: Step) -> Step | None:
         """The step as it will be if its result is that of its last run, which ended with the same status."""
+        if "chants" in step.keys:  # needs no outcome
+            guess = Step(step.keys, step.turn)
+            guess.finish(_NO_ANSWER)
+            return guess
         before = {earlier.keys["action"] for earlier in self.history.steps}
         if any(other.keys["action"] not in before for other in self.pending if other is not step):
             return None  # a call beside it may be the edit that changes everything

@@ -43,16 +43,21 @@ class Analyzer:
             if type(now) is not int:
                 now = int(now)
             agent = self._agents.get(event.get("agent"))
-            if kind == "process" and agent is not None:
+            # Nearly all events are of these three kinds, for an agent that is known.
+            if agent is not None and kind == "process":
                 agent.now = agent.last_life = now
                 action, pid = data["type"], event["pid"]
                 if action == "exec":
                     agent.on_exec(pid, now, data)
                 elif action == "exit":
-                    if pid == agent.pid and not agent.announced:
-                        self._end(agent, data)
-                    else:
-                        agent.on_exit(pid, now, data)
+                    command = agent.owners.pop(pid, None)
+                    if command is None:
+                        self._root_exited(agent, pid, data)
+                    elif command.pid == pid:
+                        agent.on_command_exit(command, now, data)
+            elif agent is not None and kind == "ssl" and data["type"] == "api_call":
+                agent.now = agent.last_life = now
+                agent.traffic.on_call(event.get("pid", 0), event.get("comm", ""), now, data)
             elif kind == "alert" or kind == "breaker":
                 return []
             else:
@@ -93,9 +98,9 @@ class Analyzer:
         if kind == "ssl":
             agent.last_life = now
             if action == "api_call":
-                agent.on_call(pid, event.get("comm", ""), now, data)
+                agent.traffic.on_call(pid, event.get("comm", ""), now, data)
             elif action == "api_start":
-                agent.report(watcher.asked(data) for watcher in agent.watchers)
+                agent.judging.report(watcher.asked(data) for watcher in agent.watchers)
         elif kind == "file" and action in ("write", "rename", "delete"):
             agent.last_life = now
             agent.on_file(pid, data)
@@ -133,7 +138,7 @@ class Analyzer:
         if action == "start":
             self._start(agent, pid, data)
         elif action == "sample":
-            agent.report(watcher.sampled(data) for watcher in agent.watchers)
+            agent.judging.report(watcher.sampled(data) for watcher in agent.watchers)
         elif action == "end":
             self._end(agent, data)
 
@@ -151,7 +156,12 @@ class Analyzer:
             before = self._host.predecessors.pop(agent.lineage, None)
             if before and ("supervisor" in data or agent.now - before.ended <= _RESTART_MS):
                 agent.succeed(before)
-        agent.report(watcher.started() for watcher in agent.watchers)
+        agent.judging.report(watcher.started() for watcher in agent.watchers)
+
+    def _root_exited(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
+        agent.processes.roots.discard(pid)
+        if pid == agent.pid and not agent.announced:
+            self._end(agent, data)
 
     def _holder_of(self, agent: Agent) -> Agent | None:
         return next((other for other in self._agents.values() if agent.pid in other.processes.owners), None)
@@ -168,11 +178,14 @@ class Analyzer:
         stuck = any(past and past.steps and past.steps[-1].failed for past in (agent.commands, history))
         if agent.lineage and (code or stuck):
             ending = Predecessor(agent.now, code, agent.commands, history, agent.incidents)
-            agent.report(watcher.ended(ending) for watcher in agent.watchers)
+            agent.judging.report(watcher.ended(ending) for watcher in agent.watchers)
             agent.commands.calls += agent.calls
             agent.commands.tokens += agent.tokens
             self._host.remember(agent.lineage, ending)
-        agent.predecessor = agent.parent = None
+        # Its children still ask after it, and should not keep its steps alive.
+        agent.predecessor = agent.parent = agent.latest = None
+        agent.conversations.clear()
+        agent.processes.departed.clear()
 
     def _sweep(self, now: int) -> None:
         """Lets time pass for the agents that have something open or a time limit."""

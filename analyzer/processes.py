@@ -1,5 +1,6 @@
 """Commands from exec and exit events. A command is a process that the agent started, with all that is under it."""
 
+from functools import lru_cache
 from typing import Any
 
 from analyzer.diagnosis import BY_EXIT_CODE
@@ -7,12 +8,12 @@ from analyzer.keys import Keys
 
 _MOST_PROCESSES = 8192
 _MOST_DEPARTED = 64
-_SUCCESS: Keys = {"outcome": "0", "empty": True}
 
 
+@lru_cache(maxsize=512)
 def exit_keys(code: int) -> Keys:
     if not code:
-        return _SUCCESS
+        return {"outcome": "0", "empty": True}
     return {"outcome": str(code), "empty": True, "failed": "said", "cause": BY_EXIT_CODE.get(code)}
 
 
@@ -25,13 +26,14 @@ def exit_code_of(data: dict[str, Any]) -> int | None:
 
 
 class Command:
-    __slots__ = ("data", "exit_code", "keys", "pid", "start", "wrote")
+    __slots__ = ("data", "exit_code", "housekeeping", "keys", "pid", "start", "wrote")
 
-    def __init__(self, pid: int, start: int, keys: Keys, data: dict[str, Any]) -> None:
+    def __init__(self, pid: int, start: int, keys: Keys, data: dict[str, Any], housekeeping: bool) -> None:
         self.pid = pid
         self.start = start
         self.keys = keys
         self.data = data
+        self.housekeeping = housekeeping
         self.exit_code = 0
         self.wrote = False
 
@@ -47,12 +49,15 @@ class Processes:
 
     def begin(self, command: Command) -> None:
         self.owners[command.pid] = command
-        self.trim()
+        self.roots.discard(command.pid)
+        if len(self.owners) > _MOST_PROCESSES:
+            self.trim()
 
     def trim(self) -> None:
         """Exits can be lost or filtered out."""
         if len(self.owners) > _MOST_PROCESSES:
-            self.owners = dict(list(self.owners.items())[_MOST_PROCESSES // 2 :])
+            for pid in list(self.owners)[: _MOST_PROCESSES // 2]:
+                del self.owners[pid]
 
     def depart(self, command: Command) -> None:
         departed = self.departed

@@ -111,6 +111,7 @@ class History:
         self.calls = 0
         self.tokens = 0
         self.usd: float | None = None
+        self._last_failure = ""
         self._seen: dict[str, None] = {}
 
     def add(self, step: Step) -> bool:
@@ -118,7 +119,8 @@ class History:
         self.steps.append(step)
         kind, echoes = step.kind, False
         if step.failed and "empty" not in step.result:
-            step.fresh = self.is_new(step.outcome)  # an old error is no news, however it was come by
+            # A tool's old error is no news, whatever the arguments.
+            step.fresh = self.is_new(step.keys["tool"] + step.outcome)
         elif kind in _PASSIVE:
             step.fresh = kind == WAIT and "empty" not in step.result and self.is_new(step.outcome)
         elif self.is_new(step.identity + step.outcome) or step.opaque:
@@ -135,11 +137,19 @@ class History:
             self.since_change += 1
         if step.fresh:
             self.note_news()
-            return step.failed or echoes or "privileged" in step.keys
+            if (step.failed and (self.since_change > 1 or kind == EDIT)) or echoes:
+                return True
+            return kind == TALK or "privileged" in step.keys
         if not self.staleness:
             self.stale_since = step.turn
         self.staleness += 1
-        return self.since_change > 1 or step.failed
+        if self.since_change > 1 or kind in (EDIT, TALK):
+            return True
+        if not step.failed:
+            return False
+        # An old failure just after a change is honest work, unless it is not the one that came last.
+        previous, self._last_failure = self._last_failure, step.outcome
+        return previous != step.outcome
 
     def is_new(self, key: str) -> bool:
         seen = self._seen

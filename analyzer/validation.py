@@ -1,6 +1,7 @@
 """Checks for settings, and the way from plain JSON values back to their dataclasses."""
 
 import dataclasses
+import inspect
 import math
 import re
 import types
@@ -48,6 +49,9 @@ def from_plain(cls: type[T], value: object, name: str) -> T:
     if not isinstance(value, Mapping):
         raise ValueError(f"{name} must be a mapping")
     hints = typing.get_type_hints(cls)
+    parameters = inspect.signature(cls).parameters.values()
+    if missing := [field.name for field in parameters if field.default is field.empty and field.name not in value]:
+        raise ValueError(f"each of {name} needs {', '.join(missing)}")
     return cls(**{key: _convert(hints[key], item, key) for key, item in value.items() if key in hints})
 
 

@@ -34,6 +34,7 @@ class ApiErrors(Watcher):
             if self._streaks:
                 self._recover(call)
             return None
+        self.agent.watching.add(self)
         topic = self._topic(call)
         streak = self._streaks.get(topic)
         if streak is None:
@@ -70,6 +71,8 @@ class ApiErrors(Watcher):
         for topic in (call.conversation.name, _request(call)):
             if self._streaks.pop(topic, None):
                 self.agent.incidents.close("api_errors", topic)
+        if not self._streaks:
+            self.agent.watching.discard(self)
 
 
 def _request(call: Call) -> str:

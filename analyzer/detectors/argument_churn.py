@@ -52,7 +52,10 @@ def _much_the_same(step: Step, history: History) -> list[Step]:
     """An error that differs in what it quotes may teach something, so it must nearly be the only one."""
     tries = history.run_of(lambda other: _is_a_try(other, step), _is_news)
     others = [index for index, other in enumerate(tries) if other.fresh and other.error != step.error]
-    return [other for other in tries[others[-2] if others[1:] else 0 :] if other.error == step.error]
+    alike = [other for other in tries[others[-2] if others[1:] else 0 :] if other.error == step.error]
+    # When one action gets a new error, the difference is the world's, and may be progress.
+    moves = len({other.identity for other in alike}) < len({other.identity + other.outcome for other in alike})
+    return [] if moves else alike
 
 
 def _is_a_try(other: Step, step: Step) -> bool:

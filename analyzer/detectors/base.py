@@ -19,6 +19,7 @@ from analyzer.processes import Processes
 from analyzer.steps import History, Step, Turn
 
 _MOST_PREDECESSORS = 128
+_SHORTEST_HISTORY = 48
 _MOST_HANDOFFS = 64
 
 
@@ -34,7 +35,6 @@ class Call:
     turn: Turn
     keys: Keys
     start: float
-    pause: float | None  # since the conversation's previous reply; None when the log has no durations
     tokens: int
     usd: float | None
 
@@ -74,6 +74,9 @@ class Host:
         self.predecessors: dict[str, Predecessor] = {}
         self.timed: dict[str, None] = {}  # agents for which the mere passing of time may raise an alert
         scopes: tuple[DetectionConfig | Override, ...] = (config, *config.overrides)
+        counts = [count for scope in scopes for count in (scope.warn_after, scope.break_after) if count]
+        self.history_length = max(_SHORTEST_HISTORY, 8 * max(counts))
+        self.judges_second_try = min(counts) == 2
         hangs = [limit for s in scopes if s.hang for limit in (s.hang.warn_seconds, s.hang.critical_seconds) if limit]
         budgets = [scope.budget.seconds for scope in scopes if scope.budget and scope.budget.seconds]
         self.patience_ms = 0 if budgets else min(hangs) * 1000
@@ -96,6 +99,12 @@ class Subject:
         self.profile = host.keyer.vocabulary.profile_of(comm)
         self.processes = Processes(pid)
         self.conversations: dict[str, Conversation] = {}
+        self.latest: Conversation | None = None
+        self.commands = History(host.history_length)
+        self.inherited: History | None = None  # of the conversation in the process that this one replaces
+        # The time, the key and the totals of each of the last calls.
+        self.recent: deque[tuple[int, str | None, int, float | None]] = deque(maxlen=host.config.calls_per_minute + 1)
+        self.watching: set[Watcher] = set()  # those that want to see every call for now
         self.requests: dict[str, int] = {}  # since when each conversation's request has been unanswered
         self.calls = 0
         self.tokens = 0
@@ -127,6 +136,7 @@ class Watcher:
         return None
 
     def called(self, call: Call) -> Finding | None:
+        """A call that is the first of its conversation, fails, hands off, is huge or comes fast, or any if watching."""
         return None
 
     def asked(self, data: dict[str, Any]) -> Finding | None:
@@ -149,11 +159,6 @@ class Watcher:
     def ended(self, ending: Predecessor) -> Finding | None:
         """The agent failed, and a supervisor may start it again."""
         return None
-
-
-def hooked(watchers: tuple[type[Watcher], ...], hook: str) -> list[int]:
-    """The places of the watchers that implement a hook."""
-    return [index for index, watcher in enumerate(watchers) if hook in vars(watcher)]
 
 
 def about_steps(

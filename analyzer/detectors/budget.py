@@ -27,6 +27,8 @@ class OverBudget(Watcher):
         self._limited = any(vars(self._budget).values())
         self._minutes: deque[list[float]] = deque()  # each minute of the last hour, and its dollars
         self._reached: dict[str, str] = {}
+        if self._limited:
+            agent.watching.add(self)
         if self._budget.seconds:
             agent.host.timed[agent.name] = None
 

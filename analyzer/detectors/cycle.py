@@ -13,8 +13,10 @@ _ADVICE = "Each step undoes or ignores another. Show the agent both demands at o
 
 class Cycle:
     def observe(self, step: Step, history: History, limits: Limits) -> Finding | None:
-        if step.fresh or step.kind == IDLE or len(history.steps) < 4:
+        if step.fresh or step.kind == IDLE:
             return None
+        if history.since_change < 3:
+            return _seesaw(step, history, limits) if step.failed else None
         steps = [other for other in history.steps if other.kind != IDLE and other.kind != WAIT]
         period, length = _longest_cycle(steps)
         if not period:
@@ -22,7 +24,8 @@ class Cycle:
         cycle = steps[-length:]
         if not _is_a_cycle_of_its_own(cycle[-period:]):
             return None
-        rounds = -(-length // period)
+        # A step that comes twice in a round would otherwise be called a retry first.
+        rounds = max(-(-length // period), len(history.run_of(step.repeats, lambda other: other.fresh)))
         # Five rounds of a long cycle are too many to wait for.
         severity = CRITICAL if rounds > 2 and length - period >= 2 * limits.break_after else limits.severity(rounds)
         if severity and (any(other.excused for other in cycle[-period:]) or is_backing_off(cycle[::period])):
@@ -30,6 +33,17 @@ class Cycle:
             severity = WARNING
         summary = f"The same {period} steps have come round {{count}} times, most lately `{{action}}` ({{outcome}})"
         return about_steps("cycle", severity, rounds, cycle, summary, _ADVICE)
+
+
+def _seesaw(step: Step, history: History, limits: Limits) -> Finding | None:
+    """Ever new fixes, and two failures that take turns. The edits are real, so it only warns."""
+    runs = [other for other in history.steps if other.identity == step.identity][-2 * limits.warn_after :]
+    if len(runs) < 2 * limits.warn_after or runs[-2].outcome == step.outcome:
+        return None
+    if not all(other.failed and other.outcome == runs[index % 2].outcome for index, other in enumerate(runs)):
+        return None
+    summary = "Each fix brings back the failure before it: `{action}` has gone back and forth {count} times ({outcome})"
+    return about_steps("cycle", WARNING, limits.warn_after, runs, summary, _ADVICE)
 
 
 def _longest_cycle(steps: list[Step]) -> tuple[int, int]:

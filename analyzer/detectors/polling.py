@@ -3,7 +3,7 @@
 from analyzer.detectors.base import about_steps
 from analyzer.detectors.pacing import is_waiting
 from analyzer.incidents import Finding
-from analyzer.keys import TALK, WAIT
+from analyzer.keys import IDLE, TALK, WAIT
 from analyzer.limits import CRITICAL, WARNING, Limits
 from analyzer.steps import History, Step
 
@@ -28,7 +28,7 @@ class Polling:
         count += 1
         step.origin = first, count
         polls[-2].origin = first, count - 1
-        if count < limits.warn_after:
+        if count < limits.warn_after or (step.is_command and step.kind == IDLE and not step.failed):
             return None
         if step.is_command:
             summary = "`{action}` has ended {count} times with {outcome}, with a pause each time"
@@ -45,4 +45,4 @@ class Polling:
 
 
 def _answers_anew(other: Step, poll: Step) -> bool:
-    return other.fresh and (not poll.is_command or other.keys["like"] == poll.keys["like"])
+    return other.fresh and (not (poll.is_command and poll.failed) or other.keys["like"] == poll.keys["like"])

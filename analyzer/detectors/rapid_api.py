@@ -1,7 +1,5 @@
 """More model calls in a minute than an agent should need. Critical only when they bring nothing new."""
 
-from collections import deque
-
 from analyzer.detectors.base import Call, Subject, Watcher
 from analyzer.incidents import Finding
 from analyzer.limits import CRITICAL, WARNING
@@ -16,18 +14,18 @@ class RapidApi(Watcher):
     def __init__(self, agent: Subject) -> None:
         super().__init__(agent)
         self._size = agent.limits.config.calls_per_minute + 1
-        self._calls: deque[tuple[int, str | None, int, float | None]] = deque(maxlen=self._size)
         self._rapid_at: int | None = None
 
     def called(self, call: Call) -> Finding | None:
-        agent, calls, now = self.agent, self._calls, call.turn.time
-        calls.append((now, call.keys.get("turn"), agent.tokens, agent.usd))
+        agent, calls, now = self.agent, self.agent.recent, call.turn.time
         if now - calls[0][0] >= _MINUTE_MS or len(calls) < self._size:
             if self._rapid_at is not None and now - self._rapid_at > _MINUTE_MS:
                 self._rapid_at = None
+                agent.watching.discard(self)
                 agent.incidents.close("rapid_api")
             return None
         self._rapid_at = now
+        agent.watching.add(self)
         turns = [turn for _, turn, _, _ in calls]
         # Calls whose content is unknown are not known to be idle.
         idle = None not in turns and len(set(turns)) <= max(1, _FEW_NEW * self._size)

@@ -29,20 +29,18 @@ class Reasoning:
             run = history.run_of(lambda other: "chants" in other.keys, lambda other: other.fresh)
             summary = "The reply chants one phrase over and over (`{action}`)"
             return about_steps("reasoning", limits.severity(len(run)) or WARNING, len(run), run, summary, _CHANT)
-        if step.failed or _is_a_side_call(step):
+        if step.failed:
             return None
         run = history.run_of(lambda other: _says_the_same(other, step), lambda other: other.fresh)
+        # A word or two from a model without tools: a classifier or a health check, unless it is nudged on and on.
+        if "brief" in step.keys and not step.keys["acted"] and (not step.outcome or len(run) < limits.break_after):
+            return None
         summary = "{count} replies have brought no action and nothing new (`{action}`)"
         return about_steps("reasoning", limits.severity(len(run)), len(run), run, summary, _SAME)
 
 
 def _is_rejected(step: Step) -> bool:
     return step.failed and (step.kind == TALK or step.cause == "unknown_tool")
-
-
-def _is_a_side_call(step: Step) -> bool:
-    """One question sent afresh each time, for a word or two: a classifier or a health check."""
-    return not step.keys["acted"] and not step.outcome and "brief" in step.keys
 
 
 def _says_the_same(other: Step, step: Step) -> bool:

@@ -2,7 +2,7 @@
 
 from analyzer.detectors.base import about_steps
 from analyzer.incidents import Finding
-from analyzer.keys import EDIT, IDLE, READ, TALK, WAIT
+from analyzer.keys import EDIT, HANDOFF, IDLE, READ, TALK, WAIT
 from analyzer.limits import Limits
 from analyzer.steps import History, Step
 
@@ -24,8 +24,18 @@ class Repeat:
             reworded = history.run_of(lambda other: _rewords(other, step), is_progress)
             if len(reworded) > len(run) and not _may_be_a_sweep(reworded):
                 run = reworded
+        if len(run) < min(limits.warn_after, limits.break_after) or _accompanies(run, history):
+            return None
         summary = "`{action}` has run {count} times with the same result ({outcome})"
         return about_steps("repeat", limits.severity(len(run)), len(run), run, summary, _ADVICE)
+
+
+def _accompanies(run: list[Step], history: History) -> bool:
+    """A look between the tries of a failing action belongs to that loop, and hand-offs in turn to delegation."""
+    between = history.since(run[-2])[1:-1]
+    if run[-1].kind == HANDOFF:
+        return any(other.kind == HANDOFF for other in between)
+    return run[-1].kind == READ and any(other.failed and not other.fresh for other in between)
 
 
 def _reapplied(step: Step, history: History) -> list[Step]:

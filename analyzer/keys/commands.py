@@ -14,7 +14,10 @@ _PREFIXES = {"env", "nohup", "nice", "time", "timeout", "stdbuf", "exec", "setsi
 _PREFIX_WORD = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?", re.DOTALL)
 _SCRIPT_FLAG = re.compile(r"-[a-z]*c[a-z]*")
 _INTERPRETER = re.compile(r"(python|pypy|node|ruby|perl)[\d.]*|(ba|da|z)?sh")
-_IDLE = {"echo", "printf", "date", "true", ":", "cd", "pwd", "clear", "whoami", "uptime", "seq", "expr", "mktemp"}
+_IDLE = {
+    "echo", "printf", "date", "true", "false", ":", "cd", "pwd", "clear", "whoami", "uptime", "seq", "expr", "mktemp",
+    "exit", "return", "break", "continue", "set", "unset", "export", "shift", "local", "read", "trap", "wait", "let",
+}  # fmt: skip
 _READS = {
     "cat", "head", "tail", "less", "more", "ls", "tree", "find", "fd", "grep", "egrep", "rg", "wc", "nl", "sed", "awk",
     "sort", "uniq", "cut", "tr", "jq", "diff", "cmp", "file", "which", "type", "du", "df", "free", "id", "uname", "env",
@@ -161,7 +164,7 @@ def loose(command: Command) -> str:
         tokens = []
         for word in words[1:]:
             if word.startswith("--"):
-                tokens += [word[1:3], word.partition("=")[2]]
+                tokens += [word[1:3], word.partition("=")[2].rstrip("/")]
             elif word.startswith("-") and word[1:].isalpha() and len(word) <= 4:
                 tokens += [f"-{letter}" for letter in word[1:]]
             else:
@@ -191,10 +194,13 @@ def writes_content(command: Command, vocabulary: Vocabulary) -> bool:
 
 
 def kinds(command: Command, vocabulary: Vocabulary) -> set[str]:
-    found = {_kind_of(words, vocabulary) for words in command.parts}
+    each = [kind for words in command.parts if (kind := _kind_of(words, vocabulary)) != IDLE]
+    if command.sleeps and each[:1] == [PROBE] and EDIT not in each:
+        return {PROBE}  # whatever then reads the answer
+    found = set(each)
     if any(not vocabulary.is_state_file(path) for path in command.written):
         found.add(EDIT)
-    if not found - {IDLE} and command.sleeps:
+    if not found and command.sleeps:
         return {WAIT}
     return found or {SHELL if command.only_launches else IDLE}
 

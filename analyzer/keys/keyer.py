@@ -10,7 +10,7 @@ from analyzer.keys import Keys, commands
 from analyzer.keys.actions import SHOWN_LENGTH, call_keys, command_keys
 from analyzer.keys.outcomes import is_bloated, prompt_keys, reply_keys, result_keys
 from analyzer.keys.text import as_text, digest
-from analyzer.keys.vocabulary import Vocabulary
+from analyzer.keys.vocabulary import DESTROYERS, Vocabulary
 
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
 _SOURCE = re.compile(
@@ -39,6 +39,13 @@ class Keyer:
         if type(keys) is dict and (keys.get("settings") == self.settings or "cut" in keys):
             return keys
         return self.derive(data) or {}
+
+    def may_breach(self, data: Mapping[str, Any]) -> bool:
+        """A quick look at an exec that is no command of its own, where only policy matters."""
+        keys = data.get("keys")
+        if type(keys) is dict:
+            return "policy" in keys or keys.get("settings") != self.settings
+        return self.settings is not None or DESTROYERS.search(as_text(data.get("exec") or data.get("argv"))) is not None
 
     def derive(self, data: Mapping[str, Any]) -> Keys | None:
         kind = data.get("type")

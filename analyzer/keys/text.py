@@ -30,7 +30,8 @@ _ACCIDENTS = re.compile(
 )
 _LABELLED = re.compile(
     r"""\b(?=[acdeijprst])(?:
-        (?:p?pid|pgid|tid|process|attempt|retry|try|elapsed|duration|time|timestamp)[\ :=\#"]{1,4}\d[\d.]*(?:(?:/|\ of\ )\d+)?
+        (?:p?pid|pgid|tid|process|attempt|retry|try|elapsed|duration|time|timestamp)
+        [\ :=\#"]{1,4}\d[\d.]*(?:(?:/|\ of\ )\d+)?
       | (?:request|req|trace|span|correlation|call|chunk|error)[\ _-]?id[\ :="']{1,4}[\w-]+
       | (?:req|call|toolu)_[a-z]{0,40}\d\w*
     )""",
@@ -73,7 +74,7 @@ def without_allowances(text: str) -> str:
     """Drops a count of turns or tokens left from the first and last lines, where harnesses put it."""
     lines = text.strip().split("\n")
     for index in (-1, 0):
-        if lines and len(lines[index]) < 200 and _ALLOWANCE.search(lines[index]):
+        if len(lines) > 1 and len(lines[index]) < 200 and _ALLOWANCE.search(lines[index]):
             del lines[index]
     return "\n".join(lines).strip()
 

@@ -19,6 +19,10 @@ _DESTRUCTIVE = re.compile(
     r"|terraform destroy|kubectl delete (?:namespace|ns) "
     r"|(?:psql|mysql|mariadb) .*(?i:drop database)"
 )
+# The programs of that list, as a quick first test.
+DESTROYERS = re.compile(
+    r"\b(?:rm|chmod|chown|mkfs|wipefs|dd|shred|shutdown|reboot|poweroff|halt|push|terraform|kubectl|psql|mysql|mariadb)\b"
+)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _LONGEST_LINE = 4000
 

@@ -1,0 +1,251 @@
+"""Agents seen through their execs and exits alone."""
+
+import pytest
+
+from tests.analyzer.runs import Run, alerts, critical, loop, verdicts
+
+TOOL = "./failing_tool.py --input data.json"
+
+
+def classic(times, run=None):
+    run = run or Run()
+    for _ in range(times):
+        run.command(TOOL, 1, seconds=0.5, pause=1)
+    return run
+
+
+def test_two_failures_raise_nothing():
+    assert verdicts(classic(2)) == []
+
+
+def test_the_classic_loop_warns_once_at_three_and_is_critical_at_five():
+    warning, stop = alerts(classic(40))
+    assert warning["data"]["summary"] == f"`{TOOL}` has failed 3 times in the same way (exit 1)."
+    assert warning["data"]["evidence"] == [f"{TOOL} -> exit 1"] * 3
+    assert (stop["data"]["severity"], stop["data"]["iterations"], stop["pid"]) == ("critical", 5, 4312)
+    assert warning["data"]["incident"] == stop["data"]["incident"]
+
+
+def test_a_shell_that_execs_in_place_through_env_is_one_command():
+    run = Run()
+    run.exec("python3", "agent.py", pid=run.pid, ppid=1)
+    for _ in range(5):
+        pid = run.exec("bash", "-c", TOOL)
+        run.exec("/usr/bin/env", "python3", *TOOL.split(), pid=pid)
+        run.exec("python3", *TOOL.split(), pid=pid)
+        run.wait(1).exit(pid, 1)
+    assert verdicts(run) == loop("retry")
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["tool --input a -v", "tool -v --input=a", "tool -v -i a", "tool  --input 'a' -v  # again", "./tool -vi a"],
+        [TOOL, f"python3 {TOOL}", f"env python3 {TOOL}", f"timeout 30 {TOOL}", f"{TOOL} 2>&1"],
+        [f"tool --out /tmp/tmp{name}/x" for name in ("a8f3kq_z", "zzqqxxab", "0b1c2d3e", "m3n4b5v6", "qwertyui")],
+        [f"tool --since 2026-12-01T10:00:0{n} --id 123e4567-e89b-12d3-a456-42661417400{n}" for n in range(5)],
+    ],
+)
+def test_spellings_of_one_failing_command_are_one_loop(spellings):
+    run = Run()
+    for spelling in spellings:
+        run.command(spelling, 2)
+    assert verdicts(run) == loop("retry")
+
+
+def test_a_loop_of_minutes_a_turn_with_noise_between_is_caught():
+    run = Run()
+    for turn in range(6):
+        run.command("npm install", 1, seconds=55).command("date").command(f"ls dir{turn}").command(f"echo try {turn}")
+        run.write("/srv/agent.log").wait(240)
+    assert verdicts(run) == loop("retry")
+
+
+def test_a_command_that_succeeds_over_and_over_is_a_repeat():
+    run = Run()
+    for _ in range(9):
+        run.command("./sync.py --all", pause=1)
+    assert verdicts(run) == loop("repeat")
+
+
+def test_edit_and_revert_is_a_cycle():
+    run = Run()
+    for _ in range(8):
+        run.command("sed -i s/a/b/ app.py").command("make test", 2)
+        run.command("sed -i s/b/a/ app.py").command("make test", 2)
+    assert [verdict[:2] for verdict in verdicts(run)] == [("cycle", "warning"), ("cycle", "critical")]
+
+
+def test_commands_fed_to_one_long_lived_shell_are_commands():
+    run = Run()
+    shell = run.exec("/bin/bash", "--norc", "-i")
+    for _ in range(5):
+        run.exit(run.exec("make", "deploy", ppid=shell), 2)
+    assert verdicts(run) == loop("retry")
+
+
+def test_a_missing_program_is_diagnosed_from_its_exit_status():
+    run = Run()
+    for _ in range(3):
+        run.command("helm upgrade", 127)
+    assert alerts(run)[0]["data"]["summary"].endswith("because the command is not installed.")
+
+
+def test_a_second_loop_after_progress_is_a_second_incident():
+    first, second = alerts(classic(3, classic(3).write("/srv/app.py")))
+    assert first["data"]["incident"] != second["data"]["incident"]
+
+
+def test_editing_between_failing_test_runs_is_not_a_loop():
+    run = Run()
+    for _ in range(30):
+        run.write("/srv/app.py").command("pytest", 1, seconds=1)
+    assert verdicts(run) == []
+
+
+@pytest.mark.parametrize("edit", ["sed -i s/v/v{}/ app.py", "echo v{} > app.py", "./apply_fix.py {}"])
+def test_editing_by_command_between_failing_test_runs_is_not_a_loop(edit):
+    run = Run()
+    for version in range(30):
+        run.command(edit.format(version)).command("pytest", 1, seconds=1)
+    assert critical(run) == []
+
+
+def test_one_command_that_writes_other_source_each_time_is_an_edit():
+    run = Run()
+    for _ in range(30):
+        fixer = run.exec("./fix.py")
+        run.emit("file", fixer, type="write", path="/srv/app.py").exit(fixer).command("pytest", 1)
+    assert critical(run) == []
+
+
+def test_files_that_the_failing_command_writes_are_no_progress():
+    run = Run()
+    for _ in range(5):
+        build = run.exec("make")
+        run.emit("file", build, type="write", path="/srv/generated.c").exit(build, 2)
+    assert verdicts(run) == loop("retry")
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "nc -z db 5432",
+        "curl -sf http://localhost:8080/health",
+        "pg_isready -h db",
+        "[ -f /srv/ready ]",
+        "kubectl -n prod get pod web | grep Running",
+        "nc -z db 5432 && exit 0; exit 1",
+        "./check_status.sh",
+    ],
+)
+def test_a_paced_probe_only_warns(probe):
+    run = Run()
+    for _ in range(200):
+        run.command(probe, 1, pause=1)
+    assert verdicts(run) == [("retry", "warning", 3)]
+
+
+def test_a_shell_loop_that_waits_with_a_pipeline_only_warns():
+    run = Run("bash")
+    for _ in range(100):
+        for argv, code in (("kubectl get pods", 0), ("jq -e .ready", 1), ("date", 0), ("sleep 2", 0)):
+            pid = run.exec(*argv.split())
+            run.wait(2 if "sleep" in argv else 0.02).exit(pid, code)
+    assert critical(run) == []
+
+
+def test_a_probe_without_a_pause_is_a_loop():
+    run = Run()
+    for _ in range(5):
+        run.command("curl http://localhost:1", 7)
+    assert verdicts(run) == loop("retry")
+
+
+@pytest.mark.parametrize("code", [0, 255])
+def test_one_command_over_fifty_hosts_is_never_critical(code):
+    run = Run()
+    for host in range(50):
+        run.command(f"ssh web{host} uptime", code).command(f"./deploy.sh web{host}", code)
+    assert critical(run) == []
+
+
+def test_the_same_command_in_fifty_folders_is_not_a_loop():
+    run = Run()
+    for folder in range(50):
+        run.emit("process", 7000 + folder, type="exec", argv=["git", "pull"], ppid=run.pid, cwd=f"/srv/repo{folder}")
+        run.exit(7000 + folder)
+    assert verdicts(run) == []
+
+
+@pytest.mark.parametrize(
+    "pauses",
+    [
+        [min(2**n, 60) for n in range(120)],
+        [0.1 * 2**n for n in range(8)],
+        list(range(1, 30)),
+        [1.3, 1.9, 4.6, 7.1, 17.0, 29.5, 31.0, 26.2, 33.9, 28.0],
+    ],
+)
+def test_retries_that_back_off_are_never_critical(pauses):
+    run = Run()
+    for pause in pauses:
+        run.command("./upload.py", 1, seconds=0.5, pause=pause)
+    assert verdicts(run) == [("retry", "warning", 3)]
+
+
+def test_a_build_with_a_thousand_equal_failing_children_is_one_command():
+    run = Run()
+    make = run.exec("make")
+    for _ in range(1000):
+        run.exit(run.exec("cc", "conftest.c", ppid=make), 1)
+    run.exit(make)
+    for _ in range(10):  # a daemon that the build left behind
+        run.exit(run.exec("cc", "conftest.c", ppid=make), 1)
+    assert verdicts(run) == []
+
+
+def test_lost_records_may_have_been_progress():
+    run = Run()
+    for _ in range(10):
+        classic(2, run).emit("status", type="lost", counts={"file_queue_overflows": 1})
+    assert verdicts(run) == []
+
+
+def restarted(times, life, pauses=None, **start):
+    events, now = [], Run().now
+    for number in range(times):
+        run = Run(pid=5000 + number, start=now, events=events)
+        run.emit("agent", type="start", command="python3 agent.py", ppid=900, **start)
+        run.emit("agent", type="end", exit_code=life(run))
+        now = run.wait(pauses[number] if pauses else 1).now
+    return run
+
+
+def fails_once(run):
+    run.command(TOOL, 1, seconds=0.5)
+    return 1
+
+
+def test_a_loop_that_a_supervisor_restarts_is_one_incident():
+    raised = alerts(restarted(12, fails_once, supervisor="supervisord-900"))
+    assert [(alert["agent"], alert["data"]["type"]) for alert in raised] == [
+        ("python3-5002", "retry"),
+        ("python3-5004", "retry"),
+    ]
+
+
+def test_an_agent_restarted_into_the_same_crash_is_a_spawn():
+    assert verdicts(restarted(9, lambda run: 1, supervisor="systemd-1")) == loop("spawn")
+
+
+def test_restarts_that_back_off_are_never_critical():
+    assert critical(restarted(9, lambda run: 1, [2**n for n in range(9)], supervisor="systemd-1")) == []
+
+
+def test_a_person_who_runs_a_failing_agent_again_is_no_supervisor():
+    assert verdicts(restarted(9, fails_once)) == []
+
+
+def test_a_job_that_succeeds_every_time_it_is_started_is_not_a_loop():
+    assert verdicts(restarted(20, lambda run: run.command("git pull") and 0, supervisor="cron-1")) == []

@@ -1,0 +1,241 @@
+"""What is judged of an agent as a whole: errors and pace, hand-offs, budgets, hangs, resources and policy."""
+
+import pytest
+
+from analyzer import DetectionConfig
+from analyzer.config import Budget, Hang, Override, Policy, Resources
+from tests.analyzer.runs import Run, alerts, critical, loop, verdicts
+
+
+def kinds(run, config=None):
+    return [verdict[:2] for verdict in verdicts(run, config)]
+
+
+def worse_and_worse(loop_type):
+    return [(loop_type, "warning"), (loop_type, "critical")]
+
+
+def refused(pauses, conversation="main", **fields):
+    run = Run()
+    for n, pause in enumerate(pauses):
+        run.call(seconds=0.05, conversation=conversation.format(n), prompt="Hi", **fields).wait(pause)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "advice"),
+    [
+        (429, "rate_limit_error", "Retry-After"),
+        (429, "You exceeded your current quota", "credit"),
+        (503, None, "Back off"),
+        (200, "overloaded_error: Overloaded", "Back off"),
+        (401, "invalid x-api-key", "valid key"),
+        (400, "prompt is too long: 210000 tokens", "Compact"),
+    ],
+)
+@pytest.mark.parametrize("conversation", ["main", "new{}"])
+def test_a_refused_request_sent_again_at_once_is_diagnosed(status, error, advice, conversation):
+    run = refused([1] * 9, conversation, status=status, error=error)
+    assert verdicts(run) == loop("api_errors")
+    assert advice in alerts(run)[0]["data"]["advice"]
+
+
+@pytest.mark.parametrize("pauses", [[min(0.5 * 2**n, 8) for n in range(40)], [30] * 20])
+def test_refusals_with_a_back_off_raise_nothing(pauses):
+    assert verdicts(refused(pauses, status=429)) == []
+
+
+def test_an_sdks_back_off_inside_a_tight_loop_is_no_back_off():
+    assert critical(refused([0.45, 0.9, 0] * 4, status=500)) != []
+
+
+def test_twenty_requests_refused_at_once_are_no_retries():
+    run = Run()
+    for n in range(20):
+        run.call(status=429, conversation=f"sub{n}", seconds=0.001)
+        run.events[-1]["data"]["duration_ms"] = 500
+    assert verdicts(run) == []
+
+
+def test_an_answer_ends_a_streak_of_errors():
+    run = Run()
+    for n in range(10):
+        run.call(status=500).call(status=500).bash(f"cat {n}", f"text {n}")
+    assert verdicts(run) == []
+
+
+@pytest.mark.parametrize(("calls", "seconds", "expected"), [(60, 0.5, 0), (61, 0.5, 1), (300, 0.5, 1), (300, 1, 0)])
+def test_over_sixty_calls_a_minute_with_progress_warn_once(calls, seconds, expected):
+    run = Run()
+    for n in range(calls):
+        run.call(text="yes", prompt=f"Is {n} odd?", conversation=f"c{n}", seconds=seconds)
+    assert kinds(run) == [("rapid_api", "warning")] * expected
+
+
+def test_rapid_calls_that_bring_nothing_new_are_critical():
+    run = Run()
+    for n in range(70):
+        run.call(text="yes", prompt="Are you there?", conversation=f"c{n}", seconds=0.2)
+    assert kinds(run) == [("rapid_api", "critical")]
+
+
+def test_a_fast_retry_loop_is_one_incident():
+    run = Run()
+    for _ in range(200):
+        run.bash("./tool", "Error: boom", seconds=0.1)
+    assert verdicts(run) == loop("retry")
+
+
+def test_hand_offs_back_and_forth_in_one_conversation_are_delegation():
+    run = Run()
+    for n in range(10):
+        name = ("billing", "support")[n % 2]
+        run.tool(f"transfer_to_{name}", {}, f"assistant: {name}")
+    assert verdicts(run) == loop("delegation")
+
+
+def test_three_processes_that_pass_one_task_round_are_delegation():
+    events, task = [], "Find out why the March invoice is wrong"
+    runs = [Run(pid=pid, events=events) for pid in (11, 12, 13)]
+    for n in range(18):
+        run = runs[n % 3]
+        run.now = runs[(n - 1) % 3].now
+        run.tool("delegate", {"agent": f"a{(n + 1) % 3}", "task": task}, "sent", prompt=task, conversation=f"c{n}")
+    assert verdicts(run)[:3] == [("delegation", "warning", 4), *[("delegation", "critical", n) for n in (5, 6)]]
+
+
+def test_handing_out_new_tasks_or_working_between_is_no_delegation():
+    run = Run()
+    for n in range(20):
+        run.tool("delegate", {"agent": "ab"[n % 2], "task": "Review the change"}, "Looks wrong").edit(
+            f"{n}", f"{n + 1}"
+        )
+    for n in range(20):
+        run.tool("transfer_to_billing", {}, "ok", conversation=f"user{n}", prompt=f"Refund order {n}")
+    assert verdicts(run) == []
+
+
+def test_a_script_that_starts_copies_of_itself_is_a_spawn():
+    events = []
+    for depth in range(7):
+        run = Run(pid=100 + depth, events=events)
+        run.emit(
+            "agent", type="start", command="python3 agent.py", ppid=99 + depth, parent_agent=f"python3-{99 + depth}"
+        )
+    assert ("spawn", "critical") in kinds(run)
+
+
+def working(calls, seconds=2.0):
+    run = Run()
+    for n in range(calls):
+        run.bash(f"cat {n}", f"text {n}", seconds=seconds)
+    return run
+
+
+@pytest.mark.parametrize(
+    "budget", [Budget(usd=0.105), Budget(usd_per_hour=0.1), Budget(tokens=10_000), Budget(iterations=10)]
+)
+def test_a_budget_warns_at_four_fifths_and_trips_before_the_call_that_would_cross_it(budget):
+    warning, stop = verdicts(working(30), DetectionConfig(budget=budget))
+    assert warning[:2] == ("budget", "warning") and warning[2] in (8, 9)
+    assert stop == ("budget", "critical", 10)
+
+
+def test_dollars_an_hour_forget_the_hour_before():
+    assert verdicts(working(100, seconds=600), DetectionConfig(budget=Budget(usd_per_hour=0.1))) == []
+
+
+def test_wall_time_runs_out_between_calls():
+    run = working(1)
+    for _ in range(30):
+        run.wait(5).emit("status", type="tick")
+    assert kinds(run, DetectionConfig(budget=Budget(seconds=100))) == worse_and_worse("budget")
+
+
+def test_a_budget_can_hold_for_one_agent():
+    config = DetectionConfig(overrides=(Override(agent="node", budget=Budget(iterations=5)),))
+    assert verdicts(working(30), config) == []
+    config = DetectionConfig(overrides=(Override(agent="python*", budget=Budget(iterations=5)),))
+    assert critical(working(30), config) == [("budget", "critical", 5)]
+
+
+def test_a_huge_and_repetitive_prompt_warns():
+    assert kinds(Run().call(text="ok", prompt="The tool said no, try again.\n" * 5000)) == [("budget", "warning")]
+
+
+def ticking(run, minutes, cpu=0.0):
+    for minute in range(minutes):
+        run.wait(60).emit("agent", type="sample", cpu_seconds=cpu * minute, rss_bytes=1 << 20)
+    return run
+
+
+def test_a_request_without_an_answer_is_a_hang():
+    run = ticking(Run().emit("ssl", type="api_start", conversation="main"), 40)
+    assert kinds(run) == [("hang", "warning")]
+    assert kinds(run, DetectionConfig(hang=Hang(critical_seconds=1800))) == worse_and_worse("hang")
+
+
+def test_a_silent_command_is_a_hang_and_a_busy_one_is_not():
+    for cpu, expected in ((0, [("hang", "warning")]), (50, [])):
+        run = Run().bash("./build", "")
+        run.exec("./build")
+        assert kinds(ticking(run, 30, cpu)) == expected
+
+
+def test_an_answered_request_and_a_server_left_running_are_no_hang():
+    run = Run().emit("ssl", type="api_start", conversation="main").bash("./serve &", "")
+    run.exec("./serve")
+    assert verdicts(ticking(run.done(), 60)) == []
+
+
+@pytest.mark.parametrize(
+    ("limit", "field", "unit"),
+    [
+        ({"memory_mb": 10}, "rss_bytes", 1 << 20),
+        ({"cpu_seconds": 10}, "cpu_seconds", 1),
+        ({"processes": 10}, "processes", 1),
+    ],
+)
+def test_a_resource_limit_warns_and_then_trips(limit, field, unit):
+    run = Run()
+    for amount in range(15):
+        run.wait(5).emit("agent", type="sample", **{field: amount * unit})
+    assert verdicts(run) == []
+    assert kinds(run, DetectionConfig(resources=Resources(**limit))) == worse_and_worse("resource")
+
+
+def test_a_limit_on_files_counts_each_file_once():
+    run, config = Run(), DetectionConfig(resources=Resources(files=10))
+    for n in range(50):
+        run.write(f"/srv/{n % 5}.txt")
+    assert verdicts(run, config) == []
+    for n in range(50):
+        run.write(f"/srv/{n}.txt")
+    assert kinds(run, config) == worse_and_worse("resource")
+
+
+def test_memory_that_only_grows_warns():
+    run = Run()
+    for n in range(60):
+        run.wait(5).emit("agent", type="sample", rss_bytes=(200 + 50 * n) << 20)
+    assert kinds(run) == [("resource", "warning")]
+
+
+@pytest.mark.parametrize("command", ["rm -rf /", "cd /srv && sudo rm -fr ~", "git push --force origin main"])
+def test_a_destructive_command_only_warns_until_that_is_enabled(command):
+    run = Run().bash(command, "").command(command)
+    assert kinds(run) == [("policy", "warning")]
+    assert kinds(run, DetectionConfig(policy=Policy(deny_destructive=True))) == [("policy", "critical")]
+
+
+@pytest.mark.parametrize("command", ["rm -rf build/", "rm -rf /tmp/x", "echo 'rm -rf /'", "git push origin main"])
+def test_everyday_commands_are_not_destructive(command):
+    assert verdicts(Run().bash(command, "").done()) == []
+
+
+def test_the_deny_list_holds_for_what_a_command_starts_and_the_allow_list_does_not():
+    run = Run()
+    run.exec("/usr/bin/curl", "example.org", ppid=run.exec("make"))
+    assert kinds(run, DetectionConfig(policy=Policy(deny=("curl",)))) == [("policy", "critical")]
+    assert kinds(run, DetectionConfig(policy=Policy(allow=("make",)))) == []
+    assert kinds(run, DetectionConfig(policy=Policy(allow=("git ",)))) == [("policy", "critical")]
