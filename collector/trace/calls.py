@@ -140,7 +140,7 @@ class Calls:
                 if observation.call not in client.forwarded:
                     self._agents.promote(client.member, now)
                     self._agents.emit(client.member, "ssl", now, observation.data)
-                if isinstance(observation, Answered) and not observation.data.get("recovered"):
+                if isinstance(observation, Answered) and observation.final:
                     self._on_answered(client, observation.call)
 
     def _on_asked(self, client: _Client, asked: Asked, now: int) -> None:
