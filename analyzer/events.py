@@ -139,10 +139,11 @@ class Alert(TypedDict, total=False):
     advice: str
     conversation: str
     incident: str  # equal in all alerts about one loop
+    scope: str  # agent, user or host: raised from saved spending, and not by the analyzer
 
 
 class BreakerAction(TypedDict, total=False):
-    type: str  # the action
+    type: str  # notify, nudge, block, throttle, pause, resume, interrupt, terminate, kill, hold, approve or deny
     target: list[int]
     reason: str
     result: str
@@ -151,7 +152,7 @@ class BreakerAction(TypedDict, total=False):
 
 
 class Status(TypedDict, total=False):
-    type: str  # start, stop, tick, lost or blind
+    type: str  # start, stop, tick, lost, blind or reload
     version: str
     filters: dict[str, str]  # in start: what narrowed this log; empty when nothing did
     counts: dict[str, int]

@@ -45,7 +45,7 @@ class Calls:
         self._agents = agents
         self._blind = blind
         self._pipeline = pipeline
-        self._prices = prices
+        self.prices = prices
         self._clock = clock
         self._root = root
         self._gateways = Gateways(root)
@@ -100,7 +100,7 @@ class Calls:
             return None
         sender = sender_of(member, self._agents.tree)
         if sender.pid not in self._clients:
-            self._clients[sender.pid] = _Client(sender, Traffic(self._prices, f"{sender.program.name}-{sender.pid}"))
+            self._clients[sender.pid] = _Client(sender, Traffic(self.prices, f"{sender.program.name}-{sender.pid}"))
         if sender is not member:
             self._couriers[pid] = self._clients[sender.pid]
         return self._clients[sender.pid]

@@ -47,6 +47,14 @@ class Pipeline:
             for listener in self.listeners:
                 listener(told)
 
+    def reconfigure(self, options: Options) -> None:
+        """New detection settings judge afresh, as a replay does at the `status start` that must follow."""
+        if options.config.detection != self._options.config.detection:
+            self.analyzer = Analyzer(options.config.detection)
+        if options.config.masking != self._options.config.masking:
+            self.masker = Masker(options.config.masking)
+        self._options = options
+
     def close(self) -> None:
         for sink in (self._log, *self._sinks):
             sink.close()
