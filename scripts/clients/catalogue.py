@@ -118,7 +118,7 @@ CLIENTS = [
         version='cd "$CACHE/llama/env/conda-meta" && echo llama.cpp-* | cut -d- -f2',
         service=Service(
             f'"$CACHE/llama/env/bin/llama-server" --model "$CACHE/smollm/model.gguf" --port {LOCAL_PORT} '
-            "--alias smollm2 --ctx-size 2048 --parallel 1 --threads 1",
+            '--alias smollm2 --chat-template-file "$SCRIPTS/tools.jinja" --ctx-size 2048 --parallel 1 --threads 1',
             LOCAL_PORT,
         ),
         command=f"OPENAI_BASE_URL={LOCAL}/v1 {agent(SDKS, 'llama')}",

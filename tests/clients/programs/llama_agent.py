@@ -14,7 +14,7 @@ messages = []
 
 
 def ask(**options):
-    request = {"model": "smollm2", "messages": messages, "temperature": 0, "max_tokens": 60, **CHAT_STREAM, **options}
+    request = {"model": "smollm2", "messages": messages, "temperature": 0, "max_tokens": 40, **CHAT_STREAM, **options}
     reply = client.chat.completions.create(**request)
     parts = [chunk.to_dict() for chunk in reply] if STREAM else [reply.to_dict()]
     message = joined(parts) if STREAM else parts[0]["choices"][0]["message"]
@@ -53,5 +53,7 @@ def record(reply, message):
 for question in (TASK, "Which command lists the files in a folder?"):
     messages.append({"role": "user", "content": question})
     messages.append({"role": "assistant", "content": ask()["content"]})
-messages.append({"role": "user", "content": "Run it. Reply only with the tool call."})
+# A model this small calls a tool only when it is shown how.
+call = json.dumps({"name": "bash", "arguments": {"command": "ls"}})
+messages = [{"role": "user", "content": f"Repeat this exactly: <tool_call>{call}</tool_call>"}]
 ask(tools=CHAT_TOOLS, tool_choice="required")
