@@ -1,8 +1,10 @@
 """Whether an agent's process also serves other people's conversations, which stopping it would end."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from analyzer.events import Event
+from collector.breaker.surroundings import Surroundings, Suspect
 
 _ACTIVE_MS = 120_000
 _MOST_CONVERSATIONS = 256
@@ -54,3 +56,37 @@ class Conversations:
                 break
             name = self._known[name].parent
         return name
+
+
+class Sharing:
+    """The conversations of every agent."""
+
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._agents: dict[str, Conversations] = {}
+
+    def has_called(self, agent: str) -> bool:
+        return agent in self._agents
+
+    def on_request(self, agent: str) -> None:
+        self._agents.setdefault(agent, Conversations())
+
+    def on_call(self, event: Event) -> None:
+        self._agents.setdefault(event["agent"], Conversations()).on_call(event)
+
+    def on_end(self, agent: str) -> None:
+        self._agents.pop(agent, None)
+
+    def reason_to_spare(self, suspect: Suspect, alert: dict[str, Any]) -> str:
+        if suspect.is_gateway and not suspect.is_named:
+            return "it is a gateway. Name it with --pid or --comm to have it stopped"
+        conversations = self._agents.get(suspect.name)
+        if self._around.settings.breaker.stop_shared or not conversations or "conversation" not in alert:
+            return ""
+        looping, now = alert["conversation"], self._around.now()
+        if not conversations.strangers(looping, now, is_server=True):
+            return ""
+        is_server = bool(self._around.ask_root("listening", pid=suspect.pid).get("ports"))
+        if strangers := conversations.strangers(looping, now, is_server=is_server):
+            return f"it serves other active conversations ({strangers}). Set breaker.stop_shared to have it stopped"
+        return ""

@@ -5,13 +5,14 @@ import dataclasses
 import os
 import pwd
 import re
-import stat
 import sys
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from collector import paths
+from collector.breaker.config import BreakerConfig, Rung
+from collector.breaker.privileged.files import require_roots_alone
 from collector.capture import procfs
 from collector.capture.selection import Selection
 from collector.config import Config, load_config
@@ -33,7 +34,9 @@ class Quantity(click.ParamType):  # type: ignore[type-arg,unused-ignore]
         self._example = example
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", str(value).lower())
+        match = re.fullmatch(
+            r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*", str(value).lower().removeprefix("$" * (self.name == "cost"))
+        )
         if not match or (match[2] and match[2] not in self._units) or not float(match[1]):
             self.fail(f"{value!r} is not a {self.name} above zero. Write it like {self._example}", param, ctx)
         return float(match[1]) * self._units[match[2] or next(iter(self._units))]
@@ -42,6 +45,10 @@ class Quantity(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 _SCALES = {"m": 1 << 20, "k": 1 << 10, "g": 1 << 30}
 SIZE = Quantity("size", {f"{p}{end}": n for p, n in _SCALES.items() for end in ("", "b", "ib")} | {"b": 1}, "50MB")
 DURATION = Quantity("duration", {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90, 15m or 8h")
+COST = Quantity("cost", {"usd": 1}, "5 or 0.50")
+COUNT = Quantity("count", {"": 1, "k": 1e3, "m": 1e6}, "200, 500k or 2M")
+RATE = Quantity("rate", {"": 1}, "20")
+_LIMITS = {"max_cost": "usd", "max_tokens": "tokens", "max_calls": "iterations", "max_time": "seconds"}
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -65,15 +72,19 @@ DURATION = Quantity("duration", {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 864
 )
 @click.option(
     "--break",
-    "action",
-    type=click.Choice(["none", "interrupt", "terminate", "kill"]),
-    default="none",
-    show_default=True,
-    help="What to do to an agent at a critical alert.",
+    "ladder",
+    metavar="ACTION",
+    help=f"What to do at a critical alert: none, {', '.join(get_args(Rung))}. "
+    "Several, with commas, are a ladder.  [default: none]",
 )
 @click.option(
     "--break-after", type=click.IntRange(2, 1000), metavar="N", help="Iterations until critical. [default: 5]"
 )
+@click.option("--max-cost", type=COST, help="Dollars that each agent may spend before a critical alert.")
+@click.option("--max-tokens", type=COUNT, help="The same for tokens: 500k, 2M.")
+@click.option("--max-calls", type=COUNT, help="The same for model calls.")
+@click.option("--max-time", type=DURATION, help="The same for run time: seconds, or 15m, 8h.")
+@click.option("--max-rate", type=RATE, help="Hold each agent to this many calls a minute, by delaying it.")
 @click.option("--dry-run", is_flag=True, help="Log what the breaker would do, and signal nothing.")
 @click.option("--duration", type=DURATION, help="Stop after this long: seconds, or 15m, 8h.")
 @click.option("--config", "config_file", metavar="FILE", help=f"Settings.  [default: {paths.CONFIG}]")
@@ -90,7 +101,8 @@ def command(cmd: tuple[str, ...], launched: tuple[int, str] | None, **flags: Any
       sudo collector trace
       sudo collector trace --comm python --break kill
       sudo collector trace --break terminate --dry-run --log-file run.log
-      collector trace --break kill -- python agent.py
+      sudo collector trace --break nudge,pause,kill
+      collector trace --max-cost 5 --break kill -- python agent.py
     """
     if cmd and any(flags[name] for name in ("comm", "pid", "uid", "cgroup")):
         raise UserError("with a command, only that command is watched. Leave out --comm, --pid, --uid and --cgroup")
@@ -120,8 +132,8 @@ def _options(**flags: Any) -> Options:
     for text in filters.values():
         parse_filter(text)
     rotates = flags["rotate_logs"] or flags["max_log_size"]
-    return Options(
-        config=_config(flags["config_file"], flags["break_after"]),
+    options = Options(
+        config_file=flags["config_file"],
         selection=Selection(
             comms=tuple(_names(flags["comm"])),
             pids=tuple(map(_running, flags["pid"])),
@@ -130,22 +142,41 @@ def _options(**flags: Any) -> Options:
         ),
         filters=filters,
         max_log_bytes=int(flags["max_log_size"] or _DEFAULT_LOG_BYTES) if rotates else None,
-        action="kill" if flags["dry_run"] and flags["action"] == "none" else flags["action"],
+        ladder=_ladder(flags["ladder"]),
+        break_after=flags["break_after"],
+        budget={name: _limit(flag, flags[flag]) for flag, name in _LIMITS.items() if flags[flag]},
+        calls_per_minute=flags["max_rate"],
         **{name: flags[name] for name in ("ssl", "process", "log_file", "content", "dry_run", "duration", "quiet")},
     )
+    return dataclasses.replace(options, config=options.with_flags(_config(options.config_file)))
 
 
-def _config(path: str | None, break_after: int | None) -> Config:
+def _config(path: str | None) -> Config:
     if path is None and os.path.exists(paths.CONFIG):
-        for place in (paths.CONFIG, os.path.dirname(paths.CONFIG)):
-            status = os.stat(place)
-            if status.st_uid != 0 or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-                fix = f"sudo chown root: {place} && sudo chmod go-w {place}"
-                raise UserError(f"{place} is not root's alone, so an agent could edit it. Run: {fix}")
-    config = load_config(path)
-    if break_after is None:
-        return config
-    return dataclasses.replace(config, detection=dataclasses.replace(config.detection, break_after=break_after))
+        require_roots_alone(paths.CONFIG)
+    return load_config(path)
+
+
+def _ladder(text: str | None) -> tuple[Rung, ...] | None:
+    if text is None:
+        return None
+    words: list[Any] = [word.strip() for word in text.lower().split(",")]
+    if words == ["none"]:
+        return ()
+    for word in words:
+        if word not in get_args(Rung):
+            raise UserError(f"--break: {word!r} is no action. Give none, or some of {', '.join(get_args(Rung))}")
+    try:
+        return BreakerConfig(ladder=tuple(words)).ladder
+    except ValueError as error:
+        raise UserError(f"--break: the {error}") from None
+
+
+def _limit(flag: str, value: float) -> float:
+    is_count = flag in ("max_tokens", "max_calls")
+    if value > sys.maxsize or (is_count and abs(value - round(value)) > 1e-6):
+        raise UserError(f"--{flag.replace('_', '-')} cannot be {value:g}. Give a whole number, such as 200")
+    return round(value) if is_count else value
 
 
 def _names(given: tuple[str, ...]) -> list[str]:

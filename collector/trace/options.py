@@ -1,8 +1,11 @@
 """What the flags of `collector trace` ask for."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from collector import paths
+from collector.breaker.config import Rung
+from collector.breaker.settings import Settings
 from collector.capture.selection import Selection
 from collector.config import Config
 
@@ -17,8 +20,27 @@ class Options:
     log_file: str = paths.LOG
     max_log_bytes: int | None = None  # None: never rotate
     content: str = "preview"
-    action: str = "none"
+    config_file: str | None = None
+    ladder: tuple[Rung, ...] | None = None  # empty for `--break none`
+    break_after: int | None = None
+    budget: dict[str, Any] = field(default_factory=dict)  # by the name of each limit
+    calls_per_minute: float | None = None
     dry_run: bool = False
     duration: float | None = None
     quiet: bool = False
     launched: int = 0  # the pid of `trace -- CMD`'s command; the trace ends with it
+
+    @property
+    def breaker(self) -> Settings:
+        return Settings(self.config.breaker, self.config.detection, self.ladder == (), self.dry_run)
+
+    def with_flags(self, config: Config) -> Config:
+        """Flags come before the file, at the start and at each reload."""
+        detection, breaker = config.detection, config.breaker
+        budget = replace(detection.budget, **self.budget)
+        detection = replace(detection, break_after=self.break_after or detection.break_after, budget=budget)
+        ladder = breaker.ladder if self.ladder is None else self.ladder
+        if self.dry_run and not ladder and not any(rule.ladder for rule in breaker.rules):
+            ladder = ("kill",)
+        breaker = replace(breaker, ladder=ladder, calls_per_minute=self.calls_per_minute or breaker.calls_per_minute)
+        return replace(config, detection=detection, breaker=breaker)

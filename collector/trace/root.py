@@ -1,6 +1,7 @@
 """The root process: it loads, attaches, drains and signals, and leaves all parsing to its children."""
 
 import contextlib
+import dataclasses
 import fcntl
 import os
 import resource
@@ -11,9 +12,11 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
-from collector.breaker.signals import Signals
-from collector.breaker.targets import Targets
+from collector.breaker.privileged.control import Control
+from collector.breaker.privileged.enforcer import Enforcer
+from collector.breaker.privileged.savings import Savings
 from collector.capture import host
 from collector.capture.capture import Capture, boot_time
 from collector.capture.children import Child
@@ -28,6 +31,7 @@ from collector.errors import UserError
 from collector.trace.channel import Outbox, Root
 from collector.trace.logfile import LogFile
 from collector.trace.options import Options
+from collector.trace.reload import Reloaded, read_again
 from collector.trace.services import Services
 from collector.trace.summary import summary
 
@@ -45,7 +49,10 @@ class Tracer:
         host.check_all()
         self._options = options
         self._on_ready = on_ready
-        self._stopping = False
+        self._stopping = self._reloading = self._was_hung_up = False
+        self._ends_with_terminal = (
+            os.isatty(2) and not options.launched and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+        )
         self._wake, self._waker = socket.socketpair()
         self._handle_signals()
         _raise_limits()
@@ -63,10 +70,15 @@ class Tracer:
 
         processes = Processes(options.selection, self._outbox.tell, awaited=options.launched)
         self._capture = Capture(kernel, processes, self._scanner, options.config.capture, self._outbox.tell, lost)
-        targets = Targets(processes, options.config.breaker.protect)
-        self._signals = Signals(kernel, processes, targets, armed=options.action != "none" and not options.dry_run)
-        self._services = Services(kernel, processes, self._capture, self._signals, self._log)
-        self._capture.on_fork = self._signals.on_fork
+        self._tell: Callable[[Any], None] = self._outbox.tell
+        self._savings = Savings(_say)
+        self._restore_spending(options)
+        self._control = _open_control()
+        self._enforcer = Enforcer(kernel, processes, self._control, self._tell, options.dry_run)
+        self._enforcer.configure(options.breaker)
+        requests = self._enforcer.requests | {"save": self._savings.save}
+        self._services = Services(kernel, processes, self._capture, self._log, requests)
+        self._capture.on_fork = self._enforcer.on_fork
         self._capture.on_exit = self._on_exit
         if options.process and options.config.capture.files:
             try:
@@ -76,7 +88,7 @@ class Tracer:
 
     @property
     def has_stopped_an_agent(self) -> bool:
-        return self._signals.has_acted
+        return self._enforcer.has_stopped_an_agent
 
     def run(self) -> None:
         covered = self._capture.start()
@@ -88,6 +100,8 @@ class Tracer:
         started = time.monotonic()
         if not self._stopping:
             _say(f"loopfuse: ready. Logging to {self._log.path}")
+            if self._options.launched and self._options.breaker.has_policy:
+                self._enforcer.gate_from_birth(self._options.launched)
             self._on_ready()
         end = started + (self._options.duration or float("inf"))
         self._pump_until(lambda: time.monotonic() >= end)
@@ -98,14 +112,37 @@ class Tracer:
         def stop(_number: int, _frame: object) -> None:
             self._stopping = True
 
+        def reload(_number: int, _frame: object) -> None:
+            self._reloading = self._was_hung_up = True
+
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, stop)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, stop)
+        signal.signal(signal.SIGHUP, reload)
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # a held process that stops or ends must wake the loop
+        signal.siginterrupt(signal.SIGCHLD, False)
+
+    def _reload(self) -> None:
+        self._reloading = False
+        try:
+            config, reason = read_again(self._options)
+            options = dataclasses.replace(self._options, config=config)
+            self._restore_spending(options)
+        except UserError as error:
+            notice = Reloaded(None, f"the old settings stay: {error}")
+        else:
+            self._options, notice = options, Reloaded(config, reason)
+            self._enforcer.configure(options.breaker)
+        self._tell(notice)
+        _say(f"loopfuse: {notice.reason}")
+
+    def _restore_spending(self, options: Options) -> None:
+        of_agents = options.breaker.has_agent_budgets and not options.launched
+        self._savings.restore(options.config.breaker.budgets, self._tell, of_agents=of_agents)
 
     def _on_exit(self, process: Process) -> None:
-        self._signals.on_exit(process)
+        self._enforcer.on_exit(process)
         self._services.on_exit(process)
         self._stopping |= process.pid == self._options.launched
 
@@ -115,14 +152,22 @@ class Tracer:
         while not (self._stopping or is_done()):
             now = boot_time()
             is_busy = self._capture.pump()
+            if not self._kernel.has_more:
+                self._enforcer.announce()
+            # SIGHUP also says that the terminal is gone.
+            self._stopping |= self._was_hung_up and self._ends_with_terminal and not os.isatty(2)
+            if self._reloading and not self._stopping:
+                self._reload()
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK_SECONDS
                 self._capture.report_losses()
                 self._outbox.tell(Tick(now))
+                if self._control:
+                    self._control.tick()
             if is_busy:
                 self._wait([], 0 if self._kernel.has_more else _BETWEEN_DRAINS)
             else:
-                self._wait(sources, rest)
+                self._wait([*sources, *self._enforcer.descriptors], rest)
 
     def _wait(self, sources: list[int], seconds: float) -> None:
         """Sends what there is, and serves the worker if it asks."""
@@ -131,18 +176,26 @@ class Tracer:
             self._outbox.flush()
         except BrokenPipeError:
             raise self._worker_died() from None
-        writable = [self._outbox.pipe] if self._outbox.backlog else []
-        ready = select.select([channel.fileno(), self._wake.fileno(), *sources], writable, [], seconds)[0]
+        poller = select.poll()  # select() stops at descriptor 1023
+        for source in (channel.fileno(), self._wake.fileno(), *sources):
+            poller.register(source, select.POLLIN)
+        if self._outbox.backlog:
+            poller.register(self._outbox.pipe, select.POLLOUT)
+        ready = dict(poller.poll(1000 * self._enforcer.patience(seconds)))
         if self._wake.fileno() in ready:
             self._wake.recv(1024)
         if channel.fileno() in ready and not self._services.serve_one(channel):
             raise self._worker_died()
+        self._enforcer.collect()
 
     def _worker_died(self) -> UserError:
         return UserError(f"the collector's worker ended with status {self._worker.wait()}. Start the trace again")
 
     def _finish(self) -> None:
         deadline = time.monotonic() + _LAST_DRAIN_SECONDS
+        self._enforcer.let_go()
+        if self._control:
+            self._control.close()
         if self._scanner:
             self._scanner.close()
         self._kernel.detach_tracepoints()
@@ -156,7 +209,8 @@ class Tracer:
         os.close(self._outbox.pipe)
         self._worker.channel.settimeout(_WORKER_PATIENCE_SECONDS)
         while self._services.counts is None and self._services.serve_one(self._worker.channel):
-            pass
+            self._enforcer.collect()
+        self._savings.close()
         for child in (self._worker, *(self._inspectors or ())):
             child.kill()
         self._kernel.close()
@@ -174,6 +228,14 @@ def _start_worker(options: Options, log_file: int, lost: Counter[str]) -> tuple[
     child = Child(work, keep=[reading, log_file])
     os.close(reading)
     return child, Outbox(writing, lost)
+
+
+def _open_control() -> Control | None:
+    try:
+        return Control()
+    except (OSError, UserError) as error:
+        _say(f"warning: there is no control socket ({error}), so top, pause, resume, approve and nudges will not work")
+        return None
 
 
 def _raise_limits() -> None:

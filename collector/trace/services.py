@@ -6,7 +6,6 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from collector.breaker.signals import Signals
 from collector.capture import procfs
 from collector.capture.capture import Capture
 from collector.capture.kernel import Kernel
@@ -15,10 +14,11 @@ from collector.trace.channel import MESSAGE_BYTES
 from collector.trace.logfile import LogFile
 
 Answer = dict[str, Any] | None
+Requests = dict[str, Callable[..., Answer]]
 
 
 class Services:
-    def __init__(self, kernel: Kernel, processes: Processes, capture: Capture, signals: Signals, log: LogFile) -> None:
+    def __init__(self, kernel: Kernel, processes: Processes, capture: Capture, log: LogFile, more: Requests) -> None:
         self.is_ready = False
         self.counts: dict[str, int] | None = None  # set once the worker has finished
         self._kernel = kernel
@@ -27,16 +27,16 @@ class Services:
         self._log = log
         self._agents: set[int] = set()
         self._socket_owners: dict[int, int] | None = None
-        self._requests: dict[str, Callable[..., Answer]] = {
+        self._requests: Requests = {
             "ready": self._ready,
             "finished": self._finished,
-            "signal": signals.act,
             "ignore_stream": kernel.ignore_stream,
             "follow_sockets": self._follow_sockets,
             "listening": self._listening,
             "watch_files": self._watch_files,
             "renew_log": self._renew_log,
         }
+        self._requests.update(more)
 
     def serve_one(self, channel: socket.socket) -> bool:
         """Says whether the worker is still there."""

@@ -1,14 +1,14 @@
 """The unprivileged process: it reads traffic, makes events of notices, and runs the analyzer and the sinks."""
 
 import contextlib
+import dataclasses
 import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from analyzer import Ongoing
 from collector import __version__
-from collector.breaker.breaker import Breaker, Suspect
+from collector.breaker.breaker import Breaker
 from collector.capture import notices
 from collector.capture.children import drop_privileges
 from collector.capture.sockets import outgoing_connections
@@ -23,6 +23,8 @@ from collector.trace.channel import Root, batches
 from collector.trace.clock import Clock
 from collector.trace.options import Options
 from collector.trace.pipeline import Pipeline
+from collector.trace.reload import Reloaded
+from collector.trace.surroundings import TraceSurroundings
 
 _TICK_EVENT_MS = 5000
 _SOCKETS_PER_REQUEST = 500
@@ -43,7 +45,10 @@ class Worker:
         self._agents = Agents(pipeline, clock, root)
         blind = Blind(self._agents, pipeline, clock, options.config)
         self._calls = Calls(self._agents, blind, pipeline, Prices(options.config.prices), clock, root)
-        self._breaker = self._wire_breaker() if options.action != "none" else None
+        self._around = TraceSurroundings(options, self._agents, pipeline, clock, root)
+        self._breaker = breaker = Breaker(self._around)
+        pipeline.listeners.append(breaker.on_event)
+        self._calls.on_asked.append(lambda agent, _, time: breaker.on_request(agent.name, time))
         self._next_tick_event = self._next_sample = 0
         self._handlers: dict[type, Callable[[Any], None]] = {
             bytes: self._calls.on_piece,
@@ -55,6 +60,8 @@ class Worker:
             notices.Lost: self._on_lost,
             notices.Tick: self._on_tick,
             notices.Attached: self._on_attached,
+            Reloaded: self._on_reloaded,
+            **breaker.handlers,
         }
 
     def run(self, pipe: int) -> None:
@@ -68,36 +75,12 @@ class Worker:
             self._log.flush()
         now = self._clock.now()
         self._calls.finish_all(now)
-        if self._breaker:
-            self._breaker.close()
+        self._breaker.close()
         self._report_unwritten(now)
         counts = dict(self._pipeline.counts)
         self._pipeline.emit("status", now, {"type": "stop", "counts": counts})
         self._pipeline.close()
         self._root.ask("finished", counts=counts)
-
-    def suspect(self, agent: str) -> Suspect | None:
-        if not (known := self._agents.live.get(agent)):
-            return None
-        process = known.process
-        return Suspect(agent, process.pid, process.birth, process.program.comm, known.gateway, process.named)
-
-    def ongoing(self, agent: str) -> list[Ongoing]:
-        return self._pipeline.analyzer.ongoing(agent)
-
-    def ask_root(self, request: str, **arguments: Any) -> dict[str, Any]:
-        return self._root.ask(request, **arguments)
-
-    def log(self, suspect: Suspect, data: dict[str, Any]) -> None:
-        self._pipeline.emit("breaker", self._pipeline.now, data, pid=suspect.pid, comm=suspect.comm, agent=suspect.name)
-
-    def _wire_breaker(self) -> Breaker:
-        options = self._options
-        breaker = Breaker(options.action, options.dry_run, options.config.breaker, self, self._clock.now)
-        self._pipeline.listeners.append(breaker.on_event)
-        self._calls.on_asked.append(lambda agent, _, time: breaker.on_request(agent.name, time))
-        self._agents.before_end.append(lambda agent, _: breaker.on_end(agent.name))
-        return breaker
 
     def _log_start(self) -> None:
         options = self._options
@@ -122,10 +105,26 @@ class Worker:
     def _on_executed(self, notice: notices.Executed) -> None:
         self._calls.finish(notice.pid, self._clock.at(notice.time))
         self._agents.on_executed(notice)
+        self._breaker.on_exec(notice.pid, notice.program.argv, notice.program.cwd)
 
     def _on_exited(self, notice: notices.Exited) -> None:
         self._calls.finish(notice.pid, self._clock.at(notice.time))
         self._agents.on_exited(notice)
+        self._breaker.on_exit(notice.pid)
+
+    def _on_reloaded(self, notice: Reloaded) -> None:
+        if config := notice.config:
+            judges_afresh = config.detection != self._options.config.detection
+            self._options = dataclasses.replace(self._options, config=config)
+            self._pipeline.reconfigure(self._options)
+            for agent in self._agents.live.values():
+                self._pipeline.masker.learn_environment(agent.process.program.variables())
+            self._calls.prices = Prices(config.prices)
+            self._around.settings = self._options.breaker
+            if judges_afresh:
+                self._log_start()
+            self._breaker.on_reload(judges_afresh=judges_afresh)
+        self._pipeline.emit("status", self._clock.now(), {"type": "reload", "reason": notice.reason})
 
     def _on_lost(self, notice: notices.Lost) -> None:
         self._lost(self._clock.at(notice.time), notice.counts, "records were dropped before they could be read")
@@ -135,8 +134,7 @@ class Worker:
             self._clock.set()
         now = self._clock.at(notice.time)
         self._calls.tick(now)
-        if self._breaker:
-            self._breaker.tick(now)
+        self._breaker.tick(now)
         if self._agents.live and now >= self._next_tick_event:
             self._next_tick_event = now + _TICK_EVENT_MS
             self._pipeline.emit("status", now, {"type": "tick"})

@@ -1,0 +1,190 @@
+"""What the worker can have done to a process. Each request is checked against root's own table first.
+
+An answer has "target", the pids acted on; or "spared" or "failed", with the reason; and "dry" if nothing was done.
+"""
+
+import contextlib
+import signal
+import time
+from collections.abc import Callable
+from typing import Any
+
+from collector.breaker.notices import AtExec, Called
+from collector.breaker.privileged import terminal
+from collector.breaker.privileged.control import Caller, Control
+from collector.breaker.privileged.holds import GATES, Holds, Reason
+from collector.breaker.privileged.signals import Signals, send_one
+from collector.breaker.privileged.targets import Targets
+from collector.breaker.settings import Settings
+from collector.capture import procfs
+from collector.capture.kernel import Kernel
+from collector.capture.processes import Process, Processes
+
+Answer = dict[str, Any]
+
+_SIGNALS = {"interrupt": signal.SIGINT, "terminate": signal.SIGTERM, "kill": signal.SIGKILL}
+_HOLDS = ("pause", "throttle", *GATES)
+_DEBUGGERS = {"gdb", "gdbserver", "lldb", "lldb-server", "strace", "ltrace", "rr", "dlv", "proot"}
+_MOST_NAMED = 1000
+_ASK_AGAIN_SECONDS = 5.0
+
+
+class Enforcer:
+    def __init__(
+        self, kernel: Kernel, processes: Processes, control: Control | None, tell: Callable[[Any], None], dry_run: bool
+    ) -> None:
+        self.has_stopped_an_agent = False
+        self.requests: dict[str, Callable[..., Answer | None]] = {
+            "signal": self._signal,
+            "hold": self._hold,
+            "release": self._release,
+            "decide": self._decide,
+            **({"reply": control.reply} if control else {}),
+        }
+        self._processes = processes
+        self._control = control
+        self._tell = tell
+        self._dry_run = dry_run
+        self._signals = Signals(kernel)
+        self._holds = Holds()
+        self._ends: dict[Reason, float] = {}  # of every hold
+        self._undecided: dict[int, float] = {}  # when to ask the worker about each
+        self._callers: list[Caller] = []
+        self._targets = Targets(processes, ())
+        self._is_automatic = False
+
+    def configure(self, settings: Settings) -> None:
+        """Unless the settings ask for more, it acts only while somebody waits on the control socket."""
+        self._targets = Targets(self._processes, settings.breaker.protect)
+        self._is_automatic = settings.is_automatic
+
+    @property
+    def descriptors(self) -> list[int]:
+        return self._control.descriptors if self._control else []
+
+    def patience(self, seconds: float) -> float:
+        """How much of `seconds` may pass before the next `collect`."""
+        return max(0.0, min(seconds, min(self._ends.values(), default=float("inf")) - time.monotonic()))
+
+    def collect(self) -> None:
+        """Call before a drain, and `announce` after it: the worker then knows all that led up to each question."""
+        self._undecided.update(dict.fromkeys(self._holds.poll(), 0.0))
+        now = time.monotonic()
+        for kind, pid in [reason for reason, end in self._ends.items() if end <= now]:
+            self._release(pid, kind)
+        if self._control:
+            self._callers += self._control.read()
+
+    def announce(self) -> None:
+        now = time.monotonic()
+        for pid in [pid for pid, due in self._undecided.items() if due <= now]:
+            self._undecided[pid] = now + _ASK_AGAIN_SECONDS  # a notice can be shed
+            self._ask_about(pid)
+        for caller in self._callers:
+            peer = self._processes.tree.get(caller.pid)
+            lineage = [peer, *self._processes.tree.ancestors(peer)] if peer else []
+            places = tuple((process.pid, process.program.interactive) for process in lineage)
+            self._tell(Called(caller.ticket, caller.uid, places, caller.message))
+        self._callers = []
+
+    def gate_from_birth(self, pid: int) -> None:
+        """For the command of `trace -- CMD`, which is not watched before its exec."""
+        if not self._dry_run and (process := self._processes.tree.get(pid)):
+            self._holds.add(pid, process.birth, {("policy", pid)})
+            self._ends["policy", pid] = float("inf")
+
+    def on_fork(self, child: Process) -> None:
+        self._signals.on_fork(child)
+        self._holds.inherit(child.ppid, child.pid, child.birth)
+
+    def on_exit(self, process: Process) -> None:
+        self._signals.on_exit(process)
+        self._undecided.pop(process.pid, None)
+        for kind in _HOLDS if self._ends else ():
+            self._release(process.pid, kind)
+
+    def let_go(self) -> None:
+        """The trace is ending. Nothing waits for a worker that has a backlog to finish."""
+        self._is_automatic = False
+        for kind, pid in list(self._ends):
+            self._release(pid, kind)
+        for pid in list(self._undecided):
+            self._decide(pid, "run")
+
+    def _signal(self, pid: int, birth: int, action: str, line: str = "") -> Answer:
+        number = _SIGNALS[action]
+
+        def send(tree: list[Process]) -> list[Process]:
+            reached = self._signals.send(tree, number)
+            self.has_stopped_an_agent |= bool(reached)
+            for kind in ("pause", "throttle"):
+                self._release(pid, kind)
+            return reached
+
+        return self._act(pid, birth, line, send)
+
+    def _hold(self, pid: int, birth: int, kind: str, seconds: float = float("inf"), line: str = "") -> Answer:
+        if kind not in _HOLDS:
+            raise ValueError(kind)
+        end = time.monotonic() + seconds
+
+        def hold(tree: list[Process]) -> list[Process]:
+            if not self._holds.add(pid, birth, {(kind, pid)}):
+                return []
+            self._ends[kind, pid] = end
+            below = [] if kind == "throttle" else tree[1:]  # its commands call no model
+            return [tree[0], *(it for it in below if self._holds.add(it.pid, it.birth, {(kind, pid)}))]
+
+        answer = self._act(pid, birth, line, hold)
+        if answer.get("target") == [] and procfs.is_alive(pid, birth):
+            return {"failed": "it cannot be traced: a debugger or another collector holds it, or ptrace is forbidden"}
+        return answer
+
+    def _release(self, pid: int, kind: str) -> Answer:
+        was_held = self._ends.pop((kind, pid), None) is not None
+        return {"target": self._holds.remove((kind, pid))[:_MOST_NAMED] if was_held else []}
+
+    def _act(self, pid: int, birth: int, line: str, act: Callable[[list[Process]], list[Process]]) -> Answer:
+        process = self._processes.tree.get(pid)
+        if not process or not process.watched or process.birth != birth:
+            return {"target": []}
+        if reason := self._targets.reason_to_spare(process):
+            return {"spared": reason}
+        tree = self._targets.tree_of(process)
+        if self._dry_run:
+            return {"target": [member.pid for member in tree[:_MOST_NAMED]], "dry": True}
+        if not (self._is_automatic or (self._control and self._control.is_serving)):
+            return {"failed": "the breaker is off"}
+        with terminal.terminal_of(pid) as screen:
+            if reached := act(tree):
+                terminal.write_line(screen, line)
+        return {"target": [member.pid for member in reached[:_MOST_NAMED]]}
+
+    def _ask_about(self, pid: int) -> None:
+        process = self._processes.tree.get(pid)
+        with contextlib.suppress(OSError):
+            if process and not self._targets.reason_to_spare(process):
+                # From /proc, because the exec's own record may have been lost.
+                program = procfs.program(pid, procfs.stat(pid).comm)
+                self._tell(AtExec(pid, program.argv, program.cwd))
+                return
+        self._decide(pid, "run")
+
+    def _decide(self, pid: int, verdict: str, line: str = "") -> Answer:
+        """On a process that waits at its exec: run, end or hold."""
+        self._undecided.pop(pid, None)
+        if not self._holds.waits_at_exec(pid):
+            return {"target": []}
+        process = self._processes.tree.get(pid)
+        if verdict == "run" or not process:
+            # A process has one tracer at most, so a debugger's children are left to it.
+            is_free = process and (self._targets.reason_to_spare(process) or process.program.comm in _DEBUGGERS)
+            self._holds.let_run(pid, gated=not is_free)
+            return {"target": [pid]}
+        self._holds.tie_to_collector(pid)
+        with terminal.terminal_of(pid) as screen:
+            terminal.write_line(screen, line)
+        if verdict == "end":
+            terminal.write_error(pid, line)
+            send_one(pid, process.birth, signal.SIGKILL)
+        return {"target": [pid]}

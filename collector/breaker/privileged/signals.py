@@ -1,0 +1,58 @@
+"""Signals through pidfds, and marks a killed tree in the kernel."""
+
+import os
+import signal
+
+from collector.capture import procfs, records
+from collector.capture.kernel import Kernel
+from collector.capture.processes import Process
+
+
+class Signals:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._killed: set[int] = set()
+
+    def send(self, tree: list[Process], number: signal.Signals) -> list[Process]:
+        """Returns those that it reached."""
+        if number != signal.SIGKILL:
+            return [member for member in tree if send_one(member.pid, member.birth, number)]
+        # The kernel may kill a marked process before we do.
+        marked = [member for member in tree if self._mark(member)]
+        for member in marked:
+            send_one(member.pid, member.birth, number)
+        return marked
+
+    def on_fork(self, child: Process) -> None:
+        """One that was born during the kill goes too."""
+        if child.ppid in self._killed:
+            self.send([child], signal.SIGKILL)
+
+    def on_exit(self, process: Process) -> None:
+        self._killed.discard(process.pid)
+
+    def _mark(self, process: Process) -> bool:
+        self._killed.add(process.pid)
+        if not procfs.is_alive(process.pid, process.birth):
+            return False
+        self._kernel.mark(process.pid, records.MARK_KILL)
+        if not procfs.is_alive(process.pid, process.birth):  # the mark must not outlast it, on a pid that is free
+            self._kernel.unmark(process.pid)
+        return True
+
+
+def send_one(pid: int, birth: int, number: signal.Signals) -> bool:
+    """The pidfd is taken before the birth time is compared, so a reused pid is never signalled."""
+    try:
+        handle = os.pidfd_open(pid)
+    except OSError:
+        return False
+    try:
+        if not procfs.is_alive(pid, birth):
+            return False
+        signal.pidfd_send_signal(handle, number)
+    except OSError:
+        return False
+    finally:
+        os.close(handle)
+    return True

@@ -1,0 +1,18 @@
+"""`collector approve`."""
+
+import click
+
+from collector.breaker import client
+
+
+@click.command()
+@click.argument("held", required=False, metavar="[PID|AGENT]")
+def command(held: str | None) -> None:
+    """Let a command run that a rule in breaker.hold has held at its exec. Without an argument, list those that wait.
+
+    \b
+    Examples:
+      collector approve
+      collector approve 4377
+    """
+    click.echo(client.act("approve", held) if held else client.waiting(client.overview()) or "No command is waiting.")

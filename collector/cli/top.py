@@ -1,0 +1,58 @@
+"""`collector top`."""
+
+import contextlib
+import sys
+import time
+from typing import Any
+
+import click
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from analyzer.report.words import amount, dollars
+from collector.breaker import client
+from collector.errors import UserError
+
+_REFRESH_SECONDS = 1.0
+_UNCUT = 1000  # columns, when the output is no terminal
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Print the table and exit, as it does when the output is no terminal.")
+def command(once: bool) -> None:
+    """Show a live table of agents: calls, tokens, dollars and state. Root sees all, and a user their own.
+
+    \b
+    Examples:
+      collector top
+      sudo collector top --once
+    """
+    view, is_terminal = _view(client.overview()), sys.stdout.isatty()
+    if once or not is_terminal:
+        Console(width=None if is_terminal else _UNCUT).print(view)
+        return
+    with contextlib.suppress(KeyboardInterrupt), Live(view, screen=True, auto_refresh=False) as live:
+        while True:
+            live.update(view, refresh=True)
+            time.sleep(_REFRESH_SECONDS)
+            try:
+                view = _view(client.overview())
+            except UserError as error:
+                view = Group(Text(str(error)))
+
+
+def _view(seen: dict[str, Any]) -> Group:
+    table = Table(box=None, pad_edge=False)
+    for title in ("AGENT", "USER", "CALLS", "TOKENS", "COST", "STATE"):
+        table.add_column(title, justify="right" if title in ("CALLS", "TOKENS", "COST") else "left", overflow="fold")
+    for row in seen["agents"]:
+        cells = row["agent"], row["user"], amount(row["calls"]), amount(row["tokens"]), dollars(row["cost_usd"])
+        table.add_row(*map(Text, cells), Text(row["state"], style="" if row["state"] == "running" else "bold yellow"))
+    notes = [
+        not seen["agents"] and "No agent is running that you may see.",
+        seen["more"] and f"... and {seen['more']} more",
+        seen["held"] and f"\nWaiting for `collector approve PID` or `collector deny PID`:\n{client.waiting(seen)}",
+    ]
+    return Group(table, *(Text(note) for note in notes if note))

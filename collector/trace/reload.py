@@ -1,0 +1,36 @@
+"""Reading the configuration again, on SIGHUP. A file that is bad, or not root's alone, changes nothing."""
+
+import dataclasses
+import os
+from typing import NamedTuple
+
+from collector import paths
+from collector.breaker.privileged.files import require_roots_alone
+from collector.config import Config, load_config
+from collector.errors import UserError
+from collector.trace.options import Options
+
+RELOADED = ("detection", "breaker", "masking", "prices")
+
+
+class Reloaded(NamedTuple):
+    """A notice for the worker. Without `config`, the reload failed."""
+
+    config: Config | None
+    reason: str
+
+
+def read_again(options: Options) -> tuple[Config, str]:
+    """The settings from now on, and a sentence about them. Raises UserError."""
+    path = options.config_file or paths.CONFIG
+    try:
+        if os.path.lexists(path):
+            require_roots_alone(path)
+    except OSError as error:
+        raise UserError(f"cannot read the configuration {path}: {error.strerror}") from None
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise UserError(f"{path} is not a plain file, so it cannot be read again")
+    read = options.with_flags(load_config(options.config_file))
+    config = dataclasses.replace(options.config, **{name: getattr(read, name) for name in RELOADED})
+    fixed = [name for name, section in vars(read).items() if section != getattr(config, name)]
+    return config, f"reloaded {path}" + (f". Changes to {' and '.join(fixed)} need a restart" if fixed else "")
