@@ -8,8 +8,12 @@ PATH=$PATH:/usr/sbin:/sbin
 
 # "a|b" is met by either package.
 RUNTIME_PACKAGES=(ca-certificates python3 python3-venv python3-bpfcc "libbpf1|libbpf0")
-# shellcheck disable=SC2034
-TEST_PACKAGES=(curl git iproute2 netcat-openbsd procps sudo tmux)
+TEST_PACKAGES=(
+    curl git iproute2 netcat-openbsd procps sudo tmux
+    binutils gcc libc6-dev libgnutls28-dev libnss3-dev libssl-dev
+)
+command -v go >/dev/null || TEST_PACKAGES+=(golang-go)
+command -v node >/dev/null || TEST_PACKAGES+=(nodejs)
 
 say() { echo "loopfuse: $*" >&2; }
 

@@ -1,6 +1,5 @@
 """`collector doctor`: runs the checks in order and prints each as it ends."""
 
-import contextlib
 import os
 import shutil
 import sys
@@ -39,13 +38,16 @@ def command(config_file: str | None) -> None:
     click.echo("This host")
     machine = _show(examine_machine())
     config, config_finding = examine_config(config_file)
-    with contextlib.closing(Inspector()) as inspector:
+    inspector = Inspector()
+    try:
         can_try = all(finding.state is State.OK for finding in machine)
         trial = try_tracing(config.capture, inspector) if can_try else Trial([])
         findings = machine + _show([*trial.findings, config_finding, examine_log(), examine_install()])
         click.echo("\nRunning agents")
         if not _show(Agents(inspector, config.capture, trial.returns_are_safe).examine()):
             click.echo("  None is known by its name, SDK or variables. A trace finds any other by its traffic.")
+    finally:
+        inspector.kill()
     if failed := [finding.subject for finding in findings if finding.state is State.FAILED]:
         click.echo(f"\nTracing cannot work until this is fixed: {', '.join(failed)}.")
         sys.exit(1)

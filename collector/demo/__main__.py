@@ -47,8 +47,8 @@ def _start_tracer(log: Path) -> subprocess.Popen[str]:
     assert tracer.stderr
     said = []
     for line in tracer.stderr:
-        if "ready" in line.replace(":", " ").replace(",", " ").split():
-            print(line.strip(), flush=True)
+        if line.startswith("loopfuse: ready"):
+            print("The probes are attached.", flush=True)
             return tracer
         said.append(line)
     raise UserError("".join(said).removeprefix("error: ").strip() or "the tracer ended before it was ready")
