@@ -18,7 +18,7 @@ _MARK_ADD, _MARK_MOUNT, _MARK_FLUSH, _MARK_FILESYSTEM = 0x1, 0x10, 0x80, 0x100
 _CLOSE_WRITE, _MOVED_TO, _DELETE, _OVERFLOW, _ON_FOLDERS = 0x8, 0x80, 0x200, 0x4000, 0x40000000
 _AT_FDCWD = -100
 _EVENT = struct.Struct("IBBHQii")
-_NAMED = struct.Struct("4xQI")  # the info header, the filesystem's id, and the length of a file handle
+_NAMED = struct.Struct("=4xQI")  # the info header, the filesystem's id, and the length of a file handle
 _HANDLE_HEAD = 8
 _NO_FILES_THERE = re.compile(r"/(proc|sys|dev|run/(?!user|media))(/|$)")
 

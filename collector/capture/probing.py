@@ -3,6 +3,7 @@
 Only the scanner's thread uses this.
 """
 
+import hashlib
 import os
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ EVERY_PROCESS = -1
 
 _SMALLEST_WITH_STATIC_TLS = 1 << 20
 _MOST_REMEMBERED = 8192
+_SAMPLES, _SAMPLE_BYTES = 32, 8192
 
 
 @dataclass(eq=False)
@@ -51,6 +53,7 @@ class Probing:
         self._returns_are_safe = returns_are_safe
         self._files: dict[FileKey, TlsFile] = {}
         self._open: set[TlsFile] = set()
+        self._searched_by_size: dict[int, tuple[list[Found], bytes]] = {}
 
     def cover(self, candidate: Candidate, pid: int | None, *, foreign: bool = False) -> TlsFile | None:
         """Probes the file for a process, or for EVERY_PROCESS to come. With None, it is only inspected."""
@@ -76,6 +79,8 @@ class Probing:
 
     def searched(self, file: TlsFile, stacks: list[Found], problem: str) -> None:
         file.searching = False
+        if any(found.by_structure and found.probes for found in stacks):
+            self._searched_by_size[file.key.size] = (stacks, _likeness(file, stacks))
         if problem or stacks == file.stacks:
             file.problem = problem
             self._settle(file)
@@ -106,6 +111,7 @@ class Probing:
                 self._release(file)
         if len(self._files) > _MOST_REMEMBERED:
             self._files = {file.key: file for file in self._open}
+            self._searched_by_size.clear()
 
     def close(self) -> None:
         for file in [file for file in self._open if not file.searching]:
@@ -135,6 +141,9 @@ class Probing:
         # Even a program that exports one stack's names may talk through another that has none.
         if file.key.size >= _SMALLEST_WITH_STATIC_TLS:
             file.searching = True
+            twin, likeness = self._searched_by_size.get(file.key.size, ([], b""))
+            if twin and _likeness(file, twin) == likeness:
+                file.stacks = twin
             self._search(file)
 
     def _is_by_process(self, file: TlsFile) -> bool:
@@ -169,6 +178,18 @@ class Probing:
         os.close(file.descriptor)
         file.descriptor, file.probes, file.users = -1, {}, set()
         self._open.discard(file)
+
+
+def _likeness(file: TlsFile, stacks: list[Found]) -> bytes:
+    """Knows a copy of a searched file at once, by samples of it and by all the code around each probe.
+
+    Codex runs a copy of itself, and connects before 300 MB can be hashed. The search still runs, and has the last word.
+    """
+    places = [max(probe.offset - _SAMPLE_BYTES // 2, 0) for found in stacks for probe in found.probes]
+    digest = hashlib.sha256()
+    for place in (*places, *range(0, file.key.size, file.key.size // _SAMPLES)):
+        digest.update(os.pread(file.descriptor, _SAMPLE_BYTES, place))
+    return digest.digest()
 
 
 def _is_unconfined(pid: int) -> bool:

@@ -233,9 +233,11 @@ def test_an_agents_writes_renames_and_deletes_and_its_use_of_the_host_are_logged
         import os, time
         held = b"x" * 50_000_000
         time.sleep(1)
-        for step in (lambda: open("own/a", "w").close(), lambda: os.rename("own/a", "own/b"), lambda: os.remove("own/b")):
-            step()
-            time.sleep(0.7)
+        open("own/a", "w").close()
+        time.sleep(0.7)
+        os.rename("own/a", "own/b")
+        time.sleep(0.7)
+        os.remove("own/b")
         """,
     )
     trace = stage.trace(
