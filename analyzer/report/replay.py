@@ -83,8 +83,9 @@ class Replay:
         kind, action, tally = event["event_type"], event["data"].get("type"), self._tally
         is_shown = self._since <= self._now <= self._until
         if kind == "alert":
-            self._recorded += 1
-            if self._filtered:
+            is_replayable = "scope" not in event["data"]  # the others rest on spending from before this log
+            self._recorded += is_replayable
+            if self._filtered or not is_replayable:
                 tally.alert(event, self._host)
         elif kind == "breaker":
             tally.action(event, self._host)

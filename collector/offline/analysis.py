@@ -72,11 +72,14 @@ def _bulk_work() -> Iterator[None]:
     limits, thresholds = resource.getrlimit(resource.RLIMIT_NOFILE), gc.get_threshold()
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
-    gc.set_threshold(20_000, *thresholds[1:])
+    # Seldom, but thoroughly: agents that have ended are cycles, and old ones.
+    gc.freeze()
+    gc.set_threshold(5000, 0, 0)
     try:
         yield
     finally:
         gc.set_threshold(*thresholds)
+        gc.unfreeze()
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 

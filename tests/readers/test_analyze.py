@@ -164,6 +164,12 @@ def test_recorded_alerts_that_the_replay_cannot_raise_are_pointed_out(tmp_path):
     assert "records 1 alert and its replay raises 0" in run(log).stdout
 
 
+def test_an_alert_on_spending_from_before_the_log_is_shown_as_recorded(tmp_path):
+    alert = new_event("alert", T0, {"type": "budget", "severity": "critical", "scope": "host"}, agent="a-1")
+    found = report(save(tmp_path / "log", [start(), alert]))
+    assert (verdicts(found), found["notes"]) == ([("budget", "critical", 0)], [])
+
+
 def test_loops_are_ranked_by_all_that_they_wasted_not_by_what_they_had_at_the_alert(tmp_path):
     short, long = failing_calls(6, "dear-1", usd=0.05), failing_calls(101, "cheap-2", gap=2000, usd=0.01)
     found = report(save(tmp_path / "a", short), save(tmp_path / "b", long))
