@@ -138,7 +138,7 @@ class Analyzer:
         if action == "start":
             self._start(agent, pid, data)
         elif action == "sample":
-            agent.judging.report(watcher.sampled(data) for watcher in agent.watchers)
+            agent.judging.report([watcher.sampled(data) for watcher in agent.watchers])
         elif action == "end":
             self._end(agent, data)
 

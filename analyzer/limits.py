@@ -24,6 +24,11 @@ class Limits:
     resources: Resources
     hang: Hang
 
+    @property
+    def fewest(self) -> int:
+        """The fewest iterations that can raise an alert."""
+        return min(self.warn_after, self.break_after)
+
     def severity(self, iterations: int) -> str | None:
         if iterations >= self.break_after:
             return CRITICAL

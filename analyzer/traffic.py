@@ -48,7 +48,9 @@ class Traffic:
         if conversation.pending or "prompt" in keys:
             self._hear(conversation, steps, keys, data, pause)
         else:
-            self._add(steps, conversation)
+            for step in steps:
+                if history.add(step):
+                    self._judging.step(step, history, conversation)
         notable = "refusal" in keys or self._ask(conversation, keys, turn)
         if agent.requests:
             agent.requests.pop(conversation.name, None)

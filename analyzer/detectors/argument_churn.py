@@ -19,6 +19,8 @@ class ArgumentChurn:
             or (step.fresh and "empty" in step.result and step.kind in (READ, PROBE))
         ):
             return None
+        if len(history.steps) < limits.fewest:
+            return None
         attempts = max(_word_for_word(step, history), _much_the_same(step, history), key=len)
         count = len({id(attempt.turn) for attempt in attempts})  # calls made at once could not learn from each other
         severity = limits.severity(count)

@@ -28,7 +28,7 @@ class Polling:
         count += 1
         step.origin = first, count
         polls[-2].origin = first, count - 1
-        if count < limits.warn_after or (step.is_command and step.kind == IDLE and not step.failed):
+        if count < limits.fewest or (step.is_command and step.kind == IDLE and not step.failed):
             return None
         if step.is_command:
             summary = "`{action}` has ended {count} times with {outcome}, with a pause each time"

@@ -24,7 +24,7 @@ class Repeat:
             reworded = history.run_of(lambda other: _rewords(other, step), is_progress)
             if len(reworded) > len(run) and not _may_be_a_sweep(reworded):
                 run = reworded
-        if len(run) < min(limits.warn_after, limits.break_after) or _accompanies(run, history):
+        if len(run) < limits.fewest or _accompanies(run, history):
             return None
         summary = "`{action}` has run {count} times with the same result ({outcome})"
         return about_steps("repeat", limits.severity(len(run)), len(run), run, summary, _ADVICE)

@@ -15,9 +15,15 @@ _UNITS = {"memory_mb": "MB of memory", "cpu_seconds": "s of CPU", "processes": "
 _ADVICE = "Find what grows in the agent's process tree. If the work needs it, raise resources.{0}."
 
 
+def _is_small(sample: dict[str, Any]) -> bool:
+    memory, processes = sample.get("rss_bytes") or 0, sample.get("processes") or 0
+    return memory < _WORRYING["memory_mb"] * _MEGABYTE / 4 and processes < _WORRYING["processes"] / 4
+
+
 class Resource(Watcher):
     def __init__(self, agent: Subject) -> None:
         super().__init__(agent)
+        self._limited = any(vars(agent.limits.resources).values())
         self._files: set[str] = set()
         self._rises: dict[str, tuple[float, float, int]] = {}  # from what, to what, over how many samples
 
@@ -30,6 +36,9 @@ class Resource(Watcher):
         return self._against_limit("files", len(self._files))
 
     def sampled(self, data: dict[str, Any]) -> Finding | None:
+        if not self._limited and _is_small(data):
+            self._rises.clear()
+            return None
         findings = []
         for name, field, unit in (
             ("memory_mb", "rss_bytes", _MEGABYTE),

@@ -56,11 +56,12 @@ _UNFINISHED = re.compile(
 )
 _FRAME = re.compile(r"</?\w+>|(?:Output|Starting .{0,40}\.\.\.):?|Traceback \(most recent call last\):")
 _LEAD_IN = re.compile(r"[\w ]{1,80}(?:result|output|observation|response|returned)[\w ]{0,80}:", re.IGNORECASE)
-_PLACE = re.compile(r".*: line \d+: ")
+_PLACE = re.compile(r"\A.*: line \d+: ")
 _QUOTED = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _LISTS_AND_PATHS = re.compile(r"(?<=\w )\[.*|(?<!\S)\S*/\S*")
 _STRUCTURE = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^[ \t]*(?:[|+*•-]|\d+[.)] )[^\n]*$")
 _OUTPUT_FIELD = re.compile(r'"output": ?"(?!")')
+_ENVELOPE = re.compile(r"^\{", re.MULTILINE)
 _BRIEF = 30
 _HUGE = 100_000
 _CHANT_REPEATS = 10
@@ -130,7 +131,7 @@ def error_line(text: str) -> str:
 
 def output_of(text: str) -> str:
     """A result as a person would read it, out of its envelope."""
-    if field := _OUTPUT_FIELD.search(text[:400]) if text.startswith("{") else None:
+    if field := _OUTPUT_FIELD.search(text[:400]) if _ENVELOPE.search(text, 0, 200) else None:
         # Not by a JSON parser: the log may have cut the text.
         text = text[field.end() :].replace("\\n", "\n").replace('\\"', '"').removesuffix('"}')
     return without_allowances(plain(_unwrapped(text)))
@@ -141,14 +142,16 @@ def _cleaned(text: str, vocabulary: Vocabulary) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """A result in a JSON envelope, as lines."""
-    if not text.startswith("{") or len(text) > _HUGE:
+    """A result in a JSON envelope, as lines. A few lines may come before the envelope."""
+    start = _ENVELOPE.search(text, 0, 200)
+    if start is None or len(text) > _HUGE:
         return text
     try:
-        fields = json.loads(text)
+        fields = json.loads(text[start.start() :])
+        lines = [f"{key}: {value}" for key, value in sorted(fields.items()) if value not in (None, "", [], {})]
     except (ValueError, RecursionError):
         return text
-    return "\n".join(f"{key}: {value}" for key, value in sorted(fields.items()) if value not in (None, "", [], {}))
+    return text[: start.start()] + "\n".join(lines)
 
 
 def _exit_code(text: str) -> int | None:

@@ -28,11 +28,13 @@ def parse(text: str) -> Script:
     if not _SYNTAX.search(text):
         return Script([text.split()] if text.strip() else [])
     script = Script()
-    root = Parser(_BASH).parse(text[:_LONGEST].encode("utf-8", "replace")).root_node
+    # The grammar's recovery from errors takes quadratic time in long pipelines.
+    longest = _LONGEST if text.count("|", 0, _LONGEST) + text.count("<<", 0, _LONGEST) < 500 else _LONGEST // 10
+    root = Parser(_BASH).parse(text[:longest].encode("utf-8", "replace")).root_node
     pending = [root]
     while pending:
         pending.extend(reversed(_take(pending.pop(), script)))
-    if root.has_error or len(text) > _LONGEST:
+    if root.has_error or len(text) > longest:
         script.rest.append(" ".join(text.split()))
     return script
 

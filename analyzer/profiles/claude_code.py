@@ -4,8 +4,11 @@ from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
     programs=("claude", "claude.exe"),
+    folders=(".claude/local/node_modules/.bin",),
+    binaries=("../../claude-code-linux-*/claude", "../node_modules/@anthropic-ai/claude-code-linux-*/claude"),
     wrappers=(
-        r"(?s)\A(?:source|\.|shopt|setopt|export|\{) .*?&& eval "
+        r"(?s)\A(?=.*&& pwd -P >\| \S+\s*\Z)"
+        r"(?:source|\.|shopt|setopt|export|\{) .*?&& eval "
         r"(?P<quoted>.+?)(?: \\?< /dev/null)? && pwd -P >\| \S+\s*\Z",
     ),
     shell_tools=("Bash.command",),
@@ -13,6 +16,7 @@ PROFILE = Profile(
     idle_tools=("TodoWrite", "TaskCreate", "TaskUpdate", "TaskList"),
     housekeeping=(r"^(git|rg|gh|which|uname|ps|id|getconf|locale|npm (root|config|view))\b", r"SNAPSHOT_FILE="),
     state_files=("*/.claude/*", "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
-    reminders=(r"(?s)<system-reminder>.*?</system-reminder>",),
+    reminders=(r"(?s)<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>",),
     summaries=(r"This session is being continued from a previous conversation",),
+    transcripts=tuple(f"{top}/projects/**/*.jsonl" for top in (".claude", ".config/claude", "$CLAUDE_CONFIG_DIR")),
 )

@@ -4,7 +4,10 @@ from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
     programs=("codex", "codex.js"),
-    wrappers=(r"(?s)\n\s*exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*')\s*\Z",),
+    binaries=tuple(
+        f"{package}/vendor/*/*/codex" for package in ("..", "../../codex-linux-*", "../node_modules/@openai/codex-*")
+    ),
+    wrappers=(r"(?s)\n[ \t]{0,8}exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*)",),
     launchers=("codex-linux-sandbox",),
     shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),
     embedded_commands=(
@@ -15,10 +18,11 @@ PROFILE = Profile(
     idle_tools=("update_plan",),
     housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file"),
     state_files=("*/.codex/*",),
-    reminders=(r"(?s)<environment_context>.*?</environment_context>",),
+    reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
     result_noise=(
-        r"(?m)^(Chunk ID|Wall time|Original token count):? .*$",
-        r'"(chunk_id|wall_time_seconds|duration_seconds|original_token_count)": ?"?[\w.-]+"?',
+        r"(?m)^((Chunk ID|Wall time|Original token count):? .*|Script completed)$",
+        r'"?(chunk_id|wall_time_seconds|duration_seconds|original_token_count)"?: ?"?[\w.-]+"?',
     ),
+    transcripts=tuple(f"{top}/sessions/**/rollout-*.jsonl" for top in (".codex", "$CODEX_HOME")),
 )

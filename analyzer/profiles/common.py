@@ -15,13 +15,28 @@ _LOGS_AND_CACHES = (
 _NOTES = ("state", "history", "session", "checkpoint", "memory", "trajectory", "transcript", "messages", "heartbeat")
 
 PROFILE = Profile(
+    folders=(
+        ".local/bin",
+        "bin",
+        ".npm-global/bin",
+        ".npm-packages/bin",
+        ".bun/bin",
+        ".yarn/bin",
+        ".nix-profile/bin",
+        ".nvm/versions/node/*/bin",
+        ".local/share/fnm/node-versions/*/installation/bin",
+        ".asdf/installs/nodejs/*/bin",
+        ".local/share/mise/installs/*/*/bin",
+        ".volta/tools/image/node/*/bin",
+        ".volta/tools/image/packages/*/*/bin",
+    ),
     shell_tools=tuple(f"{tool}.{name}" for tool in _SHELL_TOOLS for name in ("command", "cmd", "script", "input")),
     idle_tools=("think", "thought", "todo", "update_todo_list"),
     state_files=(
         *_LOGS_AND_CACHES,
         *(f"*[/_.-]{name}.{kind}" for name in _NOTES for kind in ("json", "txt", "db", "sqlite", "pkl")),
     ),
-    reminders=(r"(?s)<environment_details>.*?</environment_details>",),
+    reminders=(r"(?s)<environment_details>(?:(?!<environment_details>).)*?</environment_details>",),
     summaries=(
         r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)",
         r"(?i)conversation summary|(conversation|context) (was |has been )?compacted",

@@ -9,7 +9,11 @@ PROFILE = Profile(
     idle_tools=("write_todos",),
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b",),
     state_files=("*/.gemini/*", "*/gemini-shell-*", "*/shell_pgrep_*"),
-    reminders=(r"(?s)<session_context>.*?</session_context>", r"(?m)^System: (Please continue|Potential loop).*$"),
+    reminders=(
+        r"(?s)<session_context>(?:(?!<session_context>).)*?</session_context>",
+        r"(?m)^System: (Please continue|Potential loop).*$",
+    ),
     summaries=(r"<state_snapshot>",),
     result_noise=(r"(?m)(Process Group PGID|Background PIDs): [\w(), ]+",),
+    transcripts=tuple(f"{top}/tmp/*/chats/**/*.json*" for top in (".gemini", "$GEMINI_CLI_HOME/.gemini")),
 )

@@ -4,9 +4,12 @@ from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
     programs=("opencode", ".opencode", "opencode.exe"),
+    folders=(".opencode/bin",),
+    binaries=(".opencode", "../../opencode-linux-*/bin/opencode", "../node_modules/opencode-linux-*/bin/opencode"),
     shell_tools=("bash.command",),
     idle_tools=("todowrite", "todoread"),
     housekeeping=(r"^(git|rg)\b",),
     state_files=("*/.local/share/opencode/*", "*/.config/opencode/*", "*/.opencode/*"),
     summaries=(r"\AWhat did we do so far\?",),
+    transcripts=tuple(f"{top}/opencode/opencode*.db" for top in (".local/share", "$XDG_DATA_HOME")),
 )

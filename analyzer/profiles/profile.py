@@ -8,13 +8,15 @@ from analyzer.validation import require_patterns
 
 @dataclass(frozen=True)
 class Profile:
-    """`programs`, `housekeeping` and `transcripts` speak of this agent alone.
+    """`programs`, `binaries`, `housekeeping` and `transcripts` speak of this agent alone.
 
     The other fields describe text that is unmistakable wherever it turns up, so they hold for every agent: a
     renamed or embedded copy is still understood.
     """
 
     programs: tuple[str, ...] = ()  # names of the program or of its script
+    folders: tuple[str, ...] = ()  # globs under a home folder for where programs are installed, off the PATH
+    binaries: tuple[str, ...] = ()  # globs for the native program that its script starts, from that script's folder
     wrappers: tuple[str, ...] = ()  # patterns for a shell script, with a group `command`, or `quoted` for a shell word
     launchers: tuple[str, ...] = ()  # programs that only start the real command
     shell_tools: tuple[str, ...] = ()  # "tool.argument": where a tool call holds its command
@@ -26,7 +28,7 @@ class Profile:
     reminders: tuple[str, ...] = ()  # patterns for text that it injects and no user typed
     summaries: tuple[str, ...] = ()  # patterns for the prompt that carries a compacted conversation on
     result_noise: tuple[str, ...] = ()  # patterns for parts of a result that differ by accident
-    transcripts: tuple[str, ...] = ()  # for `analyze --local`: globs under the home folder, beside the usual places
+    transcripts: tuple[str, ...] = ()  # globs under the home folder, or under a $VARIABLE of the agent's
 
     def __post_init__(self) -> None:
         require_patterns(
