@@ -13,8 +13,8 @@ def main() -> None:
     with open(path) as file:
         try:
             orders = json.load(file)
-        except ValueError as error:
-            sys.exit(f"error: {path} is not valid JSON: {error}")
+        except json.JSONDecodeError as error:
+            sys.exit(f"bad JSON on line {error.lineno}")
     print(sum(order["cents"] for order in orders))
 
 
