@@ -39,11 +39,14 @@
 /* A task's process id in the collector's PID namespace, or 0 when it lives outside. */
 INLINE u32 pid_of(u64 task) {
     u64 pid = FIELD(u64, FIELD(u64, task, task_struct, group_leader), task_struct, thread_pid);
-    u32 level = FIELD(u32, pid, pid, level);
+    u64 level = FIELD(u32, pid, pid, level);
     u64 found = 0, scope = SCOPE; /* a placeholder, which the loader replaces with the namespace's inode */
     OPAQUE(scope);
 #pragma nounroll
-    for (u32 i = 0; i < DEEPEST_SCOPE && i <= level; i++) {
+    for (u32 i = 0; i < DEEPEST_SCOPE; i++) {
+        OPAQUE(level); /* or both bounds become one count-down, which the verifier of Linux 6.1 cannot follow */
+        if (i > level)
+            break;
         u64 upid = pid + OFFSET(pid, numbers) + i * UPID_BYTES;
         if (FIELD(u32, FIELD(u64, upid, upid, ns) + OFFSET(pid_namespace, ns), ns_common, inum) == scope) {
             found = upid;

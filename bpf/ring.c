@@ -5,6 +5,7 @@
 BPF_RINGBUF_OUTPUT(ring, RING_PAGES);
 BPF_ARRAY(counters, u64, COUNTERS);
 
+#define SECOND 1000000000ull
 #define SMALLEST_PIECE 64
 /* The last eighth of the ring is kept for process records: content is shed before commands. */
 #define CONTENT_ROOM (RING_BYTES - RING_BYTES / 8)
@@ -20,10 +21,37 @@ INLINE void count(u32 counter, u64 amount) {
         __sync_fetch_and_add(total, amount);
 }
 
+struct share {
+    u64 bytes;
+    u64 last;
+};
+
+/* Pid -> what it has put into the ring while that was over half full. */
+BPF_TABLE("lru_hash", u32, struct share, shares, 1024);
+
+/* Above half, each process gets an eighth of the ring more: a noisy one cannot blind the others. */
+INLINE bool is_within_share(struct piece *head, u64 size) {
+    if (ring_backlog() < RING_BYTES / 2)
+        return true;
+    u32 pid = head->pid;
+    struct share share = {.bytes = sizeof(*head) + size, .last = head->time};
+    struct share *before = shares.lookup(&pid);
+    if (before && before->last + SECOND > head->time)
+        share.bytes += before->bytes;
+    shares.update(&pid, &share);
+    if (share.bytes > RING_BYTES / 8)
+        count(LOST_CONTENT_BYTES, size);
+    return share.bytes <= RING_BYTES / 8;
+}
+
 /* Room for `size` bytes behind a copy of `head`. `capacity` must be a constant to the verifier. */
 INLINE struct piece *reserve_piece(struct piece *head, u64 size, u64 capacity) {
     struct piece *piece = 0;
-    if (head->kind == KIND_ARGUMENTS || ring_backlog() < CONTENT_ROOM)
+    u64 other_kind = head->kind ^ KIND_ARGUMENTS;
+    OPAQUE(other_kind);
+    u64 is_content = -other_kind >> 63; /* without a branch, which would be a second way round the callers' loops */
+    OPAQUE(is_content);
+    if (ring_backlog() * is_content < CONTENT_ROOM)
         piece = ring.ringbuf_reserve(sizeof(struct piece) + capacity);
     if (!piece) {
         count(LOST_CONTENT_BYTES, size);
@@ -54,33 +82,52 @@ INLINE u64 capacity_for(u64 size) {
     return capacity;
 }
 
-INLINE void emit_user_piece(struct piece *head, u64 address, u64 size, u64 capacity) {
+INLINE bool emit_user_piece(struct piece *head, u64 address, u64 size, u64 capacity) {
     struct piece *piece = reserve_piece(head, size, capacity);
-    if (piece) {
-        OPAQUE(size);
-        finish_piece(piece, size, size > capacity || bpf_probe_read_user(piece + 1, size, (void *)address));
-    }
+    if (!piece)
+        return false;
+    OPAQUE(size);
+    bool unreadable = size > capacity || bpf_probe_read_user(piece + 1, size, (void *)address);
+    finish_piece(piece, size, unreadable);
+    return !unreadable;
 }
 
-/* Copies a buffer of the current process in pieces, moving `*position` (a field of `head`) along. */
+/* The verifier walks a loop again for each path that reaches it knowing something else. A copy in place makes it forget
+ * a value, and it compares paths only after a few jumps, which calls are. */
+#define FORGET(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
+INLINE void merge_paths(void) {
+    u64 nothing = 0;
+    FORGET(nothing);
+    FORGET(nothing);
+    FORGET(nothing);
+}
+
+/* Copies a buffer of the current process in pieces, moving `*position` (a field of `head`) along. The first whole piece
+ * that fails ends the copy: with more than one way round the loop, the verifier of Linux 6.1 gives up. */
 INLINE void emit_user_buffer(struct piece *head, u32 *position, u64 address, u64 size, const u32 most_pieces) {
     u64 odd = size % PIECE_BYTES;
     if (odd)
         emit_user_piece(head, address, odd, capacity_for(odd));
     OPAQUE(size);
     *position += size % PIECE_BYTES;
-    address += size % PIECE_BYTES;
-    u64 pieces = size / PIECE_BYTES;
-    if (pieces > most_pieces)
-        count(LOST_CONTENT_BYTES, (pieces - most_pieces) * PIECE_BYTES);
-    u64 end = address + pieces * PIECE_BYTES;
-    OPAQUE(end);
+    if (size < PIECE_BYTES)
+        return;
+    u64 bounds[] = {address + size % PIECE_BYTES, address + size};
+    FORGET(*head);
+    FORGET(bounds);
+    merge_paths();
+    address = bounds[0];
+    u64 end = bounds[1];
 #pragma nounroll
     for (u32 i = 0; i < most_pieces && address != end; i++) {
-        emit_user_piece(head, address, PIECE_BYTES, PIECE_BYTES);
+        bool copied = emit_user_piece(head, address, PIECE_BYTES, PIECE_BYTES);
         *position += PIECE_BYTES;
         address += PIECE_BYTES;
+        if (!copied)
+            break;
     }
+    if (address != end)
+        count(LOST_CONTENT_BYTES, end - address);
 }
 
 /* A piece without data. */
