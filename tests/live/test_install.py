@@ -1,4 +1,4 @@
-"""scripts/install, into a prefix. pip needs the network, so installing happens outside the isolation; tracing inside."""
+"""scripts/install, into a prefix. pip needs the network, so only the tracing happens inside the isolation."""
 
 import json
 import os
