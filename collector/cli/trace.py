@@ -20,6 +20,7 @@ from collector.errors import UserError
 from collector.filters import parse_filter
 from collector.trace import launch
 from collector.trace.options import Options
+from collector.web import DEFAULT_PORT
 
 _DEFAULT_LOG_BYTES = 100 << 20
 _CGROUP_ROOT = "/sys/fs/cgroup"
@@ -86,6 +87,13 @@ _LIMITS = {"max_cost": "usd", "max_tokens": "tokens", "max_calls": "iterations",
 @click.option("--max-time", type=DURATION, help="The same for run time: seconds, or 15m, 8h.")
 @click.option("--max-rate", type=RATE, help="Hold each agent to this many calls a minute, by delaying it.")
 @click.option("--dry-run", is_flag=True, help="Log what the breaker would do, and signal nothing.")
+@click.option("--server", is_flag=True, help="Serve the dashboard on loopback, and print its address.")
+@click.option(
+    "--server-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help=f"Implies --server; 0 takes any free port.  [default: {DEFAULT_PORT}]",
+)
 @click.option("--duration", type=DURATION, help="Stop after this long: seconds, or 15m, 8h.")
 @click.option("--config", "config_file", metavar="FILE", help=f"Settings.  [default: {paths.CONFIG}]")
 @click.option("--quiet", "-q", is_flag=True, help="Print no alerts, only the ready line and the summary.")
@@ -141,6 +149,7 @@ def _options(**flags: Any) -> Options:
             cgroups=tuple(map(_cgroup, flags["cgroup"])),
         ),
         filters=filters,
+        server_port=DEFAULT_PORT if flags["server"] and flags["server_port"] is None else flags["server_port"],
         max_log_bytes=int(flags["max_log_size"] or _DEFAULT_LOG_BYTES) if rotates else None,
         ladder=_ladder(flags["ladder"]),
         break_after=flags["break_after"],

@@ -9,6 +9,7 @@ import fcntl
 import itertools
 import os
 import stat
+from collections.abc import Callable
 
 from collector import paths
 from collector.errors import UserError
@@ -27,6 +28,7 @@ def invoking_user() -> tuple[int, int]:
 class LogFile:
     def __init__(self, path: str, keep: int) -> None:
         self.path = os.path.abspath(path)
+        self.on_renew: Callable[[int], None] = lambda descriptor: None
         self._keep = keep
         folder, self._name = os.path.split(self.path)
         try:
@@ -49,6 +51,7 @@ class LogFile:
             self._shift()
         descriptor, self.descriptor = self.descriptor, self._open()
         os.close(descriptor)
+        self.on_renew(self.descriptor)
         return True
 
     def _shift(self) -> None:

@@ -27,6 +27,7 @@ class Options:
     calls_per_minute: float | None = None
     dry_run: bool = False
     duration: float | None = None
+    server_port: int | None = None  # None: no dashboard
     quiet: bool = False
     launched: int = 0  # the pid of `trace -- CMD`'s command; the trace ends with it
 

@@ -34,6 +34,7 @@ from collector.trace.options import Options
 from collector.trace.reload import Reloaded, read_again
 from collector.trace.services import Services
 from collector.trace.summary import summary
+from collector.web.beside import Dashboard
 
 _BETWEEN_DRAINS = 0.004  # while busy; what comes meanwhile costs the traced programs no wake-up
 _AT_REST = 0.25
@@ -59,6 +60,10 @@ class Tracer:
         self._log = LogFile(options.log_file, options.config.log.keep)
 
         # Every fork comes first, while there are no threads and little to inherit.
+        self._dashboard = None
+        if options.server_port is not None:
+            self._dashboard = Dashboard(options.server_port, self._log.path, self._log.descriptor)
+            self._log.on_renew = self._dashboard.follow
         compiler = Compiler(options.config.capture.ring_megabytes << 20)
         lost: Counter[str] = Counter()
         self._worker, self._outbox = _start_worker(options, self._log.descriptor, lost)
@@ -99,6 +104,8 @@ class Tracer:
         self._pump_until(lambda: self._services.is_ready)
         started = time.monotonic()
         if not self._stopping:
+            if self._dashboard:
+                _say(f"loopfuse: dashboard at {self._dashboard.url}")
             _say(f"loopfuse: ready. Logging to {self._log.path}")
             if self._options.launched and self._options.breaker.has_policy:
                 self._enforcer.gate_from_birth(self._options.launched)
@@ -213,6 +220,8 @@ class Tracer:
         self._savings.close()
         for child in (self._worker, *(self._inspectors or ())):
             child.kill()
+        if self._dashboard:
+            self._dashboard.close()
         self._kernel.close()
 
 
