@@ -77,13 +77,15 @@ class Ladder:
             self._take(climb, suspect, config, 0)
         elif self._rungs.pauses.state(agent):
             climb.iterations_then = iterations
-        elif climb.rung < top or config.ladder[top] in ("pause", *SIGNALS):  # the others last without being taken again
-            if self._has_not_helped(climb, config, config.ladder[min(climb.rung, top)]):
-                self._take(climb, suspect, config, min(climb.rung + 1, top))
+        elif self._has_not_helped(climb, config, min(climb.rung, top)):
+            self._take(climb, suspect, config, min(climb.rung + 1, top))
         if is_new_lap:
             self._rungs.rates.on_lap(suspect, time)
 
-    def _has_not_helped(self, climb: _Climb, config: BreakerConfig, action: str) -> bool:
+    def _has_not_helped(self, climb: _Climb, config: BreakerConfig, rung: int) -> bool:
+        action = config.ladder[rung]
+        if rung == len(config.ladder) - 1 and action not in ("pause", *SIGNALS):
+            return False  # it lasts, and there is nothing above it
         further = climb.iterations - climb.iterations_then
         is_uncounted = climb.alert["type"] in _UNCOUNTED or _limit_of(climb.alert) == "seconds"
         if action == "pause":

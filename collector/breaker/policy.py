@@ -17,7 +17,7 @@ from collector.breaker.surroundings import DRY_RUN, Cause, Command, Surroundings
 _OBJECTIONS = {
     "denied": "is on the deny list",
     "unlisted": "is not on the allow list",
-    "destructive": "is destructive",
+    "destructive": "is on the list of destructive commands",
 }
 _MOST_PASSED = 65_536
 _MOST_HELD = 256
@@ -103,7 +103,7 @@ class Policy:
             return "run", ""
         if objection := self._objection(command):
             self._record(command, "deny", objection, "ended at its exec")
-            return "end", f"`{shown}` was not run: it {objection} by this host's policy"
+            return "end", f"`{shown}` was not run: it {objection} of this host"
         if not (rules := self._unapproved(command)):
             self._pass(command, frozenset())
             return "run", ""
