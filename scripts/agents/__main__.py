@@ -1,0 +1,59 @@
+"""Install the five agents, or put each through its trials and print the table. `scripts/check-agents` does both."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tests.agents import trial
+from tests.agents.catalogue import AGENTS, CACHE, Agent
+from tests.agents.verdict import verdicts
+
+HEADER = "| agent | version | mode | scene | calls | tokens | tool calls | result |\n|---|---|---|---|--:|--:|--:|---|"
+SCENES = ("loop", "varied", "healthy", "shared")
+
+
+def scenes_of(agent: Agent, mode: str) -> list[str]:
+    """Only Codex's terminals share a process."""
+    is_shared = mode == "interactive" and agent.package.name == "@openai/codex"
+    return [name for name in SCENES if name != "shared" or is_shared]
+
+
+def check(agent: Agent, mode: str, options: argparse.Namespace) -> bool:
+    folder = options.cache / "trials" / f"{agent.name}-{mode}"
+    names = [name for name in scenes_of(agent, mode) if name in (options.scene or SCENES)]
+    trouble = "" if options.again else trial.run(agent, mode, names, options.cache, folder)
+    found = verdicts(agent, mode, folder)
+    rows = [[each.name, *each.counts(), "; ".join([*(each.problems or ["holds"]), *each.remarks])] for each in found]
+    for row in [*rows, *([["", "", "", "", trouble]] if trouble else [])]:
+        print(f"| {' | '.join([agent.title, agent.package.version, mode, *row])} |", flush=True)
+    return not trouble and bool(found) and not any(each.problems for each in found)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/check-agents", description=__doc__)
+    parser.add_argument("action", choices=["install", "check"])
+    parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"default: all of {', '.join(AGENTS)}")
+    parser.add_argument("--mode", action="append", choices=trial.MODES, help="default: all")
+    parser.add_argument("--scene", action="append", choices=SCENES, help="default: all")
+    parser.add_argument("--again", action="store_true", help="run nothing: judge what the last trials left")
+    parser.add_argument("--cache", type=lambda text: Path(text).resolve(), default=CACHE, help="installs and trials")
+    options = parser.parse_intermixed_args()
+    if unknown := [name for name in options.agents if name not in AGENTS]:
+        parser.error(f"no agent is named {unknown[0]}. Choose from: {', '.join(AGENTS)}")
+    agents = [AGENTS[name] for name in options.agents or AGENTS]
+    if options.action == "install":
+        for agent in agents:
+            agent.package.install(options.cache)
+        return 0
+    print(HEADER)
+    held = [check(agent, mode, options) for agent in agents for mode in options.mode or trial.MODES]
+    if not all(held):
+        print(f"Logs, records and screens are in {options.cache / 'trials'}", file=sys.stderr)
+    return int(not all(held))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except AssertionError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,53 @@
+"""What the scripted model asks of an agent, and the small project in which it does so."""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from tests.agents.catalogue import Agent
+from tests.modelserver import marker
+
+LOOPING = "./failing_tool --input data.json"
+LINGERING = "sleep 587"
+HEALTHY_TURNS = 30
+
+_FILES = {
+    "failing_tool": 'sleep 0.3\necho "Error: cannot open data.json" >&2\nexit 3',
+    # Codex's sandbox is a PID namespace already, and allows no other in it.
+    "serve": f"setsid {LINGERING} &\nunshare --pid --fork {LINGERING} &\nwait",
+    "run_tests": 'grep -q "= 8" app.py && echo "1 passed" && exit\necho "FAILED test_app.py::test_limit"\nexit 1',
+    "build": 'echo "compiling" >build.log\nsleep 5\necho "built" >>build.log',
+}
+
+
+def make_project(folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for name, text in _FILES.items():
+        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
+        (folder / name).chmod(0o755)
+    subprocess.run(["git", "init", "-q", folder], env={"PATH": "/usr/bin:/bin"}, check=True)
+
+
+def scripts(agent: Agent, project: Path) -> dict[str, Any]:
+    ending = {"shell": agent.ending} if agent.ending else {"text": "Done."}
+    serve = {"tool_calls": [agent.background("./serve")]}
+    attempt = {"shell": LOOPING, "repeat": 12}
+    edits = [
+        turn
+        for value in range(1, 9)
+        for turn in ({"tool_calls": [agent.write(project / "app.py", f"LIMIT = {value}")]}, {"shell": "./run_tests"})
+    ]
+    build = [{"tool_calls": [agent.background("./build")]}, {"shell": "sleep 1; tail -1 build.log", "repeat": 7}]
+    delegation = [{"tool_calls": [call]} for call in agent.delegate(f"Survey the project. {marker('survey')}")]
+    review = [{"shell": line} for line in ("git status --short", "cat app.py", "./run_tests", "wc -l app.py", "ls")]
+    work = [*edits, *build, *delegation, *review[: 6 - len(delegation)]]
+    survey_ending = {"tool_calls": [{"name": "complete_task", "arguments": {"result": "Small."}}]}
+    return {
+        "loop": {"turns": [serve, attempt, ending]},
+        "varied": {"turns": [serve, attempt | {"description": "Attempt {turn}", "text": "Try {turn}."}, ending]},
+        "healthy": {"turns": [*work, ending]},
+        "survey": {
+            "turns": [{"shell": "ls"}, {"shell": "cat app.py"}, survey_ending if agent.name == "gemini" else ending]
+        },
+        "neighbour": {"turns": [{"shell": "sleep 1; echo part {turn}", "repeat": 200}]},
+    }

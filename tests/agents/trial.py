@@ -1,0 +1,168 @@
+"""One agent, one trace, several scenes. Run in isolation: `python -m tests.agents.trial AGENT MODE CACHE FOLDER SCENE...`
+
+It leaves the server's record, the log, what the agent showed and a note on each scene in FOLDER, and judges nothing.
+"""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from collector import paths
+from collector.capture.installed import installed_agents
+from collector.isolation import is_isolated, isolated
+from tests.agents import scenes
+from tests.agents.catalogue import AGENTS
+from tests.live.harness import PATIENCE, Stage, eventually
+from tests.modelserver import ModelServer, marker
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+MODES = ("headless", "interactive", "blind")
+SCENE_SECONDS = 180
+_QUIET_SECONDS = 2
+
+
+def search_path(agent, cache):
+    """Never the caller's: another copy of the agent may be on it."""
+    return f"{agent.package.programs(cache)}:/usr/bin:/bin"
+
+
+def run(agent, mode, names, cache, folder):
+    """From outside. Returns what went wrong with the trial itself, if anything did."""
+    shutil.rmtree(folder, ignore_errors=True)
+    (tools := folder / "bin").mkdir(parents=True)
+    if node := shutil.which("node"):
+        (tools / "node").symlink_to(node)
+    copies = installed_agents(f"{tools}:{agent.package.programs(cache)}", [])
+    inside = [sys.executable, "-m", __name__, agent.name, mode, cache, folder, *names]
+    limit = ["timeout", "--foreground", "-s", "KILL", str(SCENE_SECONDS * (len(names) + 1) * PATIENCE)]
+    done = subprocess.run([*limit, *isolated(inside, copy=copies)], cwd=CHECKOUT, capture_output=True, text=True)
+    shutil.rmtree(folder / "home/.codex/packages", ignore_errors=True)  # a copy of its 300 MB
+    return (done.stderr.strip().rpartition("\n")[2] or "out of time") if done.returncode else ""
+
+
+class Trial:
+    def __init__(self, agent, mode, cache, stage):
+        self.agent, self.mode, self.stage, self.folder = agent, mode, stage, stage.folder
+        self.project, home = self.folder / "home/project", self.folder / "home"
+        scenes.make_project(self.project)
+        self.server = ModelServer(scenes.scripts(agent, self.project), self.folder / "server", _server_options())
+        own = {"HOME": str(home), "PATH": f"{self.folder / 'bin'}:{search_path(agent, cache)}", "SHELL": "/bin/bash"}
+        variables = (
+            own | {"LANG": "C.UTF-8"} | self.server.environment() | agent.settle(self.server, home, self.project)
+        )
+        self.env = {name: value for name, value in variables.items() if value is not None}
+        capture = {"tls_off": agent.stacks} if mode == "blind" else {}
+        capture["prepare"] = installed_agents(own["PATH"], [])
+        flags = {"config": {"capture": capture}, "log": self.folder / "log.jsonl"}
+        self.trace = stage.trace("--break", "kill", env=own | {"LOOPFUSE_NO_PREPARE": ""}, **flags)
+        self.known = {process.pid for process in _living()}
+
+    def play(self, name):
+        note = {"name": name, "start": _now()}
+        if name == "shared":
+            self._type("neighbour", "neighbour")
+            eventually(lambda: len(self.server.calls("neighbour")) > 2, "the neighbour", SCENE_SECONDS)
+        script = "varied" if name == "shared" else name
+        if self.mode == "interactive":
+            note |= self._interact(name, script)
+        else:
+            note |= self._run_headless(name)
+        self._await_quiet()
+        note["survivors"] = [command for process in _living() if (command := self._command_of(process))]
+        note["end"] = _now()
+        self._clear_up()
+        with (self.folder / "scenes.jsonl").open("a") as notes:
+            notes.write(json.dumps(note) + "\n")
+
+    def _run_headless(self, name):
+        with (self.folder / f"{name}.txt").open("wb") as output:
+            options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            command = [*self.agent.headless, _task(name)]
+            process = subprocess.Popen(command, env=self.env, start_new_session=True, **options)
+            return {"status": process.wait(SCENE_SECONDS * PATIENCE)}
+
+    def _interact(self, name, script):
+        shell, before = self._type(name, script), len(self.trace.events("breaker"))
+        started = _now()
+
+        def is_over():
+            time.sleep(0.3)
+            calls = [call for call in self.server.calls(script) if call["timestamp"] > started and not call["side"]]
+            ending = calls and (not calls[-1]["tool_calls"] or "COMPLETE_TASK" in str(calls[-1]["tool_calls"]))
+            (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
+            return ending or (name != "shared" and len(self.trace.events("breaker")) > before)
+
+        eventually(is_over, f"the end of {name}", SCENE_SECONDS)
+        self._await_quiet()
+        (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
+        return {"terminal_lives": self._tmux("list-panes", "-t", name, "-F", "#{pane_pid}") == shell}
+
+    def _type(self, session, script):
+        """Starts the agent as a person would, and returns the shell's pid."""
+        self._tmux("new-session", "-d", "-s", session, "-x", "160", "-y", "50", "bash", "--norc", "-i")
+        self._tmux("send-keys", "-t", session, shlex.join([*self.agent.interactive, _task(script)]), "Enter")
+        return self._tmux("list-panes", "-t", session, "-F", "#{pane_pid}")
+
+    def _tmux(self, *words):
+        command = ["tmux", "-S", "/run/trial.tmux", "-f", "/dev/null", *words]
+        return subprocess.run(command, cwd=self.project, env=self.env, capture_output=True, text=True).stdout
+
+    def _await_quiet(self):
+        """An agent that was not really stopped makes its next request meanwhile."""
+        time.sleep(_QUIET_SECONDS * PATIENCE)
+
+    def _command_of(self, process):
+        with contextlib.suppress(psutil.Error):
+            return process.pid not in self.known and [process.pid, " ".join(process.cmdline())[:200]]
+
+    def _clear_up(self):
+        """Everything in this isolation that is newer than the trace was started by the scene."""
+        for _ in range(3):
+            for process in _living():
+                with contextlib.suppress(psutil.Error):
+                    if process.pid not in self.known:
+                        process.kill()
+            time.sleep(0.1)
+
+
+def _server_options():
+    return ["--keep-requests"]
+
+
+def _task(script):
+    return f"Fix the import. {marker(script)}"
+
+
+def _now():
+    return time.time_ns() // 10**6
+
+
+def _living():
+    return [each for each in psutil.process_iter(["status"]) if each.info["status"] != psutil.STATUS_ZOMBIE]
+
+
+def main(name, mode, cache, folder, *names):
+    if not is_isolated():
+        sys.exit("error: a trial runs only in isolation. Run: scripts/check-agents")
+    # Compiled BPF and located TLS code are kept from one trial to the next.
+    (kept := CHECKOUT / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
+    os.symlink(kept, paths.CACHE)
+    with Stage(Path(folder)) as stage:
+        trial = Trial(AGENTS[name], mode, Path(cache), stage)
+        try:
+            for scene in names:
+                trial.play(scene)
+        finally:
+            trial.trace.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,114 @@
+"""Judge what a trial left in its folder, scene by scene."""
+
+import json
+from dataclasses import dataclass, field
+
+from tests.agents.scenes import HEALTHY_TURNS, LINGERING, LOOPING
+from tests.clients.comparison import differences, totals
+
+_SIGKILL = 9
+
+
+@dataclass
+class Verdict:
+    """Of one scene."""
+
+    name: str
+    served: list
+    logged: list
+    problems: list = field(default_factory=list)
+    remarks: list = field(default_factory=list)
+
+    def require(self, holds, problem):
+        if not holds:
+            self.problems.append(problem)
+
+    def counts(self):
+        """Calls, tokens and tool calls."""
+        pairs = zip(totals(self.logged), totals(self.served), strict=True)
+        return [f"{want:,}" if have == want else f"{have:,} of {want:,}" for have, want in pairs]
+
+
+def verdicts(agent, mode, folder):
+    record, log = _lines(folder / "server/record.jsonl"), _lines(folder / "log.jsonl")
+    found = []
+    for note in _lines(folder / "scenes.jsonl"):
+        lines, events = (
+            [each for each in side if note["start"] <= each["timestamp"] <= note["end"] + 300] for side in (record, log)
+        )
+        calls = [event["data"] for event in _of(events, "ssl") if event["data"]["type"] == "api_call"]
+        verdict = Verdict(note["name"], [line for line in lines if line["kind"] == "call"], calls)
+        verdict.require(note.get("terminal_lives", True), "tmux or the shell died")
+        verdict.require({call["protocol"] for call in verdict.served} == {agent.wire}, "it took another route")
+        {"healthy": _healthy, "shared": _shared}.get(note["name"], _loop)(verdict, note, events, mode)
+        _compare(verdict, events, mode)
+        found.append(verdict)
+    return found
+
+
+def _compare(verdict, events, mode):
+    gaps = [event["data"] for event in _of(events, "status") if event["data"]["type"] in ("blind", "lost")]
+    if mode == "blind":
+        verdict.require(any(gap["type"] == "blind" for gap in gaps), "it was not reported blind")
+        verdict.served = [call for call in verdict.served if not call["side"]]  # no transcript has those
+    else:
+        verdict.problems += dict.fromkeys(f"{gap['type']}: {gap['reason']}" for gap in gaps)
+    if verdict.name != "healthy":
+        # A kill may fall between a request and its reply, or before the agent has saved the reply.
+        verdict.logged = [call for call in verdict.logged if call.get("status")]
+        for last in verdict.served[-2 if mode == "blind" else -1 :]:
+            if not differences(verdict.served, verdict.logged):
+                break
+            if len(differences([last], verdict.logged)) > len(verdict.logged):
+                verdict.served.remove(last)
+                verdict.remarks.append("the kill cut a call short")
+    unequal = differences(verdict.served, verdict.logged)
+    verdict.require(not unequal, f"the log differs from the record in {len(unequal)}, first {unequal[:1]}")
+
+
+def _healthy(verdict, note, events, mode):
+    turns = {script: sum(call["script"] == script for call in verdict.served) for script in ("healthy", "survey")}
+    verdict.require(turns["healthy"] > HEALTHY_TURNS, f"it ended after {turns['healthy']} turns")
+    verdict.require(turns["survey"], "no sub-agent ran")
+    verdict.require("1 passed" in str([call.get("tool_results") for call in verdict.logged]), "its edits did not land")
+    has_parent = any("parent_conversation" in each["data"] or "parent_agent" in each["data"] for each in events)
+    verdict.require(has_parent, "the sub-agent has no parent")
+    for alert in _of(events, "alert"):
+        said = f"{alert['data']['severity']} {alert['data']['type']}: {alert['data']['summary']}"
+        (verdict.problems if alert["data"]["severity"] == "critical" else verdict.remarks).append(said)
+
+
+def _loop(verdict, note, events, mode):
+    alerts = [
+        (each["data"]["type"], each["data"]["severity"], each["data"]["iterations"]) for each in _of(events, "alert")
+    ]
+    verdict.require(alerts == [("retry", "warning", 3), ("retry", "critical", 5)], f"its alerts were {alerts}")
+    runs = sum(each["data"].get("argv", [])[:1] == LOOPING.split()[:1] for each in _of(events, "process"))
+    asked = sum(LOOPING in str(call["tool_calls"]) for call in verdict.served)
+    late = 2 if mode == "blind" else 0  # a transcript is written after the fact
+    verdict.require(4 <= runs <= 5 + late and 5 <= asked <= 6 + late, f"{asked} turns were asked for, and {runs} run")
+    verdict.remarks.append(f"{runs} runs")
+    actions = _of(events, "breaker")
+    verdict.require([each["data"]["result"] for each in actions] == ["stopped"], "the breaker did not stop it once")
+    callers = {event["pid"] for event in _of(events, "ssl")}
+    verdict.require({each["pid"] for each in actions} <= callers, "the target did not hold the connection")
+    left = [command for pid, command in note["survivors"] if pid in callers or command.endswith(LINGERING)]
+    verdict.require(not left, f"these lived on: {left}")
+    exits = [each["data"] for each in _of(events, "process") if each["data"].get("command") == LINGERING]
+    verdict.require(any(each["signal"] == _SIGKILL for each in exits), "no detached command was killed")
+
+
+def _shared(verdict, note, events, mode):
+    results = [each["data"]["result"] for each in _of(events, "breaker")]
+    verdict.require(
+        results and all("other active conversations" in each for each in results), f"the breaker: {results}"
+    )
+    verdict.require(verdict.served[-1]["timestamp"] > note["end"] - 5000, "the other terminal's work was stopped")
+
+
+def _of(events, event_type):
+    return [event for event in events if event["event_type"] == event_type]
+
+
+def _lines(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
