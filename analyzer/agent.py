@@ -27,15 +27,15 @@ class Agent(Subject):
         self._slept = False
 
     def on_exec(self, pid: int, now: int, data: dict[str, Any]) -> None:
-        processes, owners = self.processes, self.owners
+        owners = self.owners
         parent: Any = data.get("ppid")
         owner = owners.get(parent) or owners.get(pid)
-        if owner is None and parent not in processes.roots:
-            owner = processes.departed.get(parent)
+        if owner is None and parent not in self.processes.roots:
+            owner = self.processes.departed.get(parent)
         if owner is not None:
             owners[pid] = owner
             if not pid & 255:
-                processes.trim()
+                self.processes.trim()
             if self._keyer.may_breach(data):
                 self._check_policy(self._keyer.current(data), data, asked_for=False)
         elif pid != self.pid:
@@ -75,7 +75,7 @@ class Agent(Subject):
         """A supervisor started this agent in place of one that failed: its loop goes on here."""
         self.predecessor = predecessor
         self.commands, self.inherited = predecessor.commands, predecessor.conversation
-        self.incidents.take_over(predecessor.incidents)
+        self.incidents.take_over(predecessor.incidents, self.supervisor)
         self._idle_since = predecessor.ended
 
     def wait_until(self, now: int) -> bool:

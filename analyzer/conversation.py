@@ -30,6 +30,11 @@ class Conversation:
     def answered(self, results: list[Keys], texts: Any) -> list[Step]:
         """The pending steps that these results finish. Without ids, results answer calls in order."""
         pending, finished = self.pending, []
+        if len(results) == 1 == len(pending) and pending[0].keys["id"] == results[0]["id"] and type(texts[0]) is dict:
+            step, self.pending = pending[0], []  # the usual turn
+            step.finish(results[0])
+            step.content = texts[0].get("content")
+            return pending
         for index, result in enumerate(results):
             for step in pending:
                 if step.keys["id"] == result["id"]:

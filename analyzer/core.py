@@ -10,6 +10,7 @@ from analyzer.events import Event
 from analyzer.incidents import Ongoing
 from analyzer.keys.text import as_text
 from analyzer.processes import exit_code_of
+from analyzer.wording import brief
 
 _MOST_AGENTS = 1024
 _RESTART_MS = 60_000
@@ -138,7 +139,7 @@ class Analyzer:
         if action == "start":
             self._start(agent, pid, data)
         elif action == "sample":
-            agent.judging.report([watcher.sampled(data) for watcher in agent.watchers])
+            agent.judging.sample(data)
         elif action == "end":
             self._end(agent, data)
 
@@ -151,6 +152,7 @@ class Analyzer:
         agent.parent = self._agents.get(as_text(data.get("parent_agent"))) or self._holder_of(agent)
         # The collector names a parent process, and a supervisor unless a person started the agent.
         agent.announced = "ppid" in data
+        agent.supervisor = brief(data.get("supervisor")) or agent.supervisor
         if agent.command and ("supervisor" in data or not agent.announced):
             agent.lineage = f"{data.get('supervisor')} {agent.command} {data.get('uid')}"
             before = self._host.predecessors.pop(agent.lineage, None)

@@ -51,6 +51,7 @@ class Incident:
         self.alert: Event | None = None  # the latest
         self.summary = ""  # of that alert, with a mark for the count
         self.critical = False
+        self.restarted_by: str | None = None  # until the new process has an alert of its own
         self.open = True
         self.pairs: set[str] = set()  # the actions and outcomes that are known to belong
         self.counted = ""  # the one of them that marks an iteration
@@ -78,7 +79,8 @@ class Incidents:
         if finding.first.time < incident.first.time or not finding.steps:
             incident.first = finding.first
         severity = WARNING if limits.warn_only else finding.severity
-        if incident.critical or (incident.alert and severity == WARNING):
+        repeats_itself = incident.critical and not incident.restarted_by
+        if repeats_itself or (incident.alert and severity == WARNING):
             self.go_on(incident, finding.last, now, pid)
             return None
         data = self._describe(finding, incident, severity) | ({"conversation": conversation} if conversation else {})
@@ -99,9 +101,13 @@ class Incidents:
     def close(self, loop_type: str, topic: str = "") -> None:
         self._known.pop(f"{loop_type} {topic}", None)
 
-    def take_over(self, earlier: "Incidents") -> None:
+    def take_over(self, earlier: "Incidents", supervisor: str) -> None:
         """Loops go on in a restarted agent. Its limits start anew."""
         self._known = {key: known for key, known in earlier._known.items() if key in (known.name, "spawn restart")}
+        for key, incident in self._known.items():
+            if key == incident.name:
+                incident.restarted_by, incident.open = supervisor, False
+                incident.pairs.clear()
 
     def ongoing(self) -> list[Ongoing]:
         return [
@@ -141,6 +147,9 @@ class Incidents:
             evidence = evidence_of(list(finding.steps[-_MOST_EVIDENCE:]))
         diagnosis = self._diagnoses.table.get(finding.cause or "")
         incident.summary = f"{summary}, because {diagnosis.reason}." if diagnosis else f"{summary}."
+        if incident.restarted_by:
+            incident.summary += f" It was restarted into this loop by {incident.restarted_by}."
+            incident.restarted_by = None
         return {
             "type": finding.loop_type,
             "severity": severity,

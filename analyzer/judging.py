@@ -1,6 +1,7 @@
 """Puts one agent's steps before the detectors, and their findings on record."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from analyzer.conversation import Conversation
 from analyzer.detectors import WATCHERS, judge
@@ -18,6 +19,7 @@ class Judging:
         self._agent = agent
         self._alerts = alerts
         agent.watchers = [watcher(agent) for watcher in WATCHERS]
+        self._samplers = [watcher for watcher in agent.watchers if "sampled" in vars(type(watcher))]
 
     def step(self, step: Step, history: History, conversation: Conversation | None) -> None:
         agent, incident, pair = self._agent, history.incident, step.identity + step.outcome
@@ -50,6 +52,11 @@ class Judging:
         if finding and finding.severity == CRITICAL and all(seen.outcome == guess.outcome for seen in finding.steps):
             self._record(finding, limits, conversation)
             step.incident = guess.incident
+
+    def sample(self, data: dict[str, Any]) -> None:
+        for watcher in self._samplers:
+            if finding := watcher.sampled(data):
+                self._record(finding, self._agent.limits, None)
 
     def report(self, findings: Iterable[Finding | None], conversation: Conversation | None = None) -> None:
         """Findings of the agent's watchers."""

@@ -136,7 +136,10 @@ class History:
         else:
             self.since_change += 1
         if step.fresh:
-            self.note_news()
+            if self.staleness or self.incident:
+                self.note_news()
+            else:
+                self.news += 1
             if (step.failed and (self.since_change > 1 or kind == EDIT)) or echoes:
                 return True
             return kind == TALK or "privileged" in step.keys

@@ -27,7 +27,7 @@ def command_text(keys: Keys, data: dict[str, Any]) -> str:
 
 def call_text(step: Step) -> str:
     if shown := step.keys.get("shown"):
-        return as_text(shown)
+        return str(shown)
     call = next(iter(entries(step.turn.data.get("tool_calls"))[step.index :]), {})
     arguments = call.get("arguments")
     if isinstance(arguments, dict):

@@ -113,6 +113,7 @@ class Subject:
         self.blind = False
         self.announced = False  # an `agent end` will come
         self.command: str | None = None  # its key
+        self.supervisor = "its supervisor"
         self.lineage = ""  # equal for the processes that one supervisor starts for one job
         self.parent: Subject | None = None
         self.predecessor: Predecessor | None = None

@@ -30,7 +30,7 @@ class Hanging(Watcher):
 
     def sampled(self, data: dict[str, Any]) -> None:
         cpu, now = data.get("cpu_seconds"), self.agent.now
-        if isinstance(cpu, int | float):
+        if type(cpu) is float or type(cpu) is int:
             if self._sample and cpu - self._sample[1] > _BUSY * (now - self._sample[0]) / 1000:
                 self.agent.last_life = now
             self._sample = now, cpu

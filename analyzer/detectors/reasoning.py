@@ -3,7 +3,7 @@
 from analyzer.detectors.base import about_steps
 from analyzer.incidents import Finding
 from analyzer.keys import TALK
-from analyzer.limits import WARNING, Limits
+from analyzer.limits import CRITICAL, WARNING, Limits
 from analyzer.steps import History, Step
 
 _ALIKE = 0.8
@@ -32,11 +32,12 @@ class Reasoning:
         if step.failed:
             return None
         run = history.run_of(lambda other: _says_the_same(other, step), lambda other: other.fresh)
-        # A word or two from a model without tools: a classifier or a health check, unless it is nudged on and on.
-        if "brief" in step.keys and not step.keys["acted"] and (not step.outcome or len(run) < limits.break_after):
-            return None
+        severity = limits.severity(len(run))
+        # A word or two from a model without tools may be a classifier's, or a health check's if nothing nudges it on.
+        if "brief" in step.keys and not step.keys["acted"]:
+            severity = None if severity != CRITICAL else CRITICAL if step.outcome else WARNING
         summary = "{count} replies have brought no action and nothing new (`{action}`)"
-        return about_steps("reasoning", limits.severity(len(run)), len(run), run, summary, _SAME)
+        return about_steps("reasoning", severity, len(run), run, summary, _SAME)
 
 
 def _is_rejected(step: Step) -> bool:

@@ -11,13 +11,14 @@ _WARNING_SHARE = 0.8
 _MEGABYTE = 1 << 20
 _RISING_SAMPLES = 20
 _WORRYING = {"memory_mb": 1024, "processes": 256}  # growth below this is any program's start
+_SMALL_BYTES, _FEW_PROCESSES = 256 * _MEGABYTE, 64  # not worth following
 _UNITS = {"memory_mb": "MB of memory", "cpu_seconds": "s of CPU", "processes": "processes", "files": "files written"}
 _ADVICE = "Find what grows in the agent's process tree. If the work needs it, raise resources.{0}."
 
 
 def _is_small(sample: dict[str, Any]) -> bool:
     memory, processes = sample.get("rss_bytes") or 0, sample.get("processes") or 0
-    return memory < _WORRYING["memory_mb"] * _MEGABYTE / 4 and processes < _WORRYING["processes"] / 4
+    return memory < _SMALL_BYTES and processes < _FEW_PROCESSES
 
 
 class Resource(Watcher):

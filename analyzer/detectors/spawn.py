@@ -66,7 +66,7 @@ class Spawn(Watcher):
         if backs_off([later.paused - earlier.paused for earlier, later in pairwise(lives)]):
             severity = WARNING
         how = f"exit {ending.exit_code}" if ending.exit_code > 0 else f"signal {-ending.exit_code}"
-        summary = f"The agent has been started {len(lives)} times and has ended each time with {how}"
+        summary = f"The agent has been started {len(lives)} times by {agent.supervisor} and has always ended with {how}"
         return Finding(
             "spawn", severity, len(lives), summary, _RESTART, lives[0], lives[-1],
             evidence=[f"{agent.name} -> {how}"], topic="restart",

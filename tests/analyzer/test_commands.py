@@ -228,11 +228,14 @@ def fails_once(run):
 
 
 def test_a_loop_that_a_supervisor_restarts_is_one_incident():
-    raised = alerts(restarted(12, fails_once, supervisor="supervisord-900"))
-    assert [(alert["agent"], alert["data"]["type"]) for alert in raised] == [
-        ("python3-5002", "retry"),
-        ("python3-5004", "retry"),
+    raised = alerts(restarted(6, fails_once, supervisor="supervisord-900"))
+    assert [(alert["agent"], alert["data"]["severity"]) for alert in raised] == [
+        ("python3-5002", "warning"),
+        ("python3-5004", "critical"),
+        ("python3-5005", "critical"),
     ]
+    assert len({alert["data"]["incident"] for alert in raised}) == 1
+    assert raised[-1]["data"]["summary"].endswith("It was restarted into this loop by supervisord-900.")
 
 
 def test_an_agent_restarted_into_the_same_crash_is_a_spawn():

@@ -143,6 +143,11 @@ def test_replies_rejected_for_their_format_are_reasoning_however_reworded():
     assert verdicts(repeated(8, turn, Run().call(text="Two actions", prompt="Fix the bug."))) == loop("reasoning")
 
 
+def test_one_question_sent_afresh_for_the_same_word_only_warns():
+    run = repeated(30, lambda run, _: run.call(text="pong"), Run().call(text="pong", prompt="ping"))
+    assert kinds(run) == [("reasoning", "warning")]
+
+
 def test_tools_that_do_not_exist_are_reasoning():
     run = repeated(7, lambda run, n: run.tool(f"tool_{'x' * n}", {}, f"Error: No such tool available: tool_{'x' * n}"))
     assert verdicts(run) == loop("reasoning")
