@@ -38,7 +38,7 @@ def test_an_agent_that_catches_its_signal_and_goes_on_is_killed(stage):
         agents = {name: start_agent(stage, server, name, name) for name in ("polite", "meek")}
         agents |= {name: start_agent(stage, server, name, name, "stubborn") for name in ("stubborn", "climber")}
         agents["deaf"] = stage.start(write_looper(stage, "deaf", "trap : TERM"))
-        write_looper(stage, "service", "echo $$ >>lives")
+        write_looper(stage, "service")
         keeper = stage.start(stage.write("keeper", "#!/bin/sh\nfor life in 1 2 3; do ./service; done; exit 0\n"))
         statuses = {name: -agent.wait(WAIT) for name, agent in agents.items()}
         assert keeper.wait(WAIT) == 0
@@ -59,7 +59,7 @@ def test_an_agent_that_catches_its_signal_and_goes_on_is_killed(stage):
     }
     assert len(server.calls("stubborn")) <= 8
 
-    lives = [int(pid) for pid in (stage.folder / "lives").read_text().split()]
+    lives = [e["pid"] for e in trace.events("agent", "start") if e["comm"] == "service"]
     tries = [e["agent"] for e in trace.events("process", "exec") if e["data"]["argv"] == ["./fail"]]
     assert [tries.count(f"service-{pid}") for pid in lives] == [5, 1, 1]
     for pid in lives[1:]:
@@ -103,7 +103,7 @@ GATEWAY = """
     class Forward(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["content-length"]))
-            request = urllib.request.Request(os.environ["MODEL_URL"] + self.path, body, {"content-type": "application/json"})
+            request = urllib.request.Request(os.environ["MODEL_URL"] + self.path, body, dict(self.headers))
             self.send_response(200)
             self.send_header("content-length", len(reply := urllib.request.urlopen(request).read()))
             self.end_headers()
