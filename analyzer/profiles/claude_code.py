@@ -1,5 +1,6 @@
 """Claude Code."""
 
+from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
@@ -14,8 +15,13 @@ PROFILE = Profile(
     shell_tools=("Bash.command",),
     waiting_tools=("BashOutput", "TaskOutput", "Monitor"),
     idle_tools=("TodoWrite", "TaskCreate", "TaskUpdate", "TaskList"),
-    housekeeping=(r"^(git|rg|gh|which|uname|ps|id|getconf|locale|npm (root|config|view))\b", r"SNAPSHOT_FILE="),
-    state_files=("*/.claude/*", "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
+    housekeeping=(
+        r"^(git|rg|gh|which|uname|ps|id|getconf|locale|npm (root|config|view))\b",
+        r"SNAPSHOT_FILE=",
+        r"__cc_lib_drop;; esac.{0,40}&& env\Z",
+        HOOK,
+    ),
+    state_files=(beside_worktrees("*/.claude"), "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
     reminders=(r"(?s)<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>",),
     summaries=(r"This session is being continued from a previous conversation",),
     transcripts=tuple(f"{top}/projects/**/*.jsonl" for top in (".claude", ".config/claude", "$CLAUDE_CONFIG_DIR")),

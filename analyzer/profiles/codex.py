@@ -1,5 +1,6 @@
 """Codex."""
 
+from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
@@ -16,8 +17,8 @@ PROFILE = Profile(
     ),
     waiting_tools=("write_stdin", "wait"),
     idle_tools=("update_plan",),
-    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file"),
-    state_files=("*/.codex/*",),
+    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file", HOOK),
+    state_files=(beside_worktrees("*/.codex"),),
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
     result_noise=(

@@ -14,6 +14,14 @@ _LOGS_AND_CACHES = (
 )  # fmt: skip
 _NOTES = ("state", "history", "session", "checkpoint", "memory", "trajectory", "transcript", "messages", "heartbeat")
 
+HOOK = r"\bcollector hooks run\b"
+
+
+def beside_worktrees(folder: str) -> str:
+    """Agents keep checkouts among their state, under "worktrees" or "worktree". An edit there is work."""
+    return f"{folder}/[!w]*"
+
+
 PROFILE = Profile(
     folders=(
         ".local/bin",
@@ -36,7 +44,10 @@ PROFILE = Profile(
         *_LOGS_AND_CACHES,
         *(f"*[/_.-]{name}.{kind}" for name in _NOTES for kind in ("json", "txt", "db", "sqlite", "pkl")),
     ),
-    reminders=(r"(?s)<environment_details>(?:(?!<environment_details>).)*?</environment_details>",),
+    reminders=(
+        r"(?s)<environment_details>(?:(?!<environment_details>).)*?</environment_details>",
+        r"(?s)(?:<hook_context>\s{0,9})?\[loopfuse\](?:(?!\[loopfuse\]).)*?\[/loopfuse\](?:\s{0,9}</hook_context>)?",
+    ),
     summaries=(
         r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)",
         r"(?i)conversation summary|(conversation|context) (was |has been )?compacted",

@@ -1,5 +1,6 @@
 """Gemini CLI."""
 
+from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
@@ -7,8 +8,8 @@ PROFILE = Profile(
     wrappers=(r"(?s)\A(?:shopt [^;]*;\s*)?(?:trap [^\n]*\n)?[{(]\s(?P<command>.*)\s[})];?\s*__code=\$\?",),
     shell_tools=("run_shell_command.command",),
     idle_tools=("write_todos",),
-    housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b",),
-    state_files=("*/.gemini/*", "*/gemini-shell-*", "*/shell_pgrep_*"),
+    housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b", HOOK),
+    state_files=(beside_worktrees("*/.gemini"), "*/gemini-shell-*", "*/shell_pgrep_*"),
     reminders=(
         r"(?s)<session_context>(?:(?!<session_context>).)*?</session_context>",
         r"(?m)^System: (Please continue|Potential loop).*$",

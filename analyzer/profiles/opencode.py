@@ -1,5 +1,6 @@
 """opencode."""
 
+from analyzer.profiles.common import beside_worktrees
 from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
@@ -9,7 +10,7 @@ PROFILE = Profile(
     shell_tools=("bash.command",),
     idle_tools=("todowrite", "todoread"),
     housekeeping=(r"^(git|rg)\b",),
-    state_files=("*/.local/share/opencode/*", "*/.config/opencode/*", "*/.opencode/*"),
+    state_files=(beside_worktrees("*/.local/share/opencode"), "*/.config/opencode/*", "*/.opencode/*"),
     summaries=(r"\AWhat did we do so far\?",),
     transcripts=tuple(f"{top}/opencode/opencode*.db" for top in (".local/share", "$XDG_DATA_HOME")),
 )

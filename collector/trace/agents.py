@@ -49,6 +49,7 @@ class Agent:
     process: Member
     gateway: bool = False
     has_ended: bool = False
+    was_heard: bool = False  # since it was last reported blind
 
 
 class Agents:
@@ -56,6 +57,8 @@ class Agents:
         self.tree: Tree[Member] = Tree()
         self.live: dict[str, Agent] = {}
         self.before_end: list[Callable[[Agent, int], None]] = []
+        self.after_write: list[Callable[[Member, str, int], None]] = []
+        self.on_command: list[Callable[[Agent, int], None]] = []  # a process of the agent begins or ends
         self._pipeline = pipeline
         self._clock = clock
         self._root = root
@@ -80,6 +83,7 @@ class Agents:
         # `#!/usr/bin/env python3` makes a second exec of the same script.
         is_replaced = member.own and before.name != member.program.name and before.argv[:1] != member.program.argv[1:2]
         if member.own and (is_replaced or member.program.interactive):
+            self._tell_of_end(member.own, now)
             self._end(member.own, now, {})
         if member.belongs_to and member.belongs_to.has_ended and notice.selected:
             member.belongs_to = None
@@ -88,6 +92,7 @@ class Agents:
         elif member.belongs_to and (worker := self._wrapped_worker(member)):
             self.promote(worker, now)
         if agent := member.belongs_to or member.own:
+            self._tell_of_command(agent, now)
             self._log_exec(member, agent, now)
 
     def on_exited(self, notice: Exited) -> None:
@@ -95,19 +100,23 @@ class Agents:
             return
         now, ending = self._clock.at(notice.time), _ending(notice.status)
         if member.own:
-            for listener in self.before_end:
-                listener(member.own, now)
+            self._tell_of_end(member.own, now)
         if agent := member.logged_under or (member.own and member.own.name):
             lived = max(notice.time - member.birth, 0) // 1_000_000
             data = {"type": "exit", **ending, "duration_ms": lived, "command": shlex.join(member.program.argv)}
             self._pipeline.emit("process", now, data, pid=member.pid, comm=member.program.comm, agent=agent)
+        if member.belongs_to:
+            self._tell_of_command(member.belongs_to, now)
         if member.own:
             self._end(member.own, now, ending)
         self.tree.remove(member.pid)
 
     def on_changed(self, notice: Changed) -> None:
         if (member := self.tree.get(notice.pid)) and member.agent and not member.program.interactive:
-            self.emit(member, "file", self._clock.at(notice.time), {"type": notice.change, "path": notice.path})
+            now = self._clock.at(notice.time)
+            self.emit(member, "file", now, {"type": notice.change, "path": notice.path})
+            for listener in self.after_write if notice.change == "write" else ():
+                listener(member, notice.path, now)
 
     def promote(self, member: Member, now: int, *, gateway: bool = False) -> Agent:
         """Makes the process an agent, if it is not one yet."""
@@ -146,6 +155,14 @@ class Agents:
             use = {"cpu_seconds": round(cpu_seconds, 2), "rss_bytes": rss_bytes, "processes": len(members)}
             container = {"container": agent.process.container} if agent.process.container else {}
             self.emit(agent.process, "agent", now, {"type": "sample", **use, **container})
+
+    def _tell_of_command(self, agent: Agent, now: int) -> None:
+        for listener in self.on_command:
+            listener(agent, now)
+
+    def _tell_of_end(self, agent: Agent, now: int) -> None:
+        for listener in self.before_end:
+            listener(agent, now)
 
     def _wrapped_worker(self, member: Member) -> Member | None:
         """When the agent is only a shell or a launcher, the program under it that turns out to run commands."""

@@ -1,8 +1,11 @@
 """Says when traffic cannot be read: silence must not look like health.
 
-A process that probably calls a model is reported once for each reason, and becomes an agent, to be judged by its
-commands. Any other program with unreadable TLS is reported once, however often it runs.
+A process that probably calls a model is reported once for each reason, and again if it was heard in between. It becomes
+an agent, to be judged by its commands and its transcript.
+Any other program with unreadable TLS is reported once, however often it runs.
 """
+
+from collections.abc import Callable
 
 from analyzer.profiles import with_additions
 from collector.capture.notices import Unseen
@@ -10,7 +13,7 @@ from collector.config import Config
 from collector.protocols.hello import server_name
 from collector.providers import is_model_host
 from collector.providers.observations import Missed
-from collector.trace.agents import Agents, Member
+from collector.trace.agents import Agent, Agents, Member
 from collector.trace.clock import Clock
 from collector.trace.pipeline import Pipeline
 
@@ -22,12 +25,14 @@ class Blind:
         self._agents = agents
         self._pipeline = pipeline
         self._clock = clock
-        profiles = with_additions(config.detection.profiles).values()
-        self._known_programs = {program for profile in profiles for program in profile.programs}
+        self.profiles = list(with_additions(config.detection.profiles).values())
+        self.on_agent: list[Callable[[Agent, int], None]] = []
+        self._known_programs = {program for profile in self.profiles for program in profile.programs}
         self._model_hosts: set[str] = set()
         self._reported: set[tuple[object, str]] = set()
 
-    def on_model_host(self, host: str) -> None:
+    def on_heard(self, agent: Agent, host: str) -> None:
+        agent.was_heard = True
         if len(self._model_hosts) < _MOST_REMEMBERED:
             self._model_hosts.add(host if host.rpartition(":")[2].isdigit() else f"{host}:443")
 
@@ -41,7 +46,8 @@ class Blind:
         )
         extra = {"peer": unseen.peer} | ({"host": host} if host else {})
         if member and (to_model or self._is_agent(member)):
-            if self._is_news((member.pid, member.birth), unseen.reason):
+            is_relapse = to_model and member.own and member.own.was_heard
+            if self._is_news((member.pid, member.birth), unseen.reason) or is_relapse:
                 self._report_agent(member, now, reason, extra)
         elif self._is_news(unseen.pid if to_model else unseen.path, unseen.reason):
             data = {"type": "blind", "reason": f"{unseen.comm} (pid {unseen.pid}): {reason}", **extra}
@@ -71,9 +77,12 @@ class Blind:
             self._pipeline.emit("status", now, data, pid=member.pid, comm=member.program.comm)
 
     def _report_agent(self, member: Member, now: int, reason: str, extra: dict[str, str]) -> None:
-        self._agents.promote(member, now)
+        agent = self._agents.promote(member, now)
+        agent.was_heard = False
         data = {"type": "blind", "reason": f"{member.program.name} (pid {member.pid}): {reason}", **extra}
         self._agents.emit(member, "status", now, data)
+        for listener in self.on_agent:
+            listener(agent, now)
 
     def _is_agent(self, member: Member) -> bool:
         return bool(member.own) or not self._known_programs.isdisjoint(member.program.names())

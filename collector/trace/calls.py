@@ -17,6 +17,7 @@ from collector.trace.channel import Root
 from collector.trace.clock import Clock
 from collector.trace.gateways import Gateways
 from collector.trace.pipeline import Pipeline
+from collector.trace.transcripts import Transcripts
 
 _MOST_STREAMS = 1024  # of one process
 
@@ -49,6 +50,8 @@ class Calls:
         self._clock = clock
         self._root = root
         self._gateways = Gateways(root)
+        self._transcripts = Transcripts(agents, blind.profiles, lambda: self.prices, clock, root)
+        blind.on_agent.append(self._transcripts.on_blind)
         self._clients: dict[int, _Client] = {}
         self._couriers: dict[int, _Client] = {}  # whom each works for
         self._in_flight: Counter[str] = Counter()
@@ -80,6 +83,7 @@ class Calls:
     def tick(self, now: int) -> None:
         for client in list(self._clients.values()):
             self._observe(client, client.traffic.tick(now), now)
+        self._transcripts.tick(now)
 
     def finish(self, pid: int, now: int) -> None:
         """The process has ended, or runs another program."""
@@ -94,6 +98,7 @@ class Calls:
     def finish_all(self, now: int) -> None:
         for pid in list(self._clients):
             self.finish(pid, now)
+        self._transcripts.finish_all(now)
 
     def _new_client(self, pid: int) -> _Client | None:
         if not (member := self._agents.tree.get(pid)):
@@ -138,15 +143,15 @@ class Calls:
                 self._blind.on_missed(client.member, observation, now)
             elif isinstance(observation, Waiting | Answered):
                 if observation.call not in client.forwarded:
-                    self._agents.promote(client.member, now)
-                    self._agents.emit(client.member, "ssl", now, observation.data)
+                    agent = self._agents.promote(client.member, now)
+                    if isinstance(observation, Waiting) or self._transcripts.is_news(agent, observation.data, now):
+                        self._agents.emit(client.member, "ssl", now, observation.data)
                 if isinstance(observation, Answered) and observation.final:
                     self._on_answered(client, observation.call)
 
     def _on_asked(self, client: _Client, asked: Asked, now: int) -> None:
         for credential in asked.credentials:
             self._pipeline.masker.learn(credential)
-        self._blind.on_model_host(asked.host)
         is_gateway = self._gateways.is_gateway(client.member.pid)
         own = sum(fingerprint == asked.fingerprint for fingerprint in client.open_calls.values()) if is_gateway else 0
         if is_gateway and self._in_flight[asked.fingerprint] > own:
@@ -156,6 +161,7 @@ class Calls:
         self._in_flight[asked.fingerprint] += 1
         agent = self._agents.promote(client.member, now, gateway=is_gateway)
         agent.gateway |= is_gateway
+        self._blind.on_heard(agent, asked.host)
         for listener in self.on_asked:
             listener(agent, asked, now)
 

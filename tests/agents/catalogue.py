@@ -90,6 +90,7 @@ def _claude(server: ModelServer, home: Path, project: Path) -> Variables:
 
 
 _CODEX_CONFIG = """\
+model = "gpt-6.3-astra"
 model_provider = "loopback"
 approval_policy = "never"
 sandbox_mode = "workspace-write"

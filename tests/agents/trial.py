@@ -26,6 +26,8 @@ from tests.modelserver import ModelServer, marker
 CHECKOUT = Path(__file__).resolve().parents[2]
 MODES = ("headless", "interactive", "blind")
 SCENE_SECONDS = 180
+# Empty in every isolation. Codex will not run its helpers from under /tmp.
+HOME = Path("/var/cache/home")
 _QUIET_SECONDS = 2
 
 
@@ -44,14 +46,13 @@ def run(agent, mode, names, cache, folder):
     inside = [sys.executable, "-m", __name__, agent.name, mode, cache, folder, *names]
     limit = ["timeout", "--foreground", "-s", "KILL", str(SCENE_SECONDS * (len(names) + 1) * PATIENCE)]
     done = subprocess.run([*limit, *isolated(inside, copy=copies)], cwd=CHECKOUT, capture_output=True, text=True)
-    shutil.rmtree(folder / "home/.codex/packages", ignore_errors=True)  # a copy of its 300 MB
     return (done.stderr.strip().rpartition("\n")[2] or "out of time") if done.returncode else ""
 
 
 class Trial:
     def __init__(self, agent, mode, cache, stage):
         self.agent, self.mode, self.stage, self.folder = agent, mode, stage, stage.folder
-        self.project, home = self.folder / "home/project", self.folder / "home"
+        self.project, home = HOME / "project", HOME
         scenes.make_project(self.project)
         self.server = ModelServer(scenes.scripts(agent, self.project), self.folder / "server", _server_options())
         own = {"HOME": str(home), "PATH": f"{self.folder / 'bin'}:{search_path(agent, cache)}", "SHELL": "/bin/bash"}
@@ -162,6 +163,8 @@ def main(name, mode, cache, folder, *names):
                 trial.play(scene)
         finally:
             trial.trace.stop()
+            with contextlib.suppress(shutil.Error):  # sockets
+                shutil.copytree(HOME, f"{folder}/home", symlinks=True, ignore=shutil.ignore_patterns("packages"))
 
 
 if __name__ == "__main__":
