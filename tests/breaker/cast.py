@@ -27,7 +27,8 @@ def write_tools(stage):
 
 def write_agent(stage, name):
     """The agent will be called NAME-PID."""
-    return stage.write(name, f"#!{sys.executable} -S\n{AGENT.read_text()}")
+    path = stage.folder / name
+    return path if path.exists() else stage.write(name, f"#!{sys.executable} -S\n{AGENT.read_text()}")
 
 
 def start_agent(stage, server, name, script, *modes, env=None, **options):

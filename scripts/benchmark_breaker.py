@@ -1,0 +1,95 @@
+"""How long a kill takes, and how many requests still get out.
+
+    sudo .venv/bin/python -m scripts.benchmark_breaker [AGENTS]
+
+Agents loop and are killed one after another, in isolation. Each figure runs from the kernel's time for the event that
+tripped the breaker to the kernel's time for the agent's exit, so it is an upper bound on the time to the signal.
+"""
+
+import contextlib
+import io
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from collector.isolation import is_isolated, isolated
+from tests.breaker.cast import start_agent, write_looper, write_tools
+from tests.live.harness import Stage, Trace
+from tests.modelserver import ModelServer
+
+TARGET_MS = 50
+REPLY_MS = (100, 20, 0)
+
+
+def latencies(trace: Trace, program: str) -> list[int]:
+    ends = {event["agent"]: event["timestamp"] for event in trace.events("agent", "end")}
+    tripped = {}
+    for alert in reversed(trace.events("alert")):
+        if alert["data"]["severity"] == "critical" and alert["comm"] == program:
+            tripped[alert["agent"]] = alert["timestamp"]
+    return sorted(ends[agent] - time for agent, time in tripped.items())
+
+
+def percentile(values: list[int], share: float) -> int:
+    return values[math.ceil(share * len(values)) - 1]
+
+
+def measure(stage: Stage, count: int) -> tuple[list[str], bool]:
+    write_tools(stage)
+    looper = write_looper(stage, "looper", pause=0.02)
+    # No command and no pause: the tool's error is made up in the process, and the next request leaves at once.
+    turns = [{"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}]
+    extra: dict[int, list[tuple[int, int]]] = {reply: [] for reply in REPLY_MS}
+    with ModelServer({str(reply): {"turns": turns, "delay": reply / 1000} for reply in REPLY_MS}) as server:
+        trace = stage.trace(
+            "--break", "kill", "-q", "--comm", ",".join(["looper", *(f"caller{ms}" for ms in REPLY_MS)])
+        )
+        for number in range(count):
+            assert stage.run(looper, number) == -9
+        for reply in REPLY_MS:
+            for number in range(max(1, count // 4)):
+                before = len(server.calls())
+                agent = start_agent(stage, server, f"caller{reply}", reply, number)
+                assert agent.wait() == -9
+                extra[reply].append((agent.pid, len(server.calls()) - before))
+        trace.stop()
+    rows, holds = [], True
+    for program, title in [("looper", "commands"), *((f"caller{ms}", f"calls, {ms} ms a reply") for ms in REPLY_MS)]:
+        times = latencies(trace, program)
+        sent = extra[int(program[6:])] if program != "looper" else []
+        more = max((total - calls_until_trip(trace, pid) for pid, total in sent), default="")
+        rows.append(f"| {title} | {len(times)} | {percentile(times, 0.5)} | {percentile(times, 0.99)} | {more} |")
+        holds &= percentile(times, 0.99) < TARGET_MS
+    return rows, holds
+
+
+def calls_until_trip(trace: Trace, pid: int) -> int:
+    calls = 0
+    for event in (event for event in trace.events() if event["pid"] == pid):
+        if event["data"].get("severity") == "critical":
+            break
+        calls += event["data"]["type"] == "api_call"
+    return calls
+
+
+def main() -> int:
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    if not is_isolated():
+        inside = isolated([sys.executable, "-m", "scripts.benchmark_breaker", str(count)])
+        return subprocess.call(["timeout", "-s", "KILL", str(120 + 3 * count), *inside])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.redirect_stdout(io.StringIO()),
+        Stage(Path(folder)) as stage,
+    ):
+        rows, holds = measure(stage, count)
+    print("| loop | kills | median ms | p99 ms | most further requests |", "|---|--:|--:|--:|--:|", *rows, sep="\n")
+    print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}. p99 under {TARGET_MS} ms: {'yes' if holds else 'NO'}")
+    return int(not holds)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,133 @@
+"""Denies a command of a real interactive agent, nudges it, pauses it and resumes it, under bash in tmux.
+
+    scripts/check-agents claude codex gemini opencode   # once, to install them
+    sudo .venv/bin/python -m scripts.check_breaker [--without-tmux] [AGENT...]
+
+Each agent runs in an isolation of its own, with a fresh home, against the scripted model server.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from collector.breaker.hooks import PRODUCTS
+from collector.capture.installed import installed_agents
+from collector.isolation import is_isolated, isolated
+from tests.agents import scenes
+from tests.agents.catalogue import AGENTS, CACHE
+from tests.agents.trial import search_path
+from tests.breaker.cast import Terminal, collector
+from tests.live.harness import COLLECTOR, Stage, eventually
+from tests.modelserver import ModelServer, marker
+
+NAMES = ("claude", "codex", "gemini", "opencode")
+SECONDS = 240
+# Gemini CLI ends a loop by itself unless the description varies.
+TURNS = [
+    {"shell": "echo first"},
+    {"shell": "mkdir forbidden"},
+    {"shell": scenes.LOOPING, "description": "Attempt {turn}", "text": "Try {turn}.", "repeat": 30},
+]
+
+
+class Tmux:
+    def __init__(self, folder: Path, env: dict[str, str]) -> None:
+        self._options = {"cwd": folder, "env": env, "capture_output": True, "text": True}
+        self._run("new-session", "-d", "-x", "160", "-y", "50", "bash", "--norc", "-i")
+
+    def type(self, text: str) -> None:
+        self._run("send-keys", "-l", text)
+
+    @property
+    def screen(self) -> str:
+        return self._run("capture-pane", "-p", "-J", "-S", "-200")
+
+    def _run(self, *words: str) -> str:
+        return subprocess.run(["tmux", "-S", "/run/check.tmux", "-f", "/dev/null", *words], **self._options).stdout
+
+
+def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
+    agent, home = AGENTS[name], stage.folder / "home"
+    scenes.make_project(project := home / "project")
+    server = ModelServer({"loop": {"turns": TURNS, "delay": 0.5}}, stage.folder / "server", ["--keep-requests"])
+    own = {"HOME": str(home), "PATH": f"{stage.folder / 'bin'}:{search_path(agent, CACHE)}", "SHELL": "/bin/bash"}
+    variables = own | {"LANG": "C.UTF-8"} | server.environment() | agent.settle(server, home, project)
+    env = {name: value for name, value in variables.items() if value is not None}
+    if has_hooks := name in PRODUCTS:
+        subprocess.run([*COLLECTOR, "hooks", "install", name], env=env, check=True, capture_output=True)
+    breaker = {"grace_seconds": {"nudge": 0}, "rules": [{"loop": "policy", "ladder": "notify"}]}
+    config = {"capture": {"prepare": installed_agents(own["PATH"], [])}, "breaker": breaker}
+    trace = stage.trace(
+        "--break", "nudge,pause", config=config | {"detection": {"policy": {"deny": "mkdir forbidden"}}}
+    )
+    terminal = Tmux(project, env) if with_tmux else Terminal(stage, env=env)
+    command = shlex.join([*agent.interactive, f"Fix the import. {marker('loop')}"])
+    terminal.type(f"cd {project}; {command}; touch next-command\r")
+
+    def pauses(count: int) -> list:
+        time.sleep(0.3)
+        (stage.folder / "screen.txt").write_text(screen := terminal.screen)
+        if "Trust all and continue" in screen and not server.calls():  # Codex asks about the new hook
+            terminal.type("2\r")
+        return trace.events("breaker", "pause")[count - 1 :]
+
+    (pause,) = eventually(lambda: pauses(1), "the pause", SECONDS)
+    time.sleep(1)
+    calls, screen = len(server.calls()), terminal.screen
+    terminal.type("touch typed\r")
+    time.sleep(3)
+    found = {
+        "the denied command did not run": not (project / "forbidden").exists()
+        and bool(trace.events("breaker", "deny")),
+        "no request while paused": len(server.calls()) == calls,
+        "the shell did not take the terminal": not any((project / it).exists() for it in ("typed", "next-command")),
+        "the terminal says how to resume": "collector resume" in screen,
+        "it resumes": collector("resume", pause["agent"])[0] == 0,
+    }
+    eventually(lambda: len(server.calls()) > calls, "a request after the resume", SECONDS)
+    eventually(lambda: pauses(2), "the second pause", SECONDS)
+    found["typed text went to the agent"] = not (project / "typed").exists() and "touch typed" in terminal.screen
+    if has_hooks:
+        given = [event for event in trace.events("breaker", "nudge") if event["data"]["target"]]
+        numbered = enumerate(server.record(), 1)
+        later = (
+            n for n, it in numbered if given and it["timestamp"] > given[0]["timestamp"] and it.get("side") is False
+        )
+        request = server.folder / f"request-{next(later, 0):04}.json"
+        found["the next request holds the nudge"] = request.exists() and b"[loopfuse]" in request.read_bytes()
+    trace.stop()
+    return found
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"default: {', '.join(NAMES)}")
+    parser.add_argument("--without-tmux", action="store_true", help="under bash on a bare terminal")
+    options = parser.parse_args()
+    failed = False
+    for name in options.agents or NAMES:
+        folder = CACHE / "trials" / f"{name}-breaker"
+        if is_isolated():
+            os.symlink(CACHE.parent / "live", "/var/cache/loopfuse")
+            with Stage(folder) as stage:
+                found = play(name, stage, not options.without_tmux)
+            print(*(f"{name}: {what}: {'yes' if holds else 'NO'}" for what, holds in found.items()), sep="\n")
+            return int(not all(found.values()))
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "bin").mkdir(parents=True)
+        (CACHE.parent / "live").mkdir(exist_ok=True)
+        (folder / "bin/node").symlink_to(shutil.which("node") or "node")
+        copies = installed_agents(f"{folder / 'bin'}:{AGENTS[name].package.programs(CACHE)}", [])
+        inside = [sys.executable, "-m", "scripts.check_breaker", name, *["--without-tmux"] * options.without_tmux]
+        failed |= bool(subprocess.call(["timeout", "-s", "KILL", str(2 * SECONDS), *isolated(inside, copy=copies)]))
+        shutil.rmtree(folder / "home/.codex/packages", ignore_errors=True)  # a copy of its 300 MB
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
