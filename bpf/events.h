@@ -15,6 +15,7 @@ enum kind {
     KIND_OPAQUE = 10,  /* TLS data left on the wire, and no probe saw it written */
     KIND_JOINED = 11,  /* a WebSocket whose opening was not seen */
     KIND_INBOUND = 12, /* the first bytes of a POST that a server received: `handle` is the port, if no pid is known */
+    KIND_BUSY = 13,    /* a process makes hundreds of TLS writes a second */
 };
 
 enum counter {

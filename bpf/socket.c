@@ -156,8 +156,8 @@ INLINE void check_seen(struct socket_state *state, struct piece *head, union pee
     if (continues || state->was_opaque)
         return;
     u32 pid = state->pid;
-    u64 *written = last_tls_write.lookup(&pid);
-    if (written && *written + 10 * SECOND > head->time)
+    struct writer *writer = tls_writers.lookup(&pid);
+    if (writer && writer->last + 10 * SECOND > head->time)
         return;
     state->was_opaque = 1;
     emit_notice(head, KIND_OPAQUE);
@@ -211,7 +211,7 @@ int filter_packet(struct __sk_buff *packet) {
     }
     if (state->is_tls || !admit((struct stream *)state, &head, &peek, is_sent ? opening(&peek) : MODE_IDLE))
         return 0;
-    if (segment.size)
+    if (segment.size && is_within_share(&head, segment.size))
         emit_payload(&head, packet, segment.start, segment.size);
     if (!is_sent && segment.flags & TCP_FIN) {
         head.received += segment.size;

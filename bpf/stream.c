@@ -14,15 +14,20 @@ struct stream {
     u16 mode;
 };
 
+/* A process's probed TLS writes. */
+struct writer {
+    u64 last;
+    u64 second_began;
+    u64 in_this_second;
+};
+
 /* Stream id -> the request count at which the collector found it unrelated. A verdict that arrives after the next
  * request has begun no longer matches, so it cannot cost that request. */
 BPF_TABLE("lru_hash", u64, u16, verdicts, 4096);
-/* Pid -> when it last entered a probed TLS write. */
-BPF_TABLE("lru_hash", u32, u64, last_tls_write, 16384);
+BPF_TABLE("lru_hash", u32, struct writer, tls_writers, 16384);
 /* A server's pid or port -> when a request to it was last reported. */
 BPF_TABLE("lru_hash", u64, u64, last_inbound, 1024);
 
-#define SECOND 1000000000ull
 #define PEEK_BYTES 12
 #define INBOUND_BYTES 256
 #define WORD(a, b, c, d) ((a) | (b) << 8 | (c) << 16 | (d) << 24)

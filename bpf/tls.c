@@ -1,6 +1,8 @@
 /* Plaintext from TLS libraries. A call's arguments are noted at its entry and its bytes copied at its return: only
  * then is it known how many were read, or how many of those offered were accepted. */
 
+#define BUSY_WRITES 300
+
 struct tls_call {
     u64 connection;
     u64 buffer;
@@ -38,7 +40,17 @@ INLINE bool is_websocket_frame(union peek *peek) {
 INLINE void tls_before_write(u32 pid) {
     enforce(pid);
     u64 now = bpf_ktime_get_boot_ns();
-    last_tls_write.update(&pid, &now);
+    struct writer *writer = tls_writers.lookup(&pid);
+    if (!writer || now - writer->second_began > SECOND) {
+        struct writer fresh = {.last = now, .second_began = now};
+        tls_writers.update(&pid, &fresh);
+        return;
+    }
+    writer->last = now;
+    if (++writer->in_this_second == BUSY_WRITES) {
+        struct head busy = {.kind = KIND_BUSY, .pid = pid, .time = now};
+        ring.ringbuf_output(&busy, sizeof(busy), 0);
+    }
 }
 
 /* `size` bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. */
@@ -83,13 +95,9 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     head.received = state->received;
     if (!admit(&state->stream, &head, &peek, opens))
         return;
-    if (kind == KIND_SENT) {
-        state->sent += size;
-        emit_user_buffer(&head, &head.sent, buffer, size, BUFFER_PIECES);
-    } else {
-        state->received += size;
-        emit_user_buffer(&head, &head.received, buffer, size, BUFFER_PIECES);
-    }
+    *(kind == KIND_SENT ? &state->sent : &state->received) += size;
+    if (is_within_share(&head, size))
+        emit_user_buffer(&head, kind == KIND_SENT ? &head.sent : &head.received, buffer, size, BUFFER_PIECES);
 }
 
 INLINE void tls_close(u32 pid, u64 connection) {

@@ -33,6 +33,8 @@ HOME = f"{PRIVATE}/home"
 RECORD = f"{PRIVATE}/record.json"
 EMPTIED = ("/run", "/var/log", "/var/cache", "/etc/loopfuse")
 KEPT_VARIABLES = ("PATH", "TERM", "LOOPFUSE_TEST_PATIENCE")
+# The host's own agents may be on the PATH, and a collector inside is not to inspect them.
+NOT_THE_HOSTS = {"LOOPFUSE_NO_PREPARE": "1"}
 TLS_LIBRARY = re.compile(r"/lib(ssl|gnutls|nspr4|node)\d*(-\w+)?\.so[^/]*$")
 LIBRARY_FOLDERS = ("/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*", "/usr/local/lib*")
 PASSED_ON = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -170,7 +172,7 @@ def _become_init(options: argparse.Namespace, parent_gone: int) -> NoReturn:
     kept = {name: os.environ[name] for name in (*KEPT_VARIABLES, *options.keep) if name in os.environ}
     # A new image forgets the caller's environment, and the shared TLS code that this one has mapped.
     argv = [*_this_program(), AS_INIT, *options.command]
-    os.execve(argv[0], argv, {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": HOME, **kept})
+    os.execve(argv[0], argv, {"PATH": os.defpath, "LANG": "C.UTF-8", "HOME": HOME, **NOT_THE_HOSTS, **kept})
 
 
 def _enter(options: argparse.Namespace) -> int:

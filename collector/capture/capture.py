@@ -61,6 +61,7 @@ class Capture:
             records.HELLO: self._on_hello,
             records.OPAQUE: self._on_opaque,
             records.INBOUND: self._on_inbound,
+            records.BUSY: self._on_busy,
         }
 
     def start(self) -> threading.Event:
@@ -125,7 +126,7 @@ class Capture:
             head = records.Head.from_buffer_copy(record)
             self._tell_changes(head.time, lambda change: change.pid == head.pid)
         if process := self._processes.on_exit(record):
-            if self._scanner and process.admitted:
+            if self._scanner:
                 self._scanner.exited(process.pid)
             self.on_exit(process)
 
@@ -145,9 +146,11 @@ class Capture:
 
     def _on_hello(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
+        if process := self._admitted(piece.pid):
+            self._note_client(process)
         hello = records.payload(piece, record)[:4096]
         _remember(self._hellos, (piece.pid, piece.handle), hello)
-        if hello[_CLIENT_RANDOM] not in self._first_sender and self._admitted(piece.pid):
+        if hello[_CLIENT_RANDOM] not in self._first_sender and process:
             _remember(self._first_sender, hello[_CLIENT_RANDOM], piece.pid)
 
     def _on_opaque(self, record: bytes) -> None:
@@ -163,6 +166,16 @@ class Capture:
             unseen = Unseen(piece.time, process.pid, process.program.comm, process.program.path, peer, hello, "")
             self._scanner.explain(unseen, _program_of(process))
 
+    def _note_client(self, process: Process) -> None:
+        if self._scanner and not process.is_client:
+            process.is_client = True
+            self._scanner.is_no_mere_server(process.pid)
+
+    def _on_busy(self, record: bytes) -> None:
+        process = self._processes.tree.get(records.Head.from_buffer_copy(record).pid)
+        if self._scanner and process and not process.is_client:
+            self._scanner.is_busy(process.pid, _program_of(process))
+
     def _on_inbound(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
         if piece.pid != os.getpid():
@@ -175,6 +188,8 @@ class Capture:
             sender = sender_of(process, self._processes.tree)
             if sender.admitted and sender.pid != 1 and sender.pid not in self._processes.above_us:
                 self._processes.watch(sender, piece.time)
+            if not piece.on_wire:
+                self._note_client(process)
             self._processes.watch(process, piece.time)
             self._tell(records.trimmed(piece, record))
         elif piece.kind != records.CLOSED:

@@ -33,6 +33,7 @@ class TlsFile:
     probes: dict[int, list[int]] = field(default_factory=dict)  # by pid, or EVERY_PROCESS
     attached_at: int = 0
     users: set[int] = field(default_factory=set)
+    spared: set[int] = field(default_factory=set)  # busy servers: while there is one, the others are probed one by one
     is_foreign: bool = False  # in another mount namespace, whose mounts our probes would keep busy
 
 
@@ -98,6 +99,14 @@ class Probing:
         for file in files:
             file.users.discard(pid)
             self._kernel.detach_later(file.probes.pop(pid, []))
+        self.spare(pid, files, spared=False)
+
+    def spare(self, pid: int, files: list[TlsFile], *, spared: bool) -> None:
+        """A probe costs microseconds a call whatever it runs, so a busy server that is no client should have none."""
+        for file in files:
+            if spared != (pid in file.spared):
+                file.spared ^= {pid}
+                self._settle(file)
 
     def let_go_of_gone_files(self) -> None:
         for file in [file for file in self._open if not file.searching]:
@@ -128,7 +137,7 @@ class Probing:
                 return f"{found.stack} in {file.name}: {found.problem}"
         if file.problem:
             return f"{file.name}: {file.problem}"
-        if file.stacks and self._is_by_process(file) and pid not in file.probes:
+        if file.stacks and self._is_risky(file) and pid not in file.probes:
             return "it runs under seccomp, where this kernel's return probes would kill it. Upgrade the kernel"
         return ""
 
@@ -146,7 +155,7 @@ class Probing:
                 file.stacks = twin
             self._search(file)
 
-    def _is_by_process(self, file: TlsFile) -> bool:
+    def _is_risky(self, file: TlsFile) -> bool:
         return not self._returns_are_safe and any(probe.at_return for found in file.stacks for probe in found.probes)
 
     def _settle(self, file: TlsFile) -> None:
@@ -156,9 +165,15 @@ class Probing:
             if not (file.probes or file.searching):
                 self._release(file)
             return
-        targets = set(filter(_is_unconfined, file.users)) if self._is_by_process(file) else {EVERY_PROCESS}
+        targets = file.users - file.spared - {EVERY_PROCESS}
+        if self._is_risky(file):
+            targets = set(filter(_is_unconfined, targets))
+        elif not file.spared or not any(probe.at_return for found in file.stacks for probe in found.probes):
+            targets = {EVERY_PROCESS}
         for pid in targets - file.probes.keys():
             self._attach(file, pid)
+        for pid in file.probes.keys() - targets:
+            self._kernel.detach_later(file.probes.pop(pid))
 
     def _attach(self, file: TlsFile, pid: int) -> None:
         wanted = [probe for found in file.stacks if found.stack not in self._stacks_off for probe in found.probes]
@@ -168,7 +183,8 @@ class Probing:
                 where = (file.descriptor, probe.offset, probe.function)
                 attached.append(self._kernel.attach_probe(*where, at_return=probe.at_return, pid=pid))
         except OSError as error:
-            file.problem = str(error)
+            if pid == EVERY_PROCESS:  # otherwise the process has just ended
+                file.problem = str(error)
             self._kernel.detach_later(attached)
             file.probes[pid] = []
         file.attached_at = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
@@ -176,7 +192,7 @@ class Probing:
     def _release(self, file: TlsFile) -> None:
         self._kernel.detach_later(probe for probes in file.probes.values() for probe in probes)
         os.close(file.descriptor)
-        file.descriptor, file.probes, file.users = -1, {}, set()
+        file.descriptor, file.probes, file.users, file.spared = -1, {}, set(), set()
         self._open.discard(file)
 
 

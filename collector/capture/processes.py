@@ -31,6 +31,7 @@ class Process:
     selected: bool = False
     named: bool = False
     watched: bool = False
+    is_client: bool = False  # it has opened a TLS connection, or sent a request
 
 
 class Processes:

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from collector.capture import mapped
+from collector.capture import mapped, procfs
 from collector.capture.config import CaptureConfig
 from collector.capture.inspector import Inspector
 from collector.capture.kernel import Kernel
@@ -67,8 +67,18 @@ class Scanner:
     def executed(self, pid: int, program: mapped.Candidate, *, is_new: bool = True) -> None:
         self._jobs.put(partial(self._on_exec, _Subject(pid, program), is_new))
 
+    def prepare(self, programs: list[str]) -> None:
+        """Inspects programs that may run later. They are probed only when they do."""
+        self._jobs.put(partial(self._prepare, programs, None))
+
     def connected(self, pid: int, program: mapped.Candidate) -> None:
         self._jobs.put(partial(self._on_connect, pid, program))
+
+    def is_busy(self, pid: int, program: mapped.Candidate) -> None:
+        self._jobs.put(partial(self._on_busy, pid, program))
+
+    def is_no_mere_server(self, pid: int) -> None:
+        self._jobs.put(partial(self._on_client, pid))
 
     def exited(self, pid: int) -> None:
         self._jobs.put(partial(self._on_exit, pid))
@@ -113,10 +123,13 @@ class Scanner:
     def _start(self) -> None:
         for library in mapped.system_libraries():
             self._probing.cover(library, EVERY_PROCESS)
-        for path in (path for pattern in self._config.prepare for path in glob.glob(pattern)):
-            if file := self._probing.cover(mapped.Candidate(path, path), EVERY_PROCESS):
-                self._preparing.append(file)
+        self._prepare([path for pattern in self._config.prepare for path in glob.glob(pattern)], EVERY_PROCESS)
         self._sweep()
+
+    def _prepare(self, programs: list[str], pid: int | None) -> None:
+        for path in programs:
+            if file := self._probing.cover(mapped.Candidate(path, path), pid):
+                self._preparing.append(file)
 
     def _sweep(self) -> None:
         self._later(_SWEEP_SECONDS, self._sweep)
@@ -152,6 +165,17 @@ class Scanner:
         if time.monotonic() - subject.looked_at_connect > _LOOK_AT_CONNECT_EVERY:
             subject.looked_at_connect = time.monotonic()
             self._look(subject)
+
+    def _on_busy(self, pid: int, program: mapped.Candidate) -> None:
+        with contextlib.suppress(OSError):
+            if procfs.listening_ports(pid):
+                subject = self._subjects.setdefault(pid, _Subject(pid, program))
+                self._look(subject)
+                self._probing.spare(pid, subject.files, spared=True)
+
+    def _on_client(self, pid: int) -> None:
+        if subject := self._subjects.get(pid):
+            self._probing.spare(pid, subject.files, spared=False)
 
     def _on_exit(self, pid: int) -> None:
         if subject := self._subjects.pop(pid, None):

@@ -13,29 +13,38 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
+from collector.capture import records
 from collector.capture.notices import Notice
 
 MESSAGE_BYTES = 1 << 17
 
 _LENGTH = struct.Struct("I")
+_ONE_PROCESS_BACKLOG = 48 << 20
 _CONTENT_BACKLOG = 192 << 20
 _BACKLOG = 256 << 20
 
 
 class Outbox:
-    """Root's end of the pipe. It never blocks: if the worker falls behind, content is shed first, and counted."""
+    """Root's end of the pipe. It never blocks: if the worker falls behind, the noisiest content is shed first."""
 
     def __init__(self, pipe: int, lost: Counter[str]) -> None:
         self.pipe = pipe
         self.backlog = 0
         self._lost = lost
         self._batch: list[Notice] = []
-        self._frames: deque[memoryview] = deque()
+        self._frames: deque[tuple[memoryview, Counter[int]]] = deque()
+        self._shares: Counter[int] = Counter()  # bytes of traffic waiting, by pid
+        self._batch_shares: Counter[int] = Counter()
         os.set_blocking(pipe, False)
 
     def tell(self, notice: Notice) -> None:
-        if self.backlog > _CONTENT_BACKLOG and isinstance(notice, bytes):
-            self._lost["content_bytes"] += len(notice)
+        if isinstance(notice, bytes):
+            pid = records.Head.from_buffer_copy(notice).pid
+            if self.backlog > _CONTENT_BACKLOG or self._shares.get(pid, 0) > _ONE_PROCESS_BACKLOG:
+                self._lost["content_bytes"] += len(notice)
+            else:
+                self._batch_shares[pid] += len(notice)
+                self._batch.append(notice)
         elif self.backlog > _BACKLOG:
             self._lost["process_notices"] += 1
         else:
@@ -44,17 +53,21 @@ class Outbox:
     def flush(self) -> None:
         if self._batch:
             frame = pickle.dumps(self._batch, pickle.HIGHEST_PROTOCOL)
-            self._frames.append(memoryview(_LENGTH.pack(len(frame)) + frame))
+            self._frames.append((memoryview(_LENGTH.pack(len(frame)) + frame), self._batch_shares))
+            self._shares.update(self._batch_shares)
             self.backlog += _LENGTH.size + len(frame)
-            self._batch = []
+            self._batch, self._batch_shares = [], Counter()
         while self._frames:
             try:
-                written = os.write(self.pipe, self._frames[0])
+                written = os.write(self.pipe, self._frames[0][0])
             except BlockingIOError:
                 return
             self.backlog -= written
-            if rest := self._frames.popleft()[written:]:
-                self._frames.appendleft(rest)
+            waiting, shares = self._frames.popleft()
+            if written < len(waiting):
+                self._frames.appendleft((waiting[written:], shares))
+            else:
+                self._shares -= shares
 
 
 def batches(pipe: int) -> Iterator[list[Notice]]:

@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from analyzer.profiles import with_additions
 from collector.breaker.privileged.control import Control
 from collector.breaker.privileged.enforcer import Enforcer
 from collector.breaker.privileged.savings import Savings
@@ -25,6 +26,7 @@ from collector.capture.inspector import Inspector
 from collector.capture.kernel import Kernel
 from collector.capture.notices import Attached, Tick
 from collector.capture.processes import Process, Processes
+from collector.capture.reach import agents_within_reach
 from collector.capture.scanner import Scanner
 from collector.capture.seccomp import return_probes_are_safe
 from collector.errors import UserError
@@ -72,6 +74,7 @@ class Tracer:
         self._scanner = None
         if self._inspectors:
             self._scanner = Scanner(kernel, self._inspectors, options.config.capture, return_probes_are_safe(kernel))
+            self._scanner.prepare(agents_within_reach(with_additions(options.config.detection.profiles).values()))
 
         processes = Processes(options.selection, self._outbox.tell, awaited=options.launched)
         self._capture = Capture(kernel, processes, self._scanner, options.config.capture, self._outbox.tell, lost)

@@ -71,7 +71,8 @@ def _essence(envelope, loop_type, fields):
 
 
 class Stage:
-    def __init__(self, folder):
+    def __init__(self, folder, show_traces=True):
+        self._show_traces = show_traces
         self.folder = folder
         self._started = []
         self._traces = []
@@ -81,7 +82,7 @@ class Stage:
         return self
 
     def __exit__(self, *_):
-        for trace in self._traces:
+        for trace in self._traces if self._show_traces else ():
             print(f"--- {trace.log}\n{trace.output}")  # pytest shows it if the test failed
         for process in self._started:
             if process.poll() is None:

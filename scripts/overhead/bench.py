@@ -1,0 +1,96 @@
+"""What the measures share."""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import trustme
+
+from collector.capture import mapped
+from tests.live.harness import Stage, Trace
+from tests.live.programs import CHAT
+
+HERE = Path(__file__).parent
+
+Setting = Callable[[], contextlib.AbstractContextManager[Any]]
+
+
+class Row(NamedTuple):
+    measure: str
+    goal: str
+    measured: str
+
+
+@dataclass
+class Bench:
+    stage: Stage
+    rounds: int
+    soak_minutes: float
+
+    @contextlib.contextmanager
+    def traced(self, *flags: str) -> Iterator[Trace]:
+        trace = self.stage.trace("--quiet", *flags)
+        yield trace
+        trace.stop()
+
+    def output(self, *argv: object, env: dict[str, str] | None = None) -> str:
+        process = self.stage.start(*argv, env=env, stdout=subprocess.PIPE, text=True)
+        said: str = process.communicate(timeout=600)[0]
+        assert process.returncode == 0, f"{argv[0]} ended with status {process.returncode}"
+        return said
+
+    def python(self, name: str, body: str) -> list[object]:
+        """The command for a program that can `chat`."""
+        return [sys.executable, self.stage.write(name, CHAT + body)]
+
+    def certificate(self) -> Path:
+        path = self.stage.folder / "server.pem"
+        trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(str(path))
+        return path
+
+    def interleaved(self, settings: dict[str, Setting], measure: Callable[[], float]) -> dict[str, list[float]]:
+        """One value a round in each setting, with the order reversed every other round."""
+        values: dict[str, list[float]] = {name: [] for name in settings}
+        for number in range(self.rounds):
+            for name in list(settings)[:: -1 if number % 2 else 1]:
+                with settings[name]():
+                    values[name].append(measure())
+        return values
+
+    def traced_over_untraced(self, measure: Callable[[], float]) -> str:
+        values = self.interleaved({"without": contextlib.nullcontext, "with": self.traced}, measure)
+        return ratio(values["with"], values["without"])
+
+
+def system_libssl() -> str:
+    return next(candidate.way for candidate in mapped.system_libraries() if "libssl.so.3" in candidate.name)
+
+
+def spread(values: Sequence[float], digits: int = 3) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def ratio(over: Sequence[float], under: Sequence[float]) -> str:
+    return spread([a / b for a, b in zip(over, under, strict=True)])
+
+
+def family(pid: int) -> list[psutil.Process]:
+    return [root := psutil.Process(pid), *root.children(recursive=True)]
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of every thread of a process and its children, from the scheduler's nanoseconds."""
+    files = [file for process in family(pid) for file in Path(f"/proc/{process.pid}/task").glob("*/schedstat")]
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
+def anonymous_megabytes(pid: int) -> float:
+    """Pages that the processes share are counted once."""
+    rollups = [Path(f"/proc/{process.pid}/smaps_rollup").read_text() for process in family(pid)]
+    return sum(int(rollup.partition("Pss_Anon:")[2].split()[0]) for rollup in rollups) / 1024

@@ -1,0 +1,50 @@
+"""What processes that are no agents pay."""
+
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+
+from scripts.overhead.bench import HERE, Bench, Row, system_libssl
+
+_NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+http {
+    access_log off;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server { listen 127.0.0.1:8443 ssl; ssl_certificate server.pem; ssl_certificate_key server.pem; return 200 "ok"; }
+}
+"""
+
+
+def measure(bench: Bench) -> Iterator[Row]:
+    def seconds_of(*argv: object) -> float:
+        started = time.perf_counter()
+        bench.output(*argv)
+        return time.perf_counter() - started
+
+    build = f"for n in $(seq 15); do cc -O2 -o pairs {HERE / 'pairs.c'} -lssl -lcrypto; done"
+    yield Row("a build", "1.02", bench.traced_over_untraced(lambda: seconds_of("sh", "-c", build)))
+    calls = "import os\nfor _ in range(10_000_000): os.getppid()"
+    yield Row(
+        "a loop of system calls", "1.02", bench.traced_over_untraced(lambda: seconds_of(sys.executable, "-c", calls))
+    )
+    if not (shutil.which("nginx") and shutil.which("wrk")):
+        yield Row("nginx serving TLS", "1.02", "nginx and wrk are not both installed")
+        return
+    bench.certificate()
+    shutil.copy(system_libssl(), bench.stage.folder / "remote.so")
+    bench.stage.start("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
+    yield Row("nginx serving TLS: time a request", "1.02", bench.traced_over_untraced(lambda: _request_time(bench)))
+
+
+def _request_time(bench: Bench) -> float:
+    """After two seconds in which the collector can notice the busy server."""
+    _load(bench, "2s")
+    return 1 / float(re.findall(r"Requests/sec: +([\d.]+)", _load(bench, "3s"))[0])
+
+
+def _load(bench: Bench, duration: str) -> str:
+    """wrk stands for clients on other hosts. Under a name that the collector passes over, its libssl is not probed."""
+    return bench.output("env", "LD_PRELOAD=./remote.so", "wrk", "-t1", "-c8", "-d", duration, "https://127.0.0.1:8443/")

@@ -1,0 +1,93 @@
+"""The collector under load: many agents at once, ten times the work, and a long run."""
+
+import time
+from collections.abc import Iterator
+
+from scripts.overhead.bench import Bench, Row, anonymous_megabytes, cpu_seconds, ratio
+from tests.live.harness import Trace, eventually
+from tests.modelserver import ModelServer
+
+_SCRIPTS = {"default": {"turns": [{"text": "A reply of some length. " * 20, "pace": 0.1}]}}
+_QUICK = {"default": {"turns": [{"text": "Reply {turn}.", "repeat": 1000}]}}
+# agents, seconds over which they start, bytes of a prompt, turns of each, execs a second by one more agent
+_CROWD = """
+import ssl
+agents, seconds, size, turns, rate = map(int, sys.argv[1:])
+context = ssl.create_default_context()
+address = urllib.parse.urlsplit(os.environ["MODEL_URL"])
+
+def converse(number, turns):
+    connection = http.client.HTTPSConnection(address.hostname, address.port, context=context)
+    messages = [{"role": "user", "content": f"Task {number}. " + "Some context. " * (size // 14)}]
+    for turn in range(turns):
+        body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True})
+        connection.request("POST", "/v1/chat/completions", body)
+        lines = [line[6:] for line in connection.getresponse().read().splitlines() if line.startswith(b"data: {")]
+        text = "".join(choice["delta"].get("content") or "" for line in lines for choice in json.loads(line)["choices"])
+        messages += [{"role": "assistant", "content": text}, {"role": "user", "content": f"Go on to part {turn}."}]
+
+def build():
+    converse("build", 1)
+    script = f"i=0; while [ $i -lt {rate * seconds // 2} ]; do /bin/true $i; i=$((i+1)); done"
+    started = time.perf_counter()
+    os.system(f"sh -c '{script}' & sh -c '{script}'; wait")
+    print(round(rate * seconds / (time.perf_counter() - started)), flush=True)
+
+started = time.perf_counter()
+for number in range(-bool(rate), agents):
+    time.sleep(max(started + number * seconds / agents - time.perf_counter(), 0))
+    if not os.fork():
+        build() if number < 0 else converse(number, turns)
+        os._exit(0)
+sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
+"""
+
+
+def crowd(bench: Bench) -> Iterator[Row]:
+    with ModelServer(_SCRIPTS) as server, bench.traced() as trace:
+        rate = bench.output(*bench.python("crowd.py", _CROWD), 200, 5, 1_000_000, 1, 2000, env=server.environment())
+    calls = len(trace.events("ssl", "api_call"))
+    execs = sum(event["data"]["argv"][0] == "/bin/true" for event in trace.events("process", "exec"))
+    measured = f"{calls} of {len(server.calls())} calls, {execs:,} of 10,000 execs (at {rate.strip()} a second)"
+    losses = len(trace.events("status", "lost"))
+    yield Row(
+        "200 agents with 1 MB prompts in 5 s, and 2,000 execs a second", "nothing lost", f"{measured}, {losses} losses"
+    )
+
+
+def scale(bench: Bench) -> Iterator[Row]:
+    sizes = {
+        "agents": lambda n: (20 * n, 0, 1000, 3, 0),
+        "events": lambda n: (1, 1, 1000, 1, 500 * n),
+        "conversation length": lambda n: (1, 0, 1000, 50 * n, 0),
+    }
+    with ModelServer(_QUICK) as server:
+        command = bench.python("crowd.py", _CROWD)
+
+        def cost(trace: Trace, arguments: tuple[int, ...]) -> float:
+            before = cpu_seconds(trace.process.pid)
+            bench.output(*command, *arguments, env=server.environment())
+            eventually(lambda: len(trace.events("agent", "start")) == len(trace.events("agent", "end")))
+            return cpu_seconds(trace.process.pid) - before
+
+        for name, size in sizes.items():
+            pairs = []
+            for _ in range(bench.rounds):
+                with bench.traced() as trace:
+                    cost(trace, size(1))
+                    pairs.append((cost(trace, size(1)), cost(trace, size(10))))
+            small, large = zip(*pairs, strict=True)
+            yield Row(f"ten times the {name}: the collector's CPU", "11", ratio(large, small))
+
+
+def soak(bench: Bench) -> Iterator[Row]:
+    memory, waves, end = [], 0, time.monotonic() + bench.soak_minutes * 60
+    with ModelServer(_QUICK) as server, bench.traced("--max-log-size", "20") as trace:
+        command = bench.python("crowd.py", _CROWD)
+        while time.monotonic() < end:
+            bench.output(*command, 10, 5, 20_000, 5, 10, env=server.environment())
+            memory.append(anonymous_megabytes(trace.process.pid))
+            waves += 1
+    thirds = ", ".join(f"{memory[(len(memory) - 1) * part // 3]:.0f}" for part in range(4))
+    measure = f"memory over {bench.soak_minutes:g} minutes, with {waves * 11:,} agents coming and going"
+    yield Row(measure, "flat", f"{thirds} MB at the start and after each third")

@@ -1,0 +1,30 @@
+/* Prints the microseconds of one 200-byte TLS write and its read, in memory, inside one endless POST. */
+#include <openssl/ssl.h>
+#include <time.h>
+
+#define PAIRS 30000
+
+int main(int argc, char **argv) {
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    SSL_CTX_use_certificate_chain_file(context, argv[1]);
+    SSL_CTX_use_PrivateKey_file(context, argv[1], SSL_FILETYPE_PEM);
+    SSL *client = SSL_new(context), *server = SSL_new(context);
+    BIO *near, *far;
+    BIO_new_bio_pair(&near, 0, &far, 0);
+    SSL_set_bio(client, near, near);
+    SSL_set_bio(server, far, far);
+    for (int i = 0; i < 4; i++) {
+        SSL_connect(client);
+        SSL_accept(server);
+    }
+    char bytes[200] = "POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n{\"model\":\"", read[200];
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (int i = 0; i < PAIRS; i++) {
+        if (SSL_write(client, bytes, sizeof(bytes)) != sizeof(bytes) || SSL_read(server, read, sizeof(read)) <= 0)
+            return 1;
+        bytes[0] = 'x';
+    }
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%f\n", ((end.tv_sec - start.tv_sec) * 1e6 + (end.tv_nsec - start.tv_nsec) / 1e3) / PAIRS);
+}
