@@ -4,6 +4,8 @@ from typing import Protocol
 
 from analyzer.events import Event
 
+CLOSE_SECONDS = 10.0  # how long the end of a trace waits for what is still to be sent
+
 
 class Sink(Protocol):
     """Takes every event in order. It must neither block nor raise: detection goes on whatever befalls a sink."""

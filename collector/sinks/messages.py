@@ -1,0 +1,54 @@
+"""An alert or a breaker action in words, for a reader who is not at this machine."""
+
+import re
+
+from analyzer.events import Event
+from analyzer.printable import printable
+from analyzer.report.words import alert_details
+
+_LINE = 400
+_GRAVE_ACTIONS = ("pause", "interrupt", "terminate", "kill", "hold")
+
+
+def is_told(event: Event) -> bool:
+    return event["event_type"] in ("alert", "breaker")
+
+
+def severity_of(event: Event) -> str:
+    """An action is critical if it stops an agent, or if an agent now waits for a person."""
+    if event["event_type"] == "alert":
+        return str(event["data"].get("severity", "warning"))
+    return "critical" if event["data"]["type"] in _GRAVE_ACTIONS and outcome_of(event) == "done" else "warning"
+
+
+def outcome_of(action: Event) -> str:
+    """The breaker also records what it spared, was refused, or came too late for."""
+    if str(action["data"].get("result")).startswith("dry run"):
+        return "dry_run"
+    return "done" if action["data"].get("target") else "not_done"
+
+
+def program_of(event: Event) -> str:
+    return event["agent"].rpartition("-")[0] or event["comm"]
+
+
+def title_of(event: Event) -> str:
+    """It becomes a header or a subject, so it holds names only, in letters that mean nothing to any markup."""
+    lead = severity_of(event) if event["event_type"] == "alert" else "breaker"
+    place = f" on {_name(host)}" if (host := event.get("host")) else ""
+    return f"{lead}: {_name(event['data']['type'])}, {_name(event['agent']) or 'all agents'}{place}"
+
+
+def lines_of(event: Event) -> list[str]:
+    """The first says what happened, and stands alone."""
+    data = event["data"]
+    if event["event_type"] == "alert":
+        lines = [data.get("summary", ""), *alert_details(data)]
+    else:
+        lines = [f"{data.get('result', '')}. Why: {data['reason']}" if data.get("reason") else data.get("result", "")]
+    lines += [f"{name}: {event.get(name)}" for name in ("container", "pod") if event.get(name)]
+    return [printable(str(line), _LINE) for line in lines]
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[^\w.+-]|(?<![^\W_])_", "?", text[:100])

@@ -1,0 +1,82 @@
+"""Serves /metrics. It lives in the worker, so clients get a few threads for a few seconds, and no more."""
+
+import socket
+import socketserver
+import threading
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+
+from analyzer.events import Event
+from collector.errors import UserError
+from collector.sinks.metrics.series import Series
+from collector.sinks.setup import Health
+
+_MOST_CLIENTS = 16
+_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Exporter:
+    def __init__(self, address: str, port: int, health: Health) -> None:
+        self._series = Series(health)
+        try:
+            self._server = _Server(address, port, self._series.registry)
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or "that is no address"
+            raise UserError(
+                f"cannot serve metrics on {address} port {port}: {cause}. Change --metrics-port, or metrics.address"
+            ) from None
+        self._thread: threading.Thread | None = None
+
+    def emit(self, event: Event) -> None:
+        self._series.count(event)
+        if not self._thread:  # by the first event, privileges are gone
+            self._thread = threading.Thread(target=self._server.serve_forever, name="metrics", daemon=True)
+            self._thread.start()
+
+    def close(self) -> None:
+        if self._thread:
+            self._server.shutdown()
+        self._server.server_close()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, address: str, port: int, registry: CollectorRegistry) -> None:
+        self.registry = registry
+        self._seats = threading.Semaphore(_MOST_CLIENTS)
+        self.address_family, *_, place = socket.getaddrinfo(address.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+        super().__init__(place, _Handler)  # type: ignore[arg-type]
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._seats.acquire(blocking=False)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        finally:
+            self._seats.release()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """A client that leaves is not worth a traceback."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 5
+    server: _Server
+
+    def do_GET(self) -> None:
+        if self.path.partition("?")[0] not in ("/", "/metrics"):
+            self.send_error(404, "The metrics are at /metrics")
+            return
+        body = generate_latest(self.server.registry)
+        self.send_response(200)
+        self.send_header("Content-Type", _TEXT_FORMAT)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Scrapes are not news."""

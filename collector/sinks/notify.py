@@ -1,0 +1,136 @@
+"""Tells people and hook commands of alerts and breaker actions.
+
+Each route has its own queue and thread, so a dead service delays no other. Of events that say the same thing, the
+first goes out at once, and the rest as one message when the route's `group_seconds` are over.
+"""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from analyzer.events import Event
+from collector.errors import UserError
+from collector.sinks import CLOSE_SECONDS
+from collector.sinks.config import Route, with_secrets
+from collector.sinks.delivery import BACKOFF_SECONDS, Delivery
+from collector.sinks.hook import Hook
+from collector.sinks.messages import is_told, program_of, severity_of
+from collector.sinks.setup import Health, Setup
+
+_ROOM = 1000
+_MOST_GROUPS = 1000
+_MOST_NAMED = 10
+_GROUP_SECONDS = 300
+
+
+@dataclass
+class Message:
+    event: Event
+    repeats: int = 0  # for a group's closing message: how many events it stands for, `event` being the last
+    agents: list[str] = field(default_factory=list)  # the first few of theirs
+
+
+class Outlet:
+    """One route at work."""
+
+    def __init__(self, route: Route, name: str, health: Health) -> None:
+        self.route = route
+        self._groups: dict[tuple[object, ...], tuple[float, Message]] = {}  # with the end of each, earliest first
+        self._hook = hook = Hook(route, name) if route.command else None
+        seconds = (0 if hook else _GROUP_SECONDS) if route.group_seconds is None else route.group_seconds
+        self._group_ms = seconds * 1000
+        self._delivery: Delivery[Message]
+        if hook:  # never retried: a command may have done half of its work
+            self._delivery = Delivery(name, lambda message: hook.run(message.event, message.repeats), health, _ROOM, ())
+        else:
+            from collector.sinks.service import Service
+
+            send = Service(route, name).send
+            self._delivery = Delivery(
+                name, lambda it: send(it.event, it.repeats, it.agents), health, _ROOM, BACKOFF_SECONDS
+            )
+
+    def emit(self, event: Event) -> None:
+        if event["event_type"] not in self.route.events or self.route.severity not in ("warning", severity_of(event)):
+            return
+        self.tick(event["timestamp"])
+        # Each held command needs its own answer.
+        if not self._group_ms or event["data"]["type"] == "hold":
+            self._put(Message(event))
+        elif group := self._groups.get(key := _likeness(event)):
+            _, rest = group
+            rest.event, rest.repeats, rest.agents = event, rest.repeats + 1, [*rest.agents, event["agent"]]
+            del rest.agents[_MOST_NAMED:]
+        else:
+            self._groups[key] = (event["timestamp"] + self._group_ms, Message(event))
+            self._put(Message(event))
+
+    def tick(self, now: float) -> None:
+        while self._groups:
+            key, (end, rest) = next(iter(self._groups.items()))
+            if end > now and len(self._groups) < _MOST_GROUPS:
+                return
+            del self._groups[key]
+            if rest.repeats:
+                self._put(rest)
+
+    def finish(self) -> None:
+        self.tick(float("inf"))
+        self._delivery.finish()
+
+    def wait(self, deadline: float) -> None:
+        self._delivery.wait(deadline)
+        if self._hook:
+            self._hook.abort()
+
+    def _put(self, message: Message) -> None:
+        self._delivery.put(message, urgent=severity_of(message.event) == "critical")
+
+
+class Notifier:
+    def __init__(self, routes: Iterable[Route], health: Health) -> None:
+        self._health = health
+        self._outlets: list[Outlet] = []
+        self.reroute(routes)
+
+    def reroute(self, routes: Iterable[Route]) -> None:
+        """A route that is unchanged keeps its queue and its groups. Raises UserError, and then changes nothing."""
+        old = {outlet.route: outlet for outlet in self._outlets}
+        self._outlets = [old.pop(it) if it in old else self._open(it, number) for number, it in enumerate(routes)]
+        for outlet in old.values():
+            outlet.finish()
+
+    def emit(self, event: Event) -> None:
+        # The breaker's action "notify" is the alert itself, which has gone out already.
+        if is_told(event) and event["data"]["type"] != "notify":
+            for outlet in self._outlets:
+                outlet.emit(event)
+
+    def tick(self, now: int) -> None:
+        for outlet in self._outlets:
+            outlet.tick(now)
+
+    def close(self) -> None:
+        deadline = time.monotonic() + CLOSE_SECONDS
+        for outlet in self._outlets:
+            outlet.finish()
+        for outlet in self._outlets:
+            outlet.wait(deadline)
+
+    def _open(self, route: Route, number: int) -> Outlet:
+        try:
+            return Outlet(route, f"notify[{number}]", self._health)
+        except (ImportError, OSError) as error:  # at a reload, the worker may be unable to read the install
+            raise UserError(f"notify[{number}] cannot be set up ({error}). Start the collector again") from None
+
+
+def _likeness(event: Event) -> tuple[object, ...]:
+    """Equal for one program in one kind of trouble, whatever its process ids and counts."""
+    data = event["data"]
+    text = re.sub(r"\d+", "", " ".join(str(data.get(name, "")) for name in ("summary", "reason", "result")))
+    return event["event_type"], data["type"], severity_of(event), program_of(event), text
+
+
+def open_sink(setup: Setup) -> Notifier:
+    return Notifier(with_secrets(setup.notify), setup.health)
