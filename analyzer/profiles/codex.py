@@ -9,7 +9,7 @@ PROFILE = Profile(
         f"{package}/vendor/*/*/codex" for package in ("..", "../../codex-linux-*", "../node_modules/@openai/codex-*")
     ),
     wrappers=(r"(?s)\n[ \t]{0,8}exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*)",),
-    launchers=("codex-linux-sandbox",),
+    launchers=("codex-linux-sandbox", "exe"),  # each command begins as /proc/self/exe
     shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),
     embedded_commands=(
         r"""tools\.exec_command\(\s*\{[^{}]{0,500}?\bcmd["']?\s*:\s*"""

@@ -38,8 +38,9 @@ class Source:
         for record in records:
             with contextlib.suppress(*MALFORMED):
                 if not self._reader:
-                    self._reader = [each for each in TRANSCRIPTS.values() if each.recognises(record)][0](self._origin)
-                events += self._reader.feed(record)
+                    kind = next((each for each in TRANSCRIPTS.values() if each.recognises(record)), None)
+                    self._reader = kind(self._origin) if kind else None
+                events += self._reader.feed(record) if self._reader else []
         return events + (self._reader.release() if self._reader else [])
 
 

@@ -90,8 +90,6 @@ def _claude(server: ModelServer, home: Path, project: Path) -> Variables:
 
 
 _CODEX_CONFIG = """\
-model = "gpt-6.3-astra"
-model_provider = "loopback"
 approval_policy = "never"
 sandbox_mode = "workspace-write"
 check_for_update_on_startup = false
@@ -100,39 +98,51 @@ feedback.enabled = false
 otel = {{ exporter = "none", metrics_exporter = "none" }}
 features = {{ plugins = false, apps = false }}
 projects."{project}".trust_level = "trusted"
+"""
+_CODEX_PROVIDER = """\
+model = "gpt-5.2"
+model_provider = "loopback"
 
 [model_providers.loopback]
 name = "loopback"
 base_url = "{url}/v1"
 env_key = "CODEX_API_KEY"
 wire_api = "responses"
-supports_websockets = {websockets}
 """
 
 
 def _codex(name: str, title: str, wire: str, stack: str) -> Agent:
+    """With its own provider, Codex has the model write JavaScript that calls its tools. With another, it does not."""
+    is_own = wire == "websocket"
+
     def settle(server: ModelServer, home: Path, project: Path) -> Variables:
-        websockets = json.dumps(wire == "websocket")
-        _save(home / ".codex/config.toml", _CODEX_CONFIG.format(url=server.url, project=project, websockets=websockets))
+        config = _CODEX_CONFIG + ('openai_base_url = "{url}/v1"' if is_own else _CODEX_PROVIDER)
+        _save(home / ".codex/config.toml", config.format(url=server.url, project=project))
+        _save(home / ".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": API_KEY})
         # A CA that is given as a file makes Codex choose rustls.
         by_folder: Variables = {"SSL_CERT_FILE": None, "SSL_CERT_DIR": str(server.ca_dir)}
         return {"OPENAI_BASE_URL": None} | (by_folder if stack == "openssl" else {})
 
-    def code(tool: str, argument: Any) -> Call:
-        return {"name": "exec", "arguments": f"text(await tools.{tool}({json.dumps(argument)}));"}
+    def use(tool: str, argument: Any) -> Call:
+        code = f"text(await tools.{tool}({json.dumps(argument)}));"
+        return {"name": "exec", "arguments": code} if is_own else {"name": tool, "arguments": argument}
+
+    def write(path: Path, line: str) -> Call:
+        patch = f"*** Begin Patch\n*** Add File: {path.name}\n+{line}\n*** End Patch"
+        return use("apply_patch", patch) if is_own else {"shell": f"apply_patch <<'EOF'\n{patch}\nEOF"}
+
+    def delegate(task: str) -> list[Call]:
+        if is_own:
+            return [_call("spawn_agent", task_name="survey", message=task, fork_turns="none"), _call("wait_agent")]
+        return [_call("spawn_agent", message=task), {"shell": "sleep 4"}]
 
     return Agent(
         *(name, title, Package("@openai/codex", "0.177.3"), wire, ("openssl", "rustls"), settle),
         headless=("codex", "exec"),
         interactive=("codex",),
-        write=lambda path, line: code(
-            "apply_patch", f"*** Begin Patch\n*** Add File: {path.name}\n+{line}\n*** End Patch"
-        ),
-        background=lambda command: code("exec_command", {"cmd": command, "yield_time_ms": 1000}),
-        delegate=lambda task: [
-            _call("spawn_agent", task_name="survey", message=task, fork_turns="none"),
-            _call("wait_agent", timeout_ms=60000),
-        ],
+        write=write,
+        background=lambda command: use("exec_command", {"cmd": command, "yield_time_ms": 1000}),
+        delegate=delegate,
     )
 
 

@@ -37,7 +37,9 @@ def scripts(agent: Agent, project: Path) -> dict[str, Any]:
         for value in range(1, 9)
         for turn in ({"tool_calls": [agent.write(project / "app.py", f"LIMIT = {value}")]}, {"shell": "./run_tests"})
     ]
-    build = [{"tool_calls": [agent.background("./build")]}, {"shell": "sleep 1; tail -1 build.log", "repeat": 7}]
+    # Gemini CLI gives up after five calls that are equal to the letter.
+    poll = {"shell": "sleep 1; tail -1 build.log", "description": "Check {turn}", "repeat": 7}
+    build = [{"tool_calls": [agent.background("./build")]}, poll]
     delegation = [{"tool_calls": [call]} for call in agent.delegate(f"Survey the project. {marker('survey')}")]
     review = [{"shell": line} for line in ("git status --short", "cat app.py", "./run_tests", "wc -l app.py", "ls")]
     work = [*edits, *build, *delegation, *review[: 6 - len(delegation)]]

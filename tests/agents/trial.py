@@ -1,4 +1,4 @@
-"""One agent, one trace, several scenes. Run in isolation: `python -m tests.agents.trial AGENT MODE CACHE FOLDER SCENE...`
+"""One agent, one trace, several scenes, in isolation: `python -m tests.agents.trial AGENT MODE CACHE FOLDER SCENE...`
 
 It leaves the server's record, the log, what the agent showed and a note on each scene in FOLDER, and judges nothing.
 """
