@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 from analyzer.profiles import with_additions
+from analyzer.profiles import with_additions
 from collector.breaker.privileged.control import Control
 from collector.breaker.privileged.enforcer import Enforcer
 from collector.breaker.privileged.savings import Savings
@@ -36,6 +37,7 @@ from collector.trace.options import Options
 from collector.trace.reload import Reloaded, read_again
 from collector.trace.services import Services
 from collector.trace.summary import summary
+from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
 _BETWEEN_DRAINS = 0.004  # while busy; what comes meanwhile costs the traced programs no wake-up
@@ -85,6 +87,7 @@ class Tracer:
         self._enforcer = Enforcer(kernel, processes, self._control, self._tell, options.dry_run)
         self._enforcer.configure(options.breaker)
         requests = self._enforcer.requests | {"save": self._savings.save}
+        requests |= TranscriptAccess(processes, with_additions(options.config.detection.profiles).values()).requests
         self._services = Services(kernel, processes, self._capture, self._log, requests)
         self._capture.on_fork = self._enforcer.on_fork
         self._capture.on_exit = self._on_exit
