@@ -9,7 +9,15 @@ from typing import Any, TypedDict
 FORMAT_VERSION = 1
 
 
-class Event(TypedDict):
+class Place(TypedDict, total=False):
+    """Where an event happened."""
+
+    host: str
+    container: str  # the id of the agent's container
+    pod: str  # the uid of its Kubernetes pod
+
+
+class Event(Place):
     """One line of the log. `data` is one of the types below, chosen by `event_type` and `data["type"]`."""
 
     v: int

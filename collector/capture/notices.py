@@ -22,6 +22,7 @@ class Appeared(NamedTuple):
     selected: bool = False  # the flags make it an agent
     named: bool = False  # by --comm or --pid
     container: str = ""
+    pod: str = ""
     starter: str = ""  # "<program>-<pid>" of what started it, unless that is an interactive shell
 
 

@@ -143,13 +143,15 @@ class Processes:
     def _announce(self, process: Process, now: int, *, is_fork: bool = False) -> None:
         process.watched = True
         parent = self.tree.get(process.ppid)
+        groups = procfs.cgroups(process.pid) or procfs.cgroups(process.ppid)
         self._tell(
             Appeared(
                 *(now, process.pid, process.ppid, process.birth, process.uid, process.program),
                 is_fork=is_fork or process.is_fork,
                 selected=process.selected and not is_fork,
                 named=process.named,
-                container=procfs.container_id(procfs.cgroups(process.pid) or procfs.cgroups(process.ppid)),
+                container=procfs.container_id(groups),
+                pod=procfs.pod_uid(groups),
                 starter=f"{parent.program.name}-{parent.pid}" if parent and not parent.program.interactive else "",
             )
         )

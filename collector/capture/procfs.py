@@ -12,6 +12,7 @@ NANOSECONDS_PER_TICK = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 
 _KERNEL_THREAD = 0x00200000
 _CONTAINER_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
+_POD_UID = re.compile(r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})\b")
 _LISTENING = "0A"
 
 
@@ -85,6 +86,12 @@ def container_id(groups: list[str]) -> str:
     """Docker, Podman, containerd and CRI-O all name a container's cgroup after its id."""
     ids = _CONTAINER_ID.findall(" ".join(groups))
     return ids[-1] if ids else ""
+
+
+def pod_uid(groups: list[str]) -> str:
+    """The kubelet names a pod's cgroup after its uid; under systemd, with underscores for the dashes."""
+    uids = _POD_UID.findall(" ".join(groups))
+    return uids[-1].replace("_", "-") if uids else ""
 
 
 def socket_inodes(pid: int) -> set[int]:

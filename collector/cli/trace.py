@@ -94,6 +94,7 @@ _LIMITS = {"max_cost": "usd", "max_tokens": "tokens", "max_calls": "iterations",
     metavar="PORT",
     help=f"Implies --server; 0 takes any free port.  [default: {DEFAULT_PORT}]",
 )
+@click.option("--metrics-port", type=click.IntRange(1, 65535), metavar="PORT", help="Serve Prometheus metrics.")
 @click.option("--duration", type=DURATION, help="Stop after this long: seconds, or 15m, 8h.")
 @click.option("--config", "config_file", metavar="FILE", help=f"Settings.  [default: {paths.CONFIG}]")
 @click.option("--quiet", "-q", is_flag=True, help="Print no alerts, only the ready line and the summary.")
@@ -152,6 +153,7 @@ def _options(**flags: Any) -> Options:
         server_port=DEFAULT_PORT if flags["server"] and flags["server_port"] is None else flags["server_port"],
         max_log_bytes=int(flags["max_log_size"] or _DEFAULT_LOG_BYTES) if rotates else None,
         ladder=_ladder(flags["ladder"]),
+        metrics_port=flags["metrics_port"],
         break_after=flags["break_after"],
         budget={name: _limit(flag, flags[flag]) for flag, name in _LIMITS.items() if flags[flag]},
         calls_per_minute=flags["max_rate"],

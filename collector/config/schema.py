@@ -8,6 +8,7 @@ from collector.breaker.config import BreakerConfig
 from collector.capture.config import CaptureConfig
 from collector.masking import MaskingConfig
 from collector.providers.prices import Price
+from collector.sinks.config import AuditConfig, MetricsConfig, Route
 from collector.sinks.log import LogConfig
 
 
@@ -19,3 +20,6 @@ class Config:
     capture: CaptureConfig = field(default_factory=CaptureConfig)
     breaker: BreakerConfig = field(default_factory=BreakerConfig)
     log: LogConfig = field(default_factory=LogConfig)
+    notify: tuple[Route, ...] = ()
+    audit: AuditConfig = field(default_factory=AuditConfig)
+    metrics: MetricsConfig = field(default_factory=MetricsConfig)

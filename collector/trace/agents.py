@@ -33,6 +33,7 @@ class Member:
     is_fork: bool
     named: bool
     container: str
+    pod: str
     starter: str
     belongs_to: "Agent | None" = None
     own: "Agent | None" = None
@@ -68,6 +69,7 @@ class Agents:
         member = Member(
             *(notice.pid, notice.ppid, notice.birth, notice.uid, notice.program, notice.is_fork, notice.named),
             container=notice.container or (parent.container if parent else ""),
+            pod=notice.pod or (parent.pod if parent else ""),
             starter=notice.starter or (_name_of(parent) if parent and not parent.program.interactive else ""),
             belongs_to=parent.agent if parent and not parent.program.interactive else None,
         )
@@ -127,6 +129,7 @@ class Agents:
         for below in self.tree.descendants(member, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:
                 below.belongs_to = agent
+        self._pipeline.locate(agent.name, member.container, member.pod)
         self._root.ask("watch_files", pid=member.pid)
         self._pipeline.masker.learn_environment(member.program.variables())
         data = {"type": "start", "command": shlex.join(member.program.argv), "uid": member.uid, "ppid": member.ppid}
@@ -197,6 +200,7 @@ class Agents:
         self.emit(agent.process, "agent", now, {"type": "end", **ending})
         agent.process.own, agent.has_ended = None, True
         del self.live[agent.name]
+        self._pipeline.places.pop(agent.name, None)
 
 
 def _name_of(member: Member) -> str:

@@ -1,4 +1,4 @@
-"""Root's side of the log: it opens and rotates the file, and the worker writes to it.
+"""Root's side of the log: it opens, rotates and prunes the files, and the worker writes to it.
 
 The folder may be the agent's to edit, so it is held open, and no name in it is trusted to be what it was.
 """
@@ -7,14 +7,20 @@ import contextlib
 import errno
 import fcntl
 import itertools
+import math
 import os
+import re
 import stat
+import time
 from collections.abc import Callable
 
 from collector import paths
 from collector.errors import UserError
+from collector.sinks.log import LogConfig
 
 _MOST_LINKS = 16
+_SECONDS_BETWEEN_PRUNES = 60
+_FIRST_TIMESTAMP = re.compile(rb'"timestamp": ?([0-9]+)')
 _OTHER_LOG = "Name another with --log-file"
 
 
@@ -26,10 +32,13 @@ def invoking_user() -> tuple[int, int]:
 
 
 class LogFile:
-    def __init__(self, path: str, keep: int) -> None:
+    def __init__(self, path: str, config: LogConfig) -> None:
         self.path = os.path.abspath(path)
         self.on_renew: Callable[[int], None] = lambda descriptor: None
-        self._keep = keep
+        self._keep = config.keep
+        self._most_seconds = (config.max_age_days or math.inf) * 86_400
+        self._most_bytes = (config.max_total_megabytes or math.inf) * (1 << 20)
+        self._next_prune = 0.0
         folder, self._name = os.path.split(self.path)
         try:
             if self.path == paths.LOG:
@@ -40,19 +49,59 @@ class LogFile:
             raise UserError(f"cannot write the log {path}: {_cause(error)}. {_OTHER_LOG}") from None
 
     def renew(self, *, rotate: bool) -> bool:
-        """Starts a new file if asked to, or if ours was deleted or moved. Says whether it did; raises OSError."""
+        """Starts a new file if asked to, if one is due, or if ours was deleted or moved. Raises OSError."""
         try:
             is_ours = os.path.samestat(os.fstat(self.descriptor), os.lstat(self._name, dir_fd=self._folder))
         except FileNotFoundError:
             is_ours = False
-        if is_ours and not rotate:
-            return False
-        if is_ours:
-            self._shift()
-        descriptor, self.descriptor = self.descriptor, self._open()
-        os.close(descriptor)
-        self.on_renew(self.descriptor)
-        return True
+        renews = not is_ours or rotate or self._is_due()
+        if renews:
+            if is_ours:
+                self._shift()
+            descriptor, self.descriptor = self.descriptor, self._open()
+            os.close(descriptor)
+            self.on_renew(self.descriptor)
+        if renews or time.monotonic() >= self._next_prune:
+            self._next_prune = time.monotonic() + _SECONDS_BETWEEN_PRUNES
+            with contextlib.suppress(OSError):
+                self._prune()
+        return renews
+
+    def _is_due(self) -> bool:
+        """Retention deletes whole files, so each file gets its share of the age and of the size."""
+        first = self._most_seconds < math.inf and _FIRST_TIMESTAMP.search(os.pread(self.descriptor, 64, 0))
+        if first and time.time() - int(first[1]) / 1000 > self._most_seconds / self._keep:
+            return True
+        return os.fstat(self.descriptor).st_size >= self._most_bytes / (self._keep + 1)
+
+    def _prune(self) -> None:
+        if self._most_seconds == self._most_bytes == math.inf:
+            return
+        used = self._most_bytes / (self._keep + 1) if self._most_bytes < math.inf else 0  # kept for the current file
+        for name in self._rotated():
+            if status := self._status_if_log(name):
+                used += status.st_size
+                if used > self._most_bytes or time.time() - status.st_mtime > self._most_seconds:
+                    os.unlink(name, dir_fd=self._folder)
+
+    def _rotated(self) -> list[str]:
+        """Newest first."""
+        folder = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._folder)
+        try:
+            names = filter(re.compile(rf"{re.escape(self._name)}\.[1-9][0-9]{{0,3}}").fullmatch, os.listdir(folder))
+        finally:
+            os.close(folder)
+        return sorted(names, key=lambda name: (len(name), name))
+
+    def _status_if_log(self, name: str) -> os.stat_result | None:
+        with contextlib.suppress(OSError):
+            file = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, dir_fd=self._folder)
+            try:
+                if stat.S_ISREG((status := os.fstat(file)).st_mode) and os.pread(file, 5, 0) == b'{"v":':
+                    return status
+            finally:
+                os.close(file)
+        return None
 
     def _shift(self) -> None:
         names = [self._name, *(f"{self._name}.{number}" for number in range(1, self._keep + 1))]

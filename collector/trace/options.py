@@ -25,6 +25,7 @@ class Options:
     break_after: int | None = None
     budget: dict[str, Any] = field(default_factory=dict)  # by the name of each limit
     calls_per_minute: float | None = None
+    metrics_port: int | None = None
     dry_run: bool = False
     duration: float | None = None
     server_port: int | None = None  # None: no dashboard

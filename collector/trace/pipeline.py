@@ -3,13 +3,14 @@
 The analyzer sees exactly what an unfiltered log holds, which is why a log replays to the alerts that it raised.
 """
 
+import socket
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from analyzer import Analyzer
 from analyzer.content import for_log
-from analyzer.events import Event, new_event
+from analyzer.events import Event, Place, new_event
 from collector.filters import parse_filter
 from collector.masking import Masker
 from collector.sinks import Sink
@@ -24,6 +25,8 @@ class Pipeline:
         self.counts: Counter[str] = Counter()
         self.listeners: list[Callable[[Event], None]] = []
         self.now = 0
+        self.places: dict[str, Place] = {}  # by agent
+        self._host: Place = {"host": socket.gethostname()}
         self._options = options
         self._log = log
         self._sinks = sinks
@@ -47,6 +50,13 @@ class Pipeline:
             for listener in self.listeners:
                 listener(told)
 
+    def locate(self, agent: str, container: str, pod: str) -> None:
+        self.places[agent] = place = self._host.copy()
+        if container:
+            place["container"] = container
+        if pod:
+            place["pod"] = pod
+
     def reconfigure(self, options: Options) -> None:
         """New detection settings judge afresh, as a replay does at the `status start` that must follow."""
         if options.config.detection != self._options.config.detection:
@@ -60,6 +70,7 @@ class Pipeline:
             sink.close()
 
     def _deliver(self, event: Event, *, logged: bool) -> None:
+        event.update(self.places.get(event["agent"], self._host))  # type: ignore[typeddict-item,unused-ignore]
         self.counts["events"] += 1
         kind = (event["event_type"], event["data"]["type"])
         if name := _COUNTED.get(kind) or _COUNTED.get((kind[0], "")):

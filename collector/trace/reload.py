@@ -8,9 +8,10 @@ from collector import paths
 from collector.breaker.privileged.files import require_roots_alone
 from collector.config import Config, load_config
 from collector.errors import UserError
+from collector.sinks.config import with_secrets
 from collector.trace.options import Options
 
-RELOADED = ("detection", "breaker", "masking", "prices")
+RELOADED = ("detection", "breaker", "masking", "prices", "notify")
 
 
 class Reloaded(NamedTuple):
@@ -31,6 +32,7 @@ def read_again(options: Options) -> tuple[Config, str]:
     if os.path.exists(path) and not os.path.isfile(path):
         raise UserError(f"{path} is not a plain file, so it cannot be read again")
     read = options.with_flags(load_config(options.config_file))
+    read = dataclasses.replace(read, notify=with_secrets(read.notify))
     config = dataclasses.replace(options.config, **{name: getattr(read, name) for name in RELOADED})
     fixed = [name for name, section in vars(read).items() if section != getattr(config, name)]
     return config, f"reloaded {path}" + (f". Changes to {' and '.join(fixed)} need a restart" if fixed else "")

@@ -15,7 +15,6 @@ from collections.abc import Callable
 from typing import Any
 
 from analyzer.profiles import with_additions
-from analyzer.profiles import with_additions
 from collector.breaker.privileged.control import Control
 from collector.breaker.privileged.enforcer import Enforcer
 from collector.breaker.privileged.savings import Savings
@@ -37,6 +36,7 @@ from collector.trace.options import Options
 from collector.trace.reload import Reloaded, read_again
 from collector.trace.services import Services
 from collector.trace.summary import summary
+from collector.trace.systemd import Systemd
 from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
@@ -61,7 +61,8 @@ class Tracer:
         self._wake, self._waker = socket.socketpair()
         self._handle_signals()
         _raise_limits()
-        self._log = LogFile(options.log_file, options.config.log.keep)
+        self._systemd = Systemd()
+        self._log = LogFile(options.log_file, options.config.log)
 
         # Every fork comes first, while there are no threads and little to inherit.
         self._dashboard = None
@@ -88,6 +89,7 @@ class Tracer:
         self._enforcer.configure(options.breaker)
         requests = self._enforcer.requests | {"save": self._savings.save}
         requests |= TranscriptAccess(processes, with_additions(options.config.detection.profiles).values()).requests
+        requests["alive"] = self._systemd.alive
         self._services = Services(kernel, processes, self._capture, self._log, requests)
         self._capture.on_fork = self._enforcer.on_fork
         self._capture.on_exit = self._on_exit
@@ -115,9 +117,11 @@ class Tracer:
             _say(f"loopfuse: ready. Logging to {self._log.path}")
             if self._options.launched and self._options.breaker.has_policy:
                 self._enforcer.gate_from_birth(self._options.launched)
+            self._systemd.ready()
             self._on_ready()
         end = started + (self._options.duration or float("inf"))
         self._pump_until(lambda: time.monotonic() >= end)
+        self._systemd.stopping()
         self._finish()
         _say(summary(self._services.counts or {}, time.monotonic() - started, self._log.path))
 
@@ -202,6 +206,8 @@ class Tracer:
         self._enforcer.collect()
 
     def _worker_died(self) -> UserError:
+        if self._services.failure:
+            return UserError(self._services.failure)
         return UserError(f"the collector's worker ended with status {self._worker.wait()}. Start the trace again")
 
     def _finish(self) -> None:

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from analyzer.printable import printable
 from collector.capture import procfs
 from collector.capture.capture import Capture
 from collector.capture.kernel import Kernel
@@ -20,6 +21,7 @@ Requests = dict[str, Callable[..., Answer]]
 class Services:
     def __init__(self, kernel: Kernel, processes: Processes, capture: Capture, log: LogFile, more: Requests) -> None:
         self.is_ready = False
+        self.failure = ""  # why the worker could not start
         self.counts: dict[str, int] | None = None  # set once the worker has finished
         self._kernel = kernel
         self._processes = processes
@@ -29,6 +31,7 @@ class Services:
         self._socket_owners: dict[int, int] | None = None
         self._requests: Requests = {
             "ready": self._ready,
+            "failed": self._failed,
             "finished": self._finished,
             "ignore_stream": kernel.ignore_stream,
             "follow_sockets": self._follow_sockets,
@@ -69,6 +72,9 @@ class Services:
 
     def _ready(self) -> None:
         self.is_ready, self._socket_owners = True, None
+
+    def _failed(self, reason: str) -> None:
+        self.failure = printable(str(reason), 1000)
 
     def _finished(self, counts: dict[str, int]) -> None:
         self.counts = {str(name): int(count) for name, count in dict(counts).items()}

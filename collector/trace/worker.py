@@ -12,10 +12,13 @@ from collector.breaker.breaker import Breaker
 from collector.capture import notices
 from collector.capture.children import drop_privileges
 from collector.capture.sockets import outgoing_connections
+from collector.errors import UserError
 from collector.providers.prices import Prices
 from collector.sinks import Sink
 from collector.sinks.console import Console
 from collector.sinks.log import Log
+from collector.sinks.registry import open_sinks
+from collector.sinks.setup import Setup
 from collector.trace.agents import Agents
 from collector.trace.blind import Blind
 from collector.trace.calls import Calls
@@ -41,6 +44,9 @@ class Worker:
         )
         # The standard output belongs to the command that `trace -- CMD` runs.
         sinks: list[Sink] = [] if options.quiet else [Console(sys.stderr if options.launched else sys.stdout)]
+        config = options.config
+        self._sinks = open_sinks(Setup(config.notify, config.audit, config.metrics, options.metrics_port))
+        sinks.append(self._sinks)
         self._pipeline = pipeline = Pipeline(options, self._log, sinks)
         self._agents = Agents(pipeline, clock, root)
         blind = Blind(self._agents, pipeline, clock, options.config)
@@ -117,6 +123,7 @@ class Worker:
             judges_afresh = config.detection != self._options.config.detection
             self._options = dataclasses.replace(self._options, config=config)
             self._pipeline.reconfigure(self._options)
+            self._sinks.reroute(config.notify)
             for agent in self._agents.live.values():
                 self._pipeline.masker.learn_environment(agent.process.program.variables())
             self._calls.prices = Prices(config.prices)
@@ -134,6 +141,8 @@ class Worker:
             self._clock.set()
         now = self._clock.at(notice.time)
         self._calls.tick(now)
+        self._sinks.tick(now, lag_ms=self._clock.now() - now)
+        self._root.ask("alive")
         self._breaker.tick(now)
         if self._agents.live and now >= self._next_tick_event:
             self._next_tick_event = now + _TICK_EVENT_MS
@@ -160,6 +169,10 @@ class Worker:
 
 
 def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
-    worker = Worker(options, root, log_file)
+    try:
+        worker = Worker(options, root, log_file)
+    except UserError as error:
+        root.ask("failed", reason=str(error))
+        return
     drop_privileges("loopfuse-worker")
     worker.run(pipe)
