@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -282,3 +283,58 @@ for attempt in range(int(os.environ["ATTEMPTS"])):
     assert "insider" in log
     assert "canary" not in log
     assert len(read_events(stage.folder / "inner.jsonl", "agent", "start")) == 1
+
+
+def test_a_busy_server_loses_its_probes_while_agents_on_the_same_library_keep_theirs(stage, server):
+    source = """
+import socket, ssl, trustme
+listener = socket.create_server(("127.0.0.1", 0))
+authority, serving, asking = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
+authority.issue_cert("x").configure_cert(serving)
+authority.configure_trust(asking)
+up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+ends = asking.wrap_bio(down, up, server_hostname="x"), serving.wrap_bio(up, down, server_side=True)
+for end in ends * 2:
+    try:
+        end.do_handshake()
+    except ssl.SSLWantReadError:
+        pass
+for _ in range(3000):
+    for _ in range(100):
+        ends[1].write(b"a page")
+    down.read()
+    time.sleep(0.03)
+"""
+    trace = stage.trace()
+    busy = client(stage, server, source)
+    agent = client(stage, server, 'connection = connect()\nwait_for("go")\nchat(connection, "still seen")')
+
+    def is_probed(process):
+        """A probe is a breakpoint in a private copy of the library's page."""
+        with open(f"/proc/{process.pid}/maps") as maps, open(f"/proc/{process.pid}/mem", "rb") as memory:
+            code = next((line.split() for line in maps if " r-xp " in line and "/libssl.so" in line), None)
+            if not code:
+                return None
+            start, end = (int(address, 16) for address in code[0].split("-"))
+            original = Path(libssl()).read_bytes()[int(code[2], 16) :][: end - start]
+            return os.pread(memory.fileno(), end - start, start) != original
+
+    eventually(lambda: is_probed(busy) is False and is_probed(agent), "the server alone to be spared")
+    (stage.folder / "go").touch()
+    assert agent.wait() == 0
+    assert prompts(trace.stop()) == ["still seen"]
+
+
+def test_a_noisy_process_cannot_crowd_another_out_of_the_ring(stage, server):
+    trace = stage.trace(config={"capture": {"ring_megabytes": 4}})
+    trace.process.send_signal(signal.SIGSTOP)
+    noisy = client(stage, server, "c = connect()\nfor n in range(40): chat(c, str(n) * 200_000)")
+    assert noisy.wait() == 0
+    quiet = client(stage, server, 'chat(connect(), "quiet " * 30_000)')
+    assert quiet.wait() == 0
+    trace.process.send_signal(signal.SIGCONT)
+    trace.stop()
+
+    (call,) = (event["data"] for event in trace.events("ssl", "api_call") if event["pid"] == quiet.pid)
+    assert (call["text"], call["status"]) == ("Hello.", 200)
+    assert "content bytes" in trace.output
