@@ -8,9 +8,10 @@ import pytest
 
 from tests.clients.comparison import differences
 from tests.clients.errand import ERRAND, PROGRAMS
-from tests.live.harness import PATIENCE
+from tests.live.harness import PATIENCE, eventually
 from tests.modelserver import ModelServer, marker
 
+CURL_TIMED_OUT = 28
 SCRIPTS = {
     "errand": ERRAND,
     "loop": {"turns": [{"shell": "./failing_tool", "repeat": 30}]},
@@ -105,3 +106,15 @@ def test_a_script_that_starts_curl_for_each_call_is_one_agent_and_only_its_loop_
     assert differences(server.calls("count"), logged) == []
     assert len({call["conversation"] for call in logged}) == 1
     assert {event["pid"] for event in trace.events("alert")} == {agents["loop"].pid}
+
+
+def test_a_call_that_the_gateway_forwards_after_its_client_hung_up_counts_once(stage, server):
+    gateway, url = start_middlebox(stage, server)
+    trace = stage.trace()
+    body = '{"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}'
+    gateway.send_signal(signal.SIGSTOP)
+    assert stage.run("curl", "-s", "--max-time", "1", "-d", body, f"{url}/v1/chat/completions") == CURL_TIMED_OUT
+    gateway.send_signal(signal.SIGCONT)
+    eventually(server.calls, "the gateway to forward the call")
+
+    assert [event["comm"] for event in trace.stop().events("ssl", "api_call")] == ["curl"]
