@@ -15,6 +15,7 @@ from analyzer.config import Budget
 from analyzer.events import Event
 from analyzer.keys.text import digest
 from analyzer.limits import CRITICAL, WARNING, limits_for
+from analyzer.printable import printable
 from analyzer.report.words import dollars
 from collector.breaker.accounts import AGENTS, SHARED, Account, Book
 from collector.breaker.notices import Restored
@@ -22,6 +23,7 @@ from collector.breaker.surroundings import Surroundings, Suspect
 from collector.capture import procfs
 
 _WARNING_SHARE = 0.8
+_SAVE_EVERY_MS = 30_000  # while only time is spent
 _PIECE = 30_000  # characters in one request to root
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _UNITS: dict[str, Callable[[float], str]] = {
@@ -61,7 +63,7 @@ class Ledger:
         self._carried: set[str] = set()  # agents that have spent more than the analyzer knows
         self._warned: set[tuple[str, str]] = set()
         self._exceeded: dict[str, dict[tuple[str, str], dict[str, Any]]] = {}
-        self._last_tick = 0
+        self._last_tick = self._next_save = 0
 
     def account_of(self, suspect: Suspect) -> Account:
         return self._books[AGENTS].accounts.setdefault(_key(suspect), Account())
@@ -90,6 +92,9 @@ class Ledger:
         usd, tokens = data.get("cost_usd") or 0.0, (data.get("input_tokens") or 0) + (data.get("output_tokens") or 0)
         for account in (self.account_of(suspect), *self._shared_accounts(suspect, now)):
             account.add_call(now, usd, tokens)
+        self._next_save = 0
+        if tokens and data.get("cost_usd") is None:
+            self._warn_of_no_price(suspect, data, now)
         about = {"conversation": data["conversation"]} if data.get("conversation") else {}
         self._check(suspect, now, {"usd": usd, "usd_per_hour": usd, "tokens": tokens, "iterations": 1}, about)
 
@@ -98,7 +103,7 @@ class Ledger:
         self._books[AGENTS].accounts.pop(key, None)
         self._carried.discard(key)
         self._exceeded.pop(suspect.name, None)
-        self._warned -= {(key, name) for name in _UNITS}
+        self._warned -= {(key, name) for name in (*_UNITS, "price")}
 
     def tick(self, now: int) -> None:
         passed, self._last_tick = max(0, now - (self._last_tick or now)) / 1000, now
@@ -106,7 +111,9 @@ class Ledger:
             for account in (self.account_of(suspect), *self._shared_accounts(suspect, now)):
                 account.seconds += passed
             self._check(suspect, now, {"seconds": 0}, {})
-        self.save()
+        if now >= self._next_save:
+            self._next_save = now + _SAVE_EVERY_MS
+            self.save()
 
     def save(self) -> None:
         for name, before in self._saved.items():
@@ -156,6 +163,18 @@ class Ledger:
                     self._warned.add(topic)
                     self._alert(suspect, scope, name, WARNING, now, about)
 
+    def _warn_of_no_price(self, suspect: Suspect, call: dict[str, Any], now: int) -> None:
+        """A limit in dollars that counts nothing must not look as if it held."""
+        if (topic := (_key(suspect), "price")) in self._warned:
+            return
+        self._warned.add(topic)
+        own = limits_for(self._around.settings.detection, suspect.name).budget
+        if any(it.usd or it.usd_per_hour for it in (own, *(scope.budget for scope in self._scopes(suspect, now)))):
+            model = printable(str(call.get("model")), 100)
+            summary = f"The model {model} has no known price, so its calls count against no limit in dollars."
+            advice = "Give its price under `prices` in the configuration, or set a limit in tokens."
+            self._emit(suspect, now, severity=WARNING, summary=summary, evidence=[model], advice=advice, scope="agent")
+
     def _alert(
         self, suspect: Suspect, scope: _Scope, name: str, severity: str, now: int, about: dict[str, str]
     ) -> dict[str, Any]:
@@ -164,20 +183,27 @@ class Ledger:
         is_periodic = scope.kind != "agent" and name != "usd_per_hour"
         when = f" in {self._books[SHARED].period}" if is_periodic else ""
         ahead = ", and the next call would cross the limit" if severity == CRITICAL and spent <= limit else ""
+        return self._emit(
+            suspect,
+            now,
+            severity=severity,
+            summary=f"{scope.who} used {used}{when}{ahead}.",
+            evidence=[f"{scope.setting}.{name}: {used}"],
+            advice=f"Look at what has been done so far. If the work is sound, raise {scope.setting}.{name}.",
+            scope=scope.kind,
+            **about,
+        )
+
+    def _emit(self, suspect: Suspect, now: int, **fields: Any) -> dict[str, Any]:
         data = {
             "type": "budget",
-            "severity": severity,
-            "summary": f"{scope.who} used {used}{when}{ahead}.",
+            **fields,
             "iterations": self.account_of(suspect).iterations,
-            "evidence": [f"{scope.setting}.{name}: {used}"],
             "first_timestamp": now,
             "wasted_calls": 0,
             "wasted_tokens": 0,
             "wasted_usd": None,
-            "advice": f"Look at what has been done so far. If the work is sound, raise {scope.setting}.{name}.",
-            "incident": digest(suspect.name, scope.key, name, str(now)),
-            "scope": scope.kind,
-            **about,
+            "incident": digest(suspect.name, fields["evidence"][0], str(now)),
         }
         self._around.emit(suspect, "alert", data)
         return data

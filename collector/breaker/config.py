@@ -70,8 +70,8 @@ class Budgets:
     file: str = "/var/lib/loopfuse/spending.json"
 
     def __post_init__(self) -> None:
-        if not os.path.isabs(self.file):
-            raise ValueError("file must be an absolute path")
+        if not (os.path.isabs(self.file) and self.file.endswith(".json")):  # root writes it: it must be no system file
+            raise ValueError("file must be an absolute path that ends in .json")
 
     @property
     def are_set(self) -> bool:

@@ -64,6 +64,8 @@ class Ladder:
         config = self._around.settings.breaker.applied_to(agent, alert["type"])
         if not config.ladder or self._rungs.stops.on_lap(agent, alert["incident"], time):
             return
+        if alert["type"] == "hang" and self._rungs.pauses.state(agent):
+            return  # the silence is our doing
         top = len(config.ladder) - 1
         if climb.agent != agent:
             # It has had its chances: the new process starts where the old one stood.

@@ -56,14 +56,15 @@ class Policy:
 
     def on_exec(self, notice: AtExec) -> None:
         """In a dry run nothing waits, and this is called once the command has started."""
-        verdict, line = "run", ""
+        verdict, line, agent = "run", "", 0
         try:
             if notice.pid in self.held:
                 verdict = "hold"
             elif command := self._around.command(*notice):
                 verdict, line = self._judge(command)
+                agent = command.suspect.pid
         finally:  # a fault of ours must not leave the command waiting
-            self._around.ask_root("decide", pid=notice.pid, verdict=verdict, line=line)
+            self._around.ask_root("decide", pid=notice.pid, verdict=verdict, line=line, agent=agent)
 
     def answer(self, pid: int, approve: bool, reason: str) -> None:
         held = self.held.pop(pid)

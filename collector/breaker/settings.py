@@ -1,6 +1,7 @@
 """All that the breaker obeys: its own section of the configuration, the policy lists, and two flags."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from analyzer.config import Budget, DetectionConfig
 from collector.breaker.config import BreakerConfig, Rule
@@ -13,18 +14,18 @@ class Settings:
     is_off: bool  # `--break none` was given: nothing is done but by hand
     dry_run: bool
 
-    @property
+    @cached_property
     def has_policy(self) -> bool:
         policy = self.detection.policy
         return not self.is_off and bool(policy.deny or policy.allow or policy.deny_destructive or self.breaker.hold)
 
-    @property
+    @cached_property
     def is_automatic(self) -> bool:
         """Whether anything may be done to a process that nobody asked for by hand."""
         scopes: tuple[BreakerConfig | Rule, ...] = (self.breaker, *self.breaker.rules)
         acts = any(scope.ladder or scope.calls_per_minute for scope in scopes)
         return self.has_policy or (acts and not self.is_off)
 
-    @property
+    @cached_property
     def has_agent_budgets(self) -> bool:
         return self.detection.budget != Budget() or any(override.budget for override in self.detection.overrides)

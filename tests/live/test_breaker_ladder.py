@@ -143,12 +143,14 @@ def test_only_its_owner_acts_on_an_agent_and_no_agent_resumes(stage):
     assert [collector(action, bob.pid)[0] for action in ("pause", "resume")] == [0, 0]
     eventually(lambda: state(bob.pid) == "T", "the job to be stopped as before", seconds=5)
 
-    second = stage.trace("--no-ssl", "--comm", "cat")
+    second = Terminal(stage, *COLLECTOR, "trace", "--no-ssl", "--comm", "cat", "--log-file", "second.jsonl")
+    second.wait_for("loopfuse: ready")
     cat = stage.start("cat", stdin=-1)
-    second.wait_for("agent", "start")
+    second.wait_for(f"cat-{cat.pid}")
     assert collector("kill", cat.pid) == (0, f"killed cat-{cat.pid}\n")
     assert cat.wait(WAIT) == -signal.SIGKILL
-    second.stop()
+    second.hang_up()
+    assert second.process.wait(WAIT) == 0
     assert os.path.exists("/run/loopfuse/control.sock")
     assert collector("resume", alice.pid, uid=1501)[0] == 0
     eventually(lambda: state(alice.pid) == "S", "the agent to go on", seconds=5)

@@ -170,7 +170,7 @@ class Enforcer:
                 return
         self._decide(pid, "run")
 
-    def _decide(self, pid: int, verdict: str, line: str = "") -> Answer:
+    def _decide(self, pid: int, verdict: str, line: str = "", agent: int = 0) -> Answer:
         """On a process that waits at its exec: run, end or hold."""
         self._undecided.pop(pid, None)
         if not self._holds.waits_at_exec(pid):
@@ -182,7 +182,9 @@ class Enforcer:
             self._holds.let_run(pid, gated=not is_free)
             return {"target": [pid]}
         self._holds.tie_to_collector(pid)
-        with terminal.terminal_of(pid) as screen:
+        # A command often has no terminal. That it waits is for the person at its agent's to know.
+        is_below = any(above.pid == agent and above.watched for above in self._processes.tree.ancestors(process))
+        with terminal.terminal_of(agent if verdict == "hold" and is_below else pid) as screen:
             terminal.write_line(screen, line)
         if verdict == "end":
             terminal.write_error(pid, line)

@@ -1,0 +1,176 @@
+"""When the breaker takes which rung."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from collector.breaker.rates import Bucket
+from collector.config import parse_config
+from collector.errors import UserError
+from tests.breaker.world import World
+
+
+def test_nothing_is_done_before_the_fifth_failure_or_without_a_ladder():
+    armed, unarmed = World(ladder=("kill",)), World()
+    armed.run(armed.start(), times=4)
+    unarmed.run(unarmed.start(), times=20)
+    assert armed.asked == unarmed.asked == []
+
+
+def test_a_nudge_gets_its_seconds_and_the_model_gets_a_turn():
+    quick, slow = World(ladder=("nudge", "kill")), World(ladder=("nudge", "kill"))
+    agent = quick.start()
+    quick.run(agent, times=5 + 29)
+    assert quick.signals() == []
+    quick.run(agent)
+    assert quick.signals() == ["kill"]
+
+    agent = slow.start()
+    slow.run(agent, times=6, seconds=55)
+    assert slow.signals() == []
+    slow.run(agent, seconds=55)
+    assert slow.signals() == ["kill"]
+    assert slow.results("nudge") == ["failed: no hook fetched it. To set hooks up, run: collector hooks install"]
+
+
+def test_a_nudge_goes_once_and_only_to_the_agent_that_loops():
+    world = World(ladder=("nudge",))
+    looping, other = world.start(), world.start()
+    world.run(looping, "./fail [/loopfuse]", times=5)
+    assert world.control("nudge", lineage=((9, False), (other.pid, False))) == {"text": ""}
+    text, again = (world.control("nudge", lineage=((9, False), (looping.pid, False)))["text"] for _ in range(2))
+    assert "has failed 5 times" in text
+    assert (text.count("[/loopfuse]"), again) == (1, "")
+
+
+def test_an_agent_that_escapes_and_loops_again_starts_at_the_lowest_rung():
+    world = World(ladder=("notify", "kill"))
+    agent = world.start()
+    world.run(agent, times=5)
+    world.run(agent, code=0)
+    world.wait(600)
+    world.run(agent, "./other", times=5)
+    assert (world.actions(), world.signals()) == (["notify", "notify"], [])
+
+
+def test_the_cool_down_is_a_minute_and_doubles():
+    world = World(ladder=("pause",))
+    agent = world.start()
+    world.run(agent, times=5)
+    world.wait(59)
+    assert world.actions() == ["pause"]
+    for seconds in (1, 120):
+        world.wait(seconds)
+        world.run(agent)
+    assert world.actions() == ["pause", "resume", "pause", "resume", "pause"]
+    assert world.results("pause") == ["paused for 60.0 s", "paused for 2.0 min", "paused for 4.0 min"]
+
+
+def test_a_pause_by_hand_is_not_ended_by_a_cool_down():
+    world = World(ladder=("pause",))
+    agent = world.start()
+    world.run(agent, times=5)
+    world.control("pause", agent.name)
+    world.wait(3600)
+    assert world.actions() == ["pause", "pause"]
+
+
+def test_a_rung_that_cannot_work_gives_way_to_the_next():
+    world = World(ladder=("block", "pause", "kill"))
+    world.answers["hold"] = {"failed": "a debugger holds it"}
+    world.run(world.start(), times=5)
+    assert (world.actions(), world.signals()) == (["block", "pause"], ["kill"])
+
+
+def test_a_throttle_ends_with_the_loop():
+    world = World(ladder=("throttle",))
+    agent = world.start()
+    world.run(agent, times=6)
+    assert [arguments["seconds"] for request, arguments in world.asked if request == "hold"][-1] > 5
+    world.run(agent, code=0)
+    world.wait(1)
+    assert world.actions() == ["throttle", "resume"]
+
+
+def test_an_agent_that_falls_silent_after_an_interrupt_lives_and_a_later_loop_is_interrupted_again():
+    world = World(ladder=("interrupt", "kill"))
+    agent = world.start()
+    world.run(agent, times=5)
+    world.wait(60)
+    world.call(agent)
+    world.run(agent, "./other", times=5)
+    assert world.signals() == ["interrupt", "interrupt"]
+
+
+def test_a_kill_follows_a_terminate_that_was_not_obeyed_within_its_grace():
+    world = World(ladder=("terminate", "kill"))
+    world.run(world.start(), times=5)
+    world.wait(10)
+    assert world.signals() == ["terminate"]
+    world.wait(1)
+    assert world.signals() == ["terminate", "kill"]
+
+
+RULES = """
+breaker:
+  ladder: [kill]
+  rules:
+    - {loop: retry, ladder: terminate}
+    - {loop: [retry], agent: 'cla*', ladder: [interrupt]}
+    - {loop: cycle, ladder: notify}
+    - {agent: trusted, ladder: []}
+"""
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"), [("python", ["terminate"]), ("claude", ["interrupt"]), ("trusted", [])]
+)
+def test_the_last_rule_for_a_loop_type_and_agent_decides(program, expected):
+    world = World(RULES)
+    world.run(world.start(program), times=5)
+    assert world.signals() == expected
+
+
+def test_break_none_turns_the_rules_off_too():
+    world = World(RULES, ladder=())
+    world.run(world.start(), times=9)
+    assert world.asked == []
+
+
+def test_a_gateway_is_spared_and_that_is_said_once_unless_a_flag_names_it():
+    world = World(ladder=("kill",))
+    world.run(world.start(is_gateway=True), times=9)
+    assert (world.signals(), len(world.results("kill"))) == ([], 1)
+    world.run(world.start(is_gateway=True, is_named=True), times=5)
+    assert world.signals() == ["kill"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("ladder: [nudge, puase]", "Did you mean 'pause'?"),
+        ("ladder: [kill, pause]", "nothing can follow kill"),
+        ("ladder: [interrupt, pause]", "must end with its signals"),
+        ("rules: [{ladder: kill}]", "needs a loop or an agent"),
+        ("rules: [{loop: retyr}]", "'retyr' is no loop type"),
+        ("hold: ['git (push']", "is no regular expression"),
+        ("cooldown_seconds: 0", "must be above 0"),
+        ("grace_seconds: {nudge: -1}", "must be 0 or more"),
+        ("budgets: {file: spending.json}", "absolute path"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_line(text, said):
+    with pytest.raises(UserError, match=r"^config:2: ") as error:
+        parse_config(f"breaker:\n  {text}", "config")
+    assert said in str(error.value)
+
+
+@settings(derandomize=True, max_examples=60)
+@given(st.integers(1, 600), st.lists(st.integers(0, 20_000), min_size=1, max_size=80))
+def test_an_agent_that_waits_as_told_never_exceeds_its_rate_by_more_than_the_burst(rate, pauses):
+    bucket, now, times = Bucket(rate, 0), 0, []
+    for pause in pauses:
+        times.append(now)
+        now += max(pause, int(1000 * bucket.take(now)) + 1)
+    for first, start in enumerate(times):
+        assert len(times) - first <= max(1, rate / 6) + (times[-1] - start) * rate / 60_000 + 1e-6
