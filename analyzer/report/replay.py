@@ -31,8 +31,11 @@ class Replay:
                 f"This log was filtered ({_shown(settings['filters'])}), so it cannot be replayed: "
                 "the alerts are those recorded in it, and totals count only what it kept."
             )
+        config = config or self._recorded_settings(settings.get("detection"))
+        if tally.onlooker:
+            tally.onlooker.judged_by(host, config)
         self._analyzer = Analyzer(
-            config or self._recorded_settings(settings.get("detection")),
+            config,
             on_incident=None if self._filtered else self._incident,
             on_command=self._command,
         )
@@ -63,6 +66,9 @@ class Replay:
             if alerts := judge(event):
                 self._alert(alerts)
         return len(events)
+
+    def ongoing(self, agent: str) -> set[str] | None:
+        return None if self._filtered else {loop.alert["data"]["incident"] for loop in self._analyzer.ongoing(agent)}
 
     def finish(self) -> None:
         self._tally.report.skipped_lines += self._analyzer.malformed
@@ -109,6 +115,8 @@ class Replay:
     def _command(self, agent: str, text: str) -> None:
         if self._since <= self._now <= self._until:
             (self._accounts.get(agent) or self._accounts.setdefault(agent, Account())).add_command(text)
+            if self._tally.onlooker:
+                self._tally.onlooker.command(self._host, agent, self._now, text)
 
 
 def _shown(filters: object) -> str:

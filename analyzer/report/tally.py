@@ -1,7 +1,10 @@
 """Adds up what a report says, from events and from what the analyzer makes of them."""
 
+from collections.abc import Callable
 from operator import itemgetter
+from typing import Protocol
 
+from analyzer.config import DetectionConfig
 from analyzer.events import Event
 from analyzer.report.model import RAPID_INTERVAL_SECONDS, Action, Agent, Alert, Command, Report
 from analyzer.report.selection import Selection
@@ -11,6 +14,22 @@ _MOST_COUNTED = 512
 _REPEATED_SHOWN = 5
 _LONGEST_COMMAND = 300
 _MOST_REASONS = 10
+
+
+Ongoing = Callable[[str], set[str] | None]  # an agent's open critical incidents; None if that cannot be known
+
+
+class Onlooker(Protocol):
+    """Wants more of a replay than its sums."""
+
+    def judged_by(self, host: str | None, config: DetectionConfig) -> None: ...
+
+    def command(self, host: str | None, name: str, now: int, text: str) -> None: ...
+
+    def incident(self, event: Event, host: str | None) -> None: ...
+
+    def saw(self, events: list[Event], host: str | None, ongoing: Ongoing) -> None:
+        """After the replay has been fed them."""
 
 
 class Account:
@@ -75,8 +94,9 @@ class Account:
 
 
 class Tally:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, onlooker: Onlooker | None = None) -> None:
         self.selection = selection
+        self.onlooker = onlooker
         self.report = Report()
         self.gaps = 0
         self._accounts: dict[str | None, dict[str, Account]] = {}
@@ -97,6 +117,8 @@ class Tally:
         if self.selection.has(event["timestamp"], agent, host):
             name = str(data.get("incident") or (data["type"], data.get("first_timestamp", event["timestamp"])))
             self._incidents[host, agent, name] = event, host
+            if self.onlooker:
+                self.onlooker.incident(event, host)
 
     def action(self, event: Event, host: str | None) -> None:
         data = event["data"]
@@ -113,6 +135,17 @@ class Tally:
         if text not in self.report.notes:
             self.report.notes.append(text)
 
+    def caveats(self) -> list[str]:
+        """The notes so far."""
+        lost = f"The trace lost records {plural(self.gaps, 'time')}, so totals may fall short."
+        return [*self.report.notes, *self._blind, *([lost] if self.gaps else [])]
+
+    def forget_figures(self) -> None:
+        """For a replay that never ends, and whose figures the onlooker keeps."""
+        self.report.alerts, self.report.actions, self._incidents = [], [], {}
+        for accounts in self._accounts.values():
+            accounts.clear()
+
     def finish(self) -> Report:
         report = self.report
         report.alerts.sort(key=lambda alert: alert.timestamp)
@@ -121,9 +154,7 @@ class Tally:
             chosen = [name for name in accounts if name and self.selection.has_agent(name, host)]
             report.agents += [accounts.pop(name).summary(name, host) for name in chosen]
         report.agents.sort(key=_spending)
-        report.notes += self._blind
-        if self.gaps:
-            self.note(f"The trace lost records {plural(self.gaps, 'time')}, so totals may fall short.")
+        report.notes = self.caveats()
         if unpriced := sum(agent.unpriced_calls for agent in report.agents):
             self.note(f"Costs leave out {plural(unpriced, 'call')} with no known price: see `prices` in the config.")
         if self.selection.agents and not report.agents and not report.incidents:

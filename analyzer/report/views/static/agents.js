@@ -1,0 +1,57 @@
+// Agents and their state; and, for one agent, all that is known of it.
+import { spanOf } from "./bins.js";
+import { el } from "./dom.js";
+import { incidentsTable } from "./incidents.js";
+import { agentLink, budgetMeter, chip, facts, panel, shownOf, table } from "./parts.js";
+import { timelinePanel } from "./timeline.js";
+import { amount, costOf, count, duration, ending, moment } from "./words.js";
+
+const stateOf = (agent) => [chip(agent.state), agent.blind && [" ", el("span.chip.warning", { title: agent.blind }, "blind")]];
+
+export function agentsTable(agents, isBrief) {
+  const command = (agent) => el("code.clip.faint", { title: agent.command }, agent.command);
+  const columns = [
+    ["Agent", (agent) => agentLink(agent.id)],
+    ["State", stateOf],
+    !isBrief && ["Command", command, "wide.fill"],
+    !isBrief && ["Loops", (agent) => (agent.loops ? count(agent.loops) : "–"), "number.wide"],
+    ["Calls", (agent) => count(agent.calls), "number.wide"],
+    !isBrief && ["Commands", (agent) => count(agent.commands), "number.wide"],
+    ["Tokens", (agent) => amount(agent.tokens), "number.wide"],
+    ["Cost", costOf, "number"],
+    !isBrief && ["Last seen", (agent) => moment(agent.last), "number.wide"],
+  ];
+  return table(columns.filter(Boolean), agents, (agent) => agent.id);
+}
+
+export function agentsView({ scene, route }) {
+  if (route.agent) return oneAgent(scene, scene.agents[0]);
+  return el("section.panel", agentsTable(scene.agents), shownOf(scene.agents.length, scene.totals.agents, "agents"));
+}
+
+function oneAgent(scene, agent) {
+  const figures = [
+    ["Cost", costOf(agent)],
+    ["Tokens", amount(agent.tokens)],
+    ["Model calls", count(agent.calls)],
+    ["Commands", count(agent.commands)],
+    ["Seen for", duration(agent.last - agent.first)],
+  ];
+  const about = [
+    ["Command", agent.command && el("code", agent.command)],
+    ["Folder", agent.cwd && el("code", agent.cwd)],
+    ["Container", agent.container],
+    ["Started by", agent.parent_agent],
+    ["First seen", moment(agent.first)],
+    ["Ended with", Number.isInteger(agent.status) && ending(agent.status)],
+    ["CPU time", agent.cpu_seconds && duration(1000 * agent.cpu_seconds)],
+    ["Memory", agent.rss_bytes && `${count(agent.rss_bytes / 2 ** 20)} MiB`],
+    ["Not read in full", agent.blind],
+  ];
+  const budgets = agent.budgets.length > 0 && el("div.gauges", agent.budgets.map((budget) => budgetMeter(budget)));
+  return [
+    panel([agent.id, " ", stateOf(agent)], null, facts(figures, "figures"), budgets, facts(about)),
+    timelinePanel(scene, spanOf(scene), 1),
+    scene.incidents.length > 0 && panel("Incidents", null, incidentsTable(scene, scene.incidents)),
+  ];
+}

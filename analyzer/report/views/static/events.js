@@ -1,0 +1,86 @@
+// The searchable event list, newest first. It is fetched a page at a time, and holds still while a row is being read.
+import { KINDS, agentOf, describe } from "./describe.js";
+import { el } from "./dom.js";
+import { chip, empty, toneOf } from "./parts.js";
+import { linkWith } from "./route.js";
+import { count, fullMoment, moment, plural } from "./words.js";
+
+const PAGE = 100;
+
+let list = null;
+
+const queryOf = ({ q = "", kind = "", agent, until = "" }) => ({ q, kind, agent, until });
+
+/** Starts a search if the route asks for another, and otherwise adds what is new. */
+export async function followEvents(link, route, draw) {
+  const query = queryOf(route);
+  if (!list || list.hasFailed || JSON.stringify(query) !== JSON.stringify(list.query)) {
+    list = { query, found: [], next: undefined, isBusy: false };
+    await loadMore(link, draw);
+  } else if (!list.isBusy && !document.querySelector(".events details[open], .events :focus")) {
+    await addNewest(link, list);
+    draw();
+  }
+}
+
+export async function loadMore(link, draw) {
+  const mine = list;
+  const wanted = mine.found.length + PAGE;
+  if (mine.isBusy) return;
+  mine.isBusy = true;
+  try {
+    while (mine === list && mine.next !== null && mine.found.length < wanted) {
+      const { found, next } = await link.events(mine.query, mine.next);
+      Object.assign(mine, { found: [...mine.found, ...found], next });
+      draw();
+    }
+  } catch {
+    mine.hasFailed = true;
+  }
+  mine.isBusy = false;
+  draw();
+}
+
+async function addNewest(link, mine) {
+  const { found, next } = await link.events(mine.query);
+  const known = new Set(mine.found.map((row) => row.id));
+  const fresh = found.filter((row) => !known.has(row.id));
+  if (mine.isBusy || !fresh.length) return;
+  if (fresh.length === PAGE) {
+    Object.assign(mine, { found, next });
+    return;
+  }
+  const [all, room] = [[...fresh, ...mine.found], Math.max(mine.found.length, PAGE)];
+  Object.assign(mine, { found: all.slice(0, room), next: all.length > room ? all[room - 1].id : mine.next });
+}
+
+export function eventsView({ scene, route, link }) {
+  const { found = [], next, isBusy = true } = list ?? {};
+  const kinds = ["", ...KINDS].map((kind) =>
+    el("option", { value: kind, selected: kind === (route.kind ?? "") && "" }, kind || "All types"));
+  const search = { type: "search", name: "q", value: route.q ?? "", "aria-label": "Search events", placeholder: "Search: every word must match" };
+  const until = route.until && el("a.chip.accent", { href: linkWith({ until: "" }), title: "Show later events too" }, `until ${moment(+route.until)} ×`);
+  const state = isBusy ? "Searching…" : `${plural(found.length, "event")}${next ? " so far" : ""}`;
+  return el(
+    "section.panel",
+    el("div.filters", el("input", search), el("select", { name: "kind", "aria-label": "Type" }, kinds), until, el("small", { role: "status" }, state)),
+    el("div.events", found.map(eventRow)),
+    !found.length && !isBusy && empty("No event matches."),
+    next && el("p.footnote", { "data-key": "older" }, el("button", { "data-do": "older" }, "Show older events")),
+    link.held < scene.totals.events &&
+      el("p.footnote", `This report holds ${count(link.held)} of ${count(scene.totals.events)} events: the latest, and those that led to alerts.`),
+  );
+}
+
+function eventRow({ id, event }) {
+  const { event_type: kind, data, timestamp } = event;
+  const tone = kind === "alert" ? toneOf(data.severity) : kind === "breaker" ? "acted" : kind === "ssl" ? "accent" : "plain";
+  const summary = el(
+    "summary",
+    el("time", { title: fullMoment(timestamp) }, moment(timestamp)),
+    el("span.clip", chip(typeof data.type === "string" ? data.type : kind, tone)),
+    el("span.clip.wide", agentOf(event)),
+    el("code.clip", describe(event)),
+  );
+  return el("details", { "data-key": id }, summary, el("pre", JSON.stringify(event, null, 2)));
+}

@@ -1,0 +1,54 @@
+// The lists of incidents and of what the breaker did.
+import { el } from "./dom.js";
+import { agentLink, chip, empty, loopHref, panel, shownOf, table } from "./parts.js";
+import { count, kindOf, moment, wasteOf } from "./words.js";
+
+export const loopOf = (scene, action) => scene.incidents.find((loop) => loop.incident && loop.incident === action.incident);
+export const actionsOn = (scene, loop) => scene.actions.filter((one) => one.incident && one.incident === loop.incident);
+export const actionChip = (action) => chip(action.type, action.had_effect ? "acted" : "plain");
+
+export function incidentsView({ scene }) {
+  const { incidents, actions, totals } = scene;
+  return [
+    incidents.length
+      ? el("section.panel", incidentsTable(scene, incidents), shownOf(incidents.length, totals.loops, "incidents"))
+      : el("section.panel", empty("No loops were found.")),
+    actions.length > 0 &&
+      panel("Interventions", null, actionsTable(scene, actions), shownOf(actions.length, totals.actions, "actions")),
+  ];
+}
+
+export function incidentsTable(scene, loops, isBrief) {
+  const what = (loop) => [
+    el("div.clip", el("a.strong", { href: loopHref(loop) }, kindOf(loop)), " in ", agentLink(loop.agent)),
+    el("small.clip", { title: loop.summary }, loop.summary),
+  ];
+  const outcome = (loop) => {
+    const [latest] = actionsOn(scene, loop);
+    return latest ? actionChip(latest) : "–";
+  };
+  const columns = [
+    ["Severity", (loop) => chip(loop.severity)],
+    ["Loop", what, "fill"],
+    !isBrief && ["Iterations", (loop) => count(loop.iterations), "number.wide"],
+    ["Wasted", wasteOf, "number"],
+    !isBrief && ["Breaker", outcome, "wide"],
+    !isBrief && ["Latest", (loop) => moment(loop.timestamp), "number.wide"],
+  ];
+  return table(columns.filter(Boolean), loops, (loop) => loop.id);
+}
+
+export function actionsTable(scene, actions) {
+  const why = (action) => {
+    const loop = loopOf(scene, action);
+    return el(loop ? "a.clip.faint" : "span.clip.faint", { href: loop && loopHref(loop), title: action.reason }, action.reason);
+  };
+  const columns = [
+    ["Time", (action) => moment(action.timestamp), "wide"],
+    ["Action", actionChip],
+    ["Agent", (action) => agentLink(action.agent)],
+    ["Result", (action) => action.result, "wrap"],
+    ["Why", why, "wide.fill"],
+  ];
+  return table(columns, actions);
+}

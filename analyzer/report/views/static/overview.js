@@ -1,0 +1,90 @@
+// The first screen. It answers three questions: is anything looping, what is it costing, what was done?
+import { agentsTable } from "./agents.js";
+import { burnOf, spanOf } from "./bins.js";
+import { el } from "./dom.js";
+import { actionChip, incidentsTable } from "./incidents.js";
+import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel } from "./parts.js";
+import { alongTo } from "./route.js";
+import { timelinePanel } from "./timeline.js";
+import { amount, costOf, count, dollars, joined, kindOf, moment, percent, plural } from "./words.js";
+
+const FEW = 5;
+
+export const loopingAgents = (scene) => scene.agents.filter((agent) => agent.state === "looping");
+
+export function overviewView(context) {
+  const { scene, route } = context;
+  const loops = scene.incidents.slice(0, FEW);
+  return [
+    el("div.answers", loopsAnswer(context), costAnswer(context), actionsAnswer(context)),
+    timelinePanel(scene, spanOf(scene, route.range), FEW),
+    el(
+      "div.pair",
+      panel("Incidents", more(alongTo("incidents"), `All ${count(scene.totals.loops)}`),
+        loops.length ? incidentsTable(scene, loops, true) : empty("No loops were found.")),
+      panel("Agents", more(alongTo("agents"), `All ${count(scene.totals.agents)}`),
+        agentsTable(scene.agents.slice(0, FEW + 2), true)),
+    ),
+  ];
+}
+
+function answer(question, view, tone, headline, line, ...detail) {
+  const heading = el("h2", el("a", { href: alongTo(view) }, question));
+  return el(`section.panel.answer.${tone}`, heading, el("p.headline", headline), el("p.faint", line), el("div.detail", detail));
+}
+
+function loopsAnswer({ scene, source, isLive }) {
+  const { loops, critical, active } = scene.totals;
+  const listed = scene.incidents.filter((loop) => !isLive || loop.is_going).slice(0, 2);
+  const lines = listed.map((loop) =>
+    el("p.clip", chip(loop.severity), " ", el("a.strong", { href: loopHref(loop) }, kindOf(loop)), ` in ${loop.agent}`));
+  const sofar = loops ? `${plural(loops, "incident")}, ${count(critical)} critical` : "No incidents";
+  if (!isLive) {
+    const tone = critical ? "critical" : loops ? "warning" : "good";
+    const line = joined(loops && `${count(critical)} critical`, plural(scene.totals.agents, "agent"));
+    return answer("Did anything loop?", "incidents", tone, loops ? plural(loops, "loop") : "No loops", line, lines);
+  }
+  const [tone, headline] = source.progress < 1 ? ["plain", "Still reading…"] : verdict(scene);
+  return answer("Is anything looping?", "incidents", tone, headline, joined(`${plural(active, "agent")} active`, sofar), lines);
+}
+
+function verdict(scene) {
+  const looping = loopingAgents(scene).length;
+  const going = scene.incidents.filter((loop) => loop.is_going);
+  const restrained = new Set(going.filter((loop) => loop.severity === "critical").map((loop) => loop.agent)).size;
+  if (looping) return ["critical", `${plural(looping, "agent is", "agents are")} looping`];
+  if (restrained) return ["warning", `${plural(restrained, "loop is", "loops are")} held back`];
+  return going.length ? ["warning", plural(going.length, "warning")] : ["good", "Nothing is looping"];
+}
+
+function costAnswer({ scene, isLive }) {
+  const { totals } = scene;
+  const burn = isLive && burnOf(scene, Date.now());
+  const line = joined(
+    totals.wasted_usd > 0 && `${dollars(totals.wasted_usd)} wasted`,
+    burn.tokens ? `${amount(burn.tokens)} tokens a minute` : `${amount(totals.tokens)} tokens`,
+    burn.usd > 0 && `${dollars(burn.usd)} an hour`,
+  );
+  const [budget] = budgetsOf(scene);
+  const gauge = budget ? budgetMeter(budget, agentLink(budget.agent.id, "cost")) : wasteMeter(totals);
+  return answer(isLive ? "What is it costing?" : "What did it cost?", "cost", "plain", costOf(totals), line, gauge);
+}
+
+function wasteMeter({ usd, wasted_usd: wasted }) {
+  const share = usd ? Math.min(wasted / usd, 1) : 0;
+  const caption = el("p", el("span.clip", "No budget is set. Share wasted"), el("b", percent(share)));
+  return el("div.gauge", caption, meter(share, "warning", "Share wasted"));
+}
+
+function actionsAnswer({ scene }) {
+  const { actions, totals } = scene;
+  if (!actions.length) {
+    const line = totals.critical ? "To have loops stopped, trace with --break." : "The breaker has had nothing to do.";
+    return answer("What was done?", "incidents", "plain", "No interventions", line);
+  }
+  const idle = actions.filter((action) => !action.had_effect).length;
+  const line = joined(`Latest: ${moment(actions[0].timestamp)}`, idle && `${count(idle)} without effect`);
+  const lines = actions.slice(0, 2).map((action) =>
+    el("p.clip", { title: action.result }, actionChip(action), " ", agentLink(action.agent), `: ${action.result}`));
+  return answer("What was done?", "incidents", "plain", plural(totals.actions, "intervention"), line, lines);
+}

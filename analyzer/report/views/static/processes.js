@@ -1,0 +1,62 @@
+// Each agent's process tree: what runs now and what ended lately. Equal siblings in a row are drawn once.
+import { el } from "./dom.js";
+import { agentLink, chip, empty, isActive, panel } from "./parts.js";
+import { count, duration, ending, joined, moment } from "./words.js";
+
+export function processesView({ scene, route }) {
+  if (!scene.trees.length) return panel("Process tree", null, empty("No processes were seen."));
+  const hint = route.agent ? "" : " Choose an agent above for one that is not here.";
+  return [
+    scene.trees.map((tree) => treePanel(scene.agents.find((agent) => agent.id === tree.agent), tree.processes)),
+    el("p.footnote", `Running processes, and the latest that ended.${hint}`),
+  ];
+}
+
+function treePanel(agent = {}, processes) {
+  const { children } = grow(agent, processes);
+  const parent = agent.parent_agent && ["under ", agent.parent_agent];
+  return el(
+    "section.panel",
+    { "data-key": agent.id },
+    el("header", el("h2", agentLink(agent.id, "processes"), " ", chip(agent.state ?? "")), el("small", parent)),
+    el("div.tree", el("div.process", el("code.clip", agent.command ?? agent.id), el("small", agent.pid && `pid ${agent.pid}`)),
+      branches(children, isActive(agent))),
+  );
+}
+
+/** A process whose parent is no longer remembered hangs from the agent. A pid may have been used again. */
+function grow(agent, processes) {
+  const root = { children: [] };
+  const latest = new Map();
+  for (const [pid, ppid, command, start, end, status] of processes) {
+    if (pid === agent.pid) continue;
+    const node = { pid, command, start, end, status, children: [] };
+    (latest.get(ppid) ?? root).children.push(node);
+    latest.set(pid, node);
+  }
+  return root;
+}
+
+const shapeOf = (node) => [node.command, node.status, node.end === null, node.children.map(shapeOf)];
+
+function branches(nodes, mayRun) {
+  const runs = [];
+  for (const node of nodes) {
+    const shape = JSON.stringify(shapeOf(node));
+    if (runs.at(-1)?.shape === shape) Object.assign(runs.at(-1), { node, repeats: runs.at(-1).repeats + 1 });
+    else runs.push({ shape, node, repeats: 1 });
+  }
+  const item = ({ node, repeats }) => el("li", processLine(node, repeats, mayRun), branches(node.children, mayRun));
+  return runs.length > 0 && el("ul", runs.map(item));
+}
+
+function processLine({ pid, command, start, end, status }, repeats, mayRun) {
+  return el(
+    "div.process",
+    el("code.clip", { title: command }, command),
+    repeats > 1 && chip(`${count(repeats)} ×`, "accent"),
+    end === null && mayRun && chip("no exit yet", "good"),
+    Boolean(status) && chip(ending(status), "critical"),
+    el("small.wide", joined(end !== null && duration(end - start), `pid ${pid}`, moment(start))),
+  );
+}

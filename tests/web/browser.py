@@ -1,0 +1,18 @@
+"""The system's Chromium, driven by Playwright."""
+
+import contextlib
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+VIEWS = ("overview", "incidents", "agents", "timeline", "cost", "commands", "processes", "events")
+
+
+@contextlib.contextmanager
+def chromium():
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    assert path, "these tests need Chromium: apt-get install chromium"
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        with contextlib.closing(playwright.chromium.launch(executable_path=path, args=flags)) as browser:
+            yield browser
