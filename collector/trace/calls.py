@@ -1,6 +1,6 @@
 """Feeds each process's connections to the providers, and turns what they observe into events."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +20,7 @@ from collector.trace.pipeline import Pipeline
 from collector.trace.transcripts import Transcripts
 
 _MOST_STREAMS = 1024  # of one process
+_FORWARDED_WITHIN_MS = 10_000
 
 
 @dataclass(slots=True)
@@ -55,6 +56,7 @@ class Calls:
         self._clients: dict[int, _Client] = {}
         self._couriers: dict[int, _Client] = {}  # whom each works for
         self._in_flight: Counter[str] = Counter()
+        self._abandoned: deque[tuple[str, int]] = deque(maxlen=256)  # fingerprint and end of calls that got no reply
 
     def on_piece(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
@@ -147,14 +149,14 @@ class Calls:
                     if isinstance(observation, Waiting) or self._transcripts.is_news(agent, observation.data, now):
                         self._agents.emit(client.member, "ssl", now, observation.data)
                 if isinstance(observation, Answered) and observation.final:
-                    self._on_answered(client, observation.call)
+                    self._on_answered(client, observation, now)
 
     def _on_asked(self, client: _Client, asked: Asked, now: int) -> None:
         for credential in asked.credentials:
             self._pipeline.masker.learn(credential)
         is_gateway = self._gateways.is_gateway(client.member.pid)
         own = sum(fingerprint == asked.fingerprint for fingerprint in client.open_calls.values()) if is_gateway else 0
-        if is_gateway and self._in_flight[asked.fingerprint] > own:
+        if is_gateway and (self._in_flight[asked.fingerprint] > own or self._take_abandoned(asked.fingerprint, now)):
             client.forwarded.add(asked.call)
             return
         client.open_calls[asked.call] = asked.fingerprint
@@ -165,9 +167,19 @@ class Calls:
         for listener in self.on_asked:
             listener(agent, asked, now)
 
-    def _on_answered(self, client: _Client, call: int) -> None:
-        client.forwarded.discard(call)
-        if (fingerprint := client.open_calls.pop(call, None)) is not None:
+    def _take_abandoned(self, fingerprint: str, now: int) -> bool:
+        """A gateway forwards a request even if its client has hung up, or was killed, in the meantime."""
+        for entry in self._abandoned:
+            if entry[0] == fingerprint and now - entry[1] < _FORWARDED_WITHIN_MS:
+                self._abandoned.remove(entry)
+                return True
+        return False
+
+    def _on_answered(self, client: _Client, answered: Answered, now: int) -> None:
+        client.forwarded.discard(answered.call)
+        if (fingerprint := client.open_calls.pop(answered.call, None)) is not None:
+            if answered.data.get("status") is None and not self._gateways.is_gateway(client.member.pid):
+                self._abandoned.append((fingerprint, now))
             self._in_flight[fingerprint] -= 1
             if not self._in_flight[fingerprint]:
                 del self._in_flight[fingerprint]
