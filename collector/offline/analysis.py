@@ -1,8 +1,4 @@
-"""Merges sources by time, and gives each trace and each session an analyzer of its own.
-
-A trace may span rotated files, and a session its sub-agents' files, so sources belong to families. A family goes on
-with its own replay; a log of ours that lacks its beginning joins the latest trace of its host.
-"""
+"""Merges sources by time, and sorts them into the families that share a replay."""
 
 import contextlib
 import gc
@@ -11,15 +7,13 @@ import re
 import resource
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
 
 from analyzer import DetectionConfig
-from analyzer.events import Event
 from analyzer.readers.timeline import merged
 from analyzer.report.model import Report
-from analyzer.report.replay import Replay, is_start
+from analyzer.report.replays import Replays
 from analyzer.report.selection import Selection
-from analyzer.report.tally import Tally
+from analyzer.report.tally import Onlooker, Tally
 from analyzer.report.words import plural
 from collector.config import Config
 from collector.follow import rotated_files
@@ -40,16 +34,17 @@ def analyze(
     detection: DetectionConfig | None = None,
     selection: Selection | None = None,
     progress: Progress = lambda done, total: None,
+    onlooker: Onlooker | None = None,
 ) -> Report:
     """`detection` overrules the settings that a log records. What records none is judged by `config`."""
-    tally = Tally(selection or Selection())
+    tally = Tally(selection or Selection(), onlooker)
     with contextlib.ExitStack() as scratch:
         scratch.enter_context(_bulk_work())
         found = find_sources(named, discovered, scratch)
         reading = Reading(found.sources, config, tally)
         sources, starts, families = _in_sequence(found.sources, reading)
         _note_oddities(sources, starts, tally)
-        replays = _Replays(tally, detection, config.detection)
+        replays = Replays(tally, detection, config.detection)
         unfinished = Counter(families)
         meter = _Meter(sources, progress)
         for index, events in merged(list(zip(starts, map(reading.events, sources), strict=True))):
@@ -93,61 +88,6 @@ def _in_sequence(sources: list[Source], reading: Reading) -> tuple[list[Source],
         rows.append((first["timestamp"] if first else 0, -int(name[2] or 0), family, source))
     rows.sort(key=lambda row: row[:2])
     return [row[3] for row in rows], [row[0] for row in rows], [row[2] for row in rows]
-
-
-class _Replays:
-    def __init__(self, tally: Tally, given: DetectionConfig | None, default: DetectionConfig) -> None:
-        self._tally = tally
-        self._given = given
-        self._default = default
-        self._families: dict[str, dict[str | None, Replay]] = {}
-        self._latest: dict[str | None, Replay] = {}
-        self._users: Counter[Replay] = Counter()
-
-    def feed(self, family: str, events: list[Event], is_ours: bool) -> None:
-        index = 0
-        while index < len(events):
-            event = events[index]
-            host = _host(event)
-            replay = self._families.setdefault(family, {}).get(host)
-            start = event if is_start(event) else None
-            if replay is None and is_ours and start is None:
-                replay = self._latest.get(host)
-            if replay is None or (start and not start["data"].get("continued")):
-                has_settings = start is not None and "detection" in start["data"]
-                replay = Replay(self._tally, host, self._given or (None if has_settings else self._default), start)
-                if is_ours:
-                    self._hold(self._latest, host, replay)
-            self._hold(self._families[family], host, replay)
-            index = replay.feed(events, index + (start is not None))
-
-    def release(self, family: str) -> None:
-        for replay in self._families.pop(family, {}).values():
-            self._drop(replay)
-
-    def finish(self) -> None:
-        for replay in self._users:
-            replay.finish()
-
-    def _hold(self, holder: dict[str | None, Replay], host: str | None, replay: Replay) -> None:
-        if (before := holder.get(host)) is not replay:
-            holder[host] = replay
-            self._users[replay] += 1
-            if before:
-                self._drop(before)
-
-    def _drop(self, replay: Replay) -> None:
-        self._users[replay] -= 1
-        if not self._users[replay]:
-            del self._users[replay]
-            replay.finish()
-
-
-def _host(event: Event) -> str | None:
-    fields = cast(dict[str, Any], event)
-    if not isinstance(fields.get("host"), str | None):
-        fields["host"] = str(fields["host"])
-    return cast(str | None, fields.get("host"))
 
 
 class _Meter:
