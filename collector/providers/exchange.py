@@ -125,7 +125,8 @@ class Exchange:
 
     def _usage(self, error: str | None) -> tuple[Usage, bool]:
         usage = self.reply.usage
-        turned_down = self.reply.error or self._refused() or (usage.input is None and not self.unread)
+        unanswered = self.status is None and not self.parts  # the server has the request, and bills it
+        turned_down = self.reply.error or self._refused() or (usage.input is None and not (self.unread or unanswered))
         if error and turned_down and not self.reply.size and not usage.output:
             return Usage(0, 0), False  # nothing was generated, so nothing is billed
         given = self.input_estimate if usage.input is None else usage.input

@@ -116,3 +116,15 @@ def test_deltas_stay_one_conversation_when_only_requests_can_be_read():
         client.ask(API.request([gives(f"c{turn}")], previous_response_id=f"r{turn}"), API.path)
     client.do("finish")
     assert (client.conversations, client.results) == ("AAAA", [[], *[["Error 2"]] * 3])
+
+
+def test_each_task_that_a_codex_sub_agent_is_handed_is_a_new_prompt():
+    client, previous = Client(), None
+    client.open_socket(headers={"thread-id": "t2"})
+    for number, sealed in enumerate(["gAAAAone", "gAAAAtwo"]):
+        parts = [{"type": "input_text", "text": "NEW_TASK"}, {"type": "encrypted_content", "encrypted_content": sealed}]
+        client.send_message(create([], previous) | {"input": [{"type": "agent_message", "content": parts}]})
+        client.receive_messages(API.stream(Model("Done"), previous := f"r{number}"))
+    first, second = client.column("prompt")
+    assert first != second and "NEW_TASK" in first and "gAAAA" not in first
+    assert client.conversations == "AA"

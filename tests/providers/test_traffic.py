@@ -60,7 +60,8 @@ def test_a_timeout_is_reported_when_the_client_gives_up():
     step(client, TASK, runs("a"))
     client.ask(API.request([*TASK, runs("a"), gives("a")]), on=2)
     (answered,) = client.do("closed", 2)
-    assert (answered.data["status"], answered.data["error"], answered.data["cost_usd"]) == (None, "reply not seen", 0)
+    assert (answered.data["status"], answered.data["error"]) == (None, "reply not seen")
+    assert answered.data["estimated"] and answered.data["input_tokens"] > 0 == answered.data["output_tokens"]
 
 
 @pytest.mark.parametrize("reconnects", [False, True])

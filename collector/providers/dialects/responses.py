@@ -4,6 +4,7 @@ History is a flat list of items. A stream gives each output item three times (in
 final response), and any of the three may be missing.
 """
 
+import zlib
 from typing import Any
 
 from collector.providers.dialect import (
@@ -79,7 +80,7 @@ def _side(item: Json) -> str:
     if "role" in item:
         return side_by_role(item)
     kind = string(item.get("type"))
-    if kind in _RESULTS or kind in ("mcp_approval_response", "compaction"):
+    if kind in _RESULTS or kind in ("mcp_approval_response", "compaction", "agent_message"):
         return USER
     return (
         MODEL if kind.endswith(("_call", "_output", "_request")) or kind in ("reasoning", "item_reference") else SYSTEM
@@ -98,6 +99,10 @@ def _read_item(item: Json, turn: Turn) -> None:
         turn.results.append(Result(label(item.get("call_id") or item.get("id")), content, failed))
     elif kind == "compaction":
         turn.texts.append("[encrypted summary of the conversation]")
+    elif kind == "agent_message":  # from one of Codex's agents to another; its checksum tells two of them apart
+        sealed = [string(part.get("encrypted_content")) for part in objects(item.get("content"))]
+        marks = [f"[encrypted message {zlib.crc32(text.encode(errors='replace')):08x}]" for text in sealed if text]
+        turn.texts += texts(item.get("content")) + marks
     elif kind != "reasoning":
         turn.texts += texts(item.get("content"))
 
