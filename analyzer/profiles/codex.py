@@ -17,7 +17,7 @@ PROFILE = Profile(
     ),
     waiting_tools=("write_stdin", "wait"),
     idle_tools=("update_plan",),
-    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file", HOOK),
+    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file", r"^codex-code-mode-host\b", HOOK),
     state_files=(beside_worktrees("*/.codex"),),
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),

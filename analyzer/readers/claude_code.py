@@ -36,6 +36,9 @@ class ClaudeCode:
             return self._conversation(record).failed(milliseconds(record["timestamp"]), error.get("status"), text)
         return []
 
+    def release(self) -> list[Event]:
+        return [event for conversation in self._conversations.values() for event in conversation.release()]
+
     def finish(self) -> list[Event]:
         return [event for conversation in self._conversations.values() for event in conversation.finish()]
 

@@ -44,6 +44,9 @@ class Codex:
             return self._notice(payload, milliseconds(record["timestamp"]))
         return []
 
+    def release(self) -> list[Event]:
+        return self._conversation.release()
+
     def finish(self) -> list[Event]:
         return self._conversation.finish()
 

@@ -31,6 +31,9 @@ class GeminiCli:
             return self._messages(record["$set"])
         return [] if any(key.startswith("$") for key in record) else self._message(record)
 
+    def release(self) -> list[Event]:
+        return self._conversation.release()
+
     def finish(self) -> list[Event]:
         return self._conversation.finish()
 

@@ -35,6 +35,9 @@ class MiniSweAgent:
         _share_cost(events, (info.get("model_stats") or {}).get("instance_cost"))
         return events
 
+    def release(self) -> list[Event]:
+        return []
+
     def finish(self) -> list[Event]:
         return []
 

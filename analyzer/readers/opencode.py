@@ -30,6 +30,9 @@ class Opencode:
             return [event for message in record["messages"] for event in _message(conversation, message)]
         return _message(self._conversations[info["sessionID"]], record)
 
+    def release(self) -> list[Event]:
+        return [event for conversation in self._conversations.values() for event in conversation.release()]
+
     def finish(self) -> list[Event]:
         return [event for conversation in self._conversations.values() for event in conversation.finish()]
 

@@ -40,6 +40,9 @@ class OpenHands:
             return []
         return self._action(record)
 
+    def release(self) -> list[Event]:
+        return []
+
     def finish(self) -> list[Event]:
         return self._conversation.finish()
 

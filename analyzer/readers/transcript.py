@@ -35,6 +35,10 @@ class Reader(Protocol):
 
     def feed(self, record: Record) -> list[Event]: ...
 
+    def release(self) -> list[Event]:
+        """For a file that is still growing: the open calls that are whole. None is given twice."""
+        ...
+
     def finish(self) -> list[Event]: ...
 
 
@@ -46,6 +50,7 @@ class Conversation:
         self._prompts: list[str] = []
         self._results: dict[str, Record] = {}
         self._open: Event | None = None
+        self._is_released = False
         self._time = 0
         self.call: Record = {}  # the data of the open reply
 
@@ -121,6 +126,15 @@ class Conversation:
             reasoning=written.get("reasoning_tokens"),
         )
 
+    def release(self) -> list[Event]:
+        """The open reply, once it has its usage and a result for each of its tool calls, or has said that it is over."""
+        call = self.call
+        if not self._open or self._is_released or "input_tokens" not in call or not call.get("stop_reason", True):
+            return []
+        answered = [tool["id"] in self._results for tool in call["tool_calls"]]
+        self._is_released = all(answered) if answered else call.get("stop_reason") in ("end_turn", "stop")
+        return [self._open] if self._is_released else []
+
     def finish(self) -> list[Event]:
         """The last call. Results that no request followed are still outcomes, and come as a call marked `unsent`."""
         if not self._results:
@@ -131,7 +145,8 @@ class Conversation:
         return ended + self._close()
 
     def _close(self) -> list[Event]:
-        ended, self._open = self._open, None
+        ended = None if self._is_released else self._open
+        self._open, self._is_released = None, False
         return [ended] if ended else []
 
 

@@ -39,7 +39,7 @@ def transcripts(detection: DetectionConfig) -> list[str]:
 
 
 def _split(home: Path, pattern: str) -> tuple[Path, str]:
-    pattern = os.path.expanduser(pattern)
+    pattern = os.path.expanduser(os.path.expandvars(pattern))
     return Path("/") if pattern.startswith("/") else home, pattern.lstrip("/")
 
 

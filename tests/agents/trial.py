@@ -61,7 +61,6 @@ class Trial:
         )
         self.env = {name: value for name, value in variables.items() if value is not None}
         capture = {"tls_off": agent.stacks} if mode == "blind" else {}
-        capture["prepare"] = installed_agents(own["PATH"], [])
         flags = {"config": {"capture": capture}, "log": self.folder / "log.jsonl"}
         self.trace = stage.trace("--break", "kill", env=own | {"LOOPFUSE_NO_PREPARE": ""}, **flags)
         self.known = {process.pid for process in _living()}
