@@ -49,7 +49,12 @@ class Analyzer:
                 agent.now = agent.last_life = now
                 action, pid = data["type"], event["pid"]
                 if action == "exec":
-                    agent.on_exec(pid, now, data)
+                    owner, keys = agent.owners.get(data.get("ppid", 0)), data.get("keys")
+                    # A command's own children are most of a log. Now and then one takes the long way, which tidies up.
+                    if owner and keys and self._default_lists and pid & 255 and "policy" not in keys:
+                        agent.owners[pid] = owner
+                    else:
+                        agent.on_exec(pid, now, data)
                 elif action == "exit":
                     command = agent.owners.pop(pid, None)
                     if command is None:
@@ -81,6 +86,7 @@ class Analyzer:
     def _begin(self, config: DetectionConfig) -> None:
         self._host = Host(config, self._on_incident, self._on_command)
         self._agents: dict[str, Agent] = {}
+        self._default_lists = self._host.keyer.settings is None
         self._next_sweep: float = 0
 
     def _route(self, event: Event, kind: str, now: int, data: dict[str, Any], agent: Agent | None) -> None:

@@ -110,6 +110,7 @@ class ApiCall(TypedDict, total=False):
     unsent: bool  # no call: the last results, which no request carried
     untimed: bool  # the transcript has no times, so the timestamp is made up
     recovered: bool  # rebuilt from a later request's history: the call itself was not seen
+    from_transcript: bool  # read from the agent's own transcript, because its traffic could not be
 
 
 class FileChange(TypedDict, total=False):

@@ -10,13 +10,10 @@ from analyzer.keys import Keys, commands
 from analyzer.keys.actions import SHOWN_LENGTH, call_keys, command_keys
 from analyzer.keys.outcomes import is_bloated, prompt_keys, reply_keys, result_keys
 from analyzer.keys.text import as_text, digest
-from analyzer.keys.vocabulary import DESTROYERS, Vocabulary
+from analyzer.keys.vocabulary import CODE, DESTROYERS, Vocabulary
 
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
-_SOURCE = re.compile(
-    r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|[ch](pp)?|cc|cs|rb|php|swift|sh|sql|s?css|html|vue|toml|ya?ml|ini|cfg|tf)$"
-    r"|(Makefile|Dockerfile)$"
-)
+_SOURCE = re.compile(CODE.pattern + r"|(\.(sh|html|toml|ya?ml|ini|cfg)|Makefile|Dockerfile)$")
 _WORDING = ("probes", "extra_probes", "policy", "overrides", "diagnoses", "profiles")
 _REMEMBERED_LENGTH = 500
 

@@ -120,7 +120,7 @@ def reply_keys(text: str) -> Keys:
 
 def is_bloated(text: str) -> bool:
     """Huge, and nearly all of it repetition."""
-    sample = encoded(text[-4 * _HUGE :]) if len(text) >= _HUGE else b""
+    sample = encoded(text[-_HUGE:]) if len(text) >= _HUGE else b""
     return bool(sample) and len(zlib.compress(sample, 1)) * 25 < len(sample)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from zlib import crc32
 
-_LONGEST = 64_000
+_LONGEST = 16_000
 _SKETCH_WORDS = 32
 _SKETCH_BITS = 256
 
@@ -64,7 +64,8 @@ def plain(text: str) -> str:
     """Without colours, in one Unicode form, and of bounded length: a long middle is kept as a hash of its words."""
     if len(text) > _LONGEST:
         half = _LONGEST // 2
-        text = f"{text[:half]}\n{digest(without_numbers(text[half:-half]))}\n{text[-half:]}"
+        middle = crc32(encoded(text[half:-half]).translate(None, b"0123456789"))
+        text = f"{text[:half]}\nmiddle_{middle}\n{text[-half:]}"
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     return text if text.isascii() else unicodedata.normalize("NFKC", text)

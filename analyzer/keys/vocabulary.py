@@ -23,6 +23,7 @@ _DESTRUCTIVE = re.compile(
 DESTROYERS = re.compile(
     r"\b(?:rm|chmod|chown|mkfs|wipefs|dd|shred|shutdown|reboot|poweroff|halt|push|terraform|kubectl|psql|mysql|mariadb)\b"
 )
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|[ch](pp)?|cc|cs|rb|php|swift|sql|s?css|vue|tf)$")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _LONGEST_LINE = 4000
 
@@ -78,7 +79,10 @@ class Vocabulary:
         return any(pattern.search(prompt[:500]) for pattern in self._summaries)
 
     def is_state_file(self, path: str) -> bool:
-        return self._state_files.match(path if path.startswith("/") else f"/{path}") is not None
+        # Code is the agent's work wherever it lies, as in src/log/. Agents do write scripts and settings for themselves.
+        return (
+            not CODE.search(path) and self._state_files.match(path if path.startswith("/") else f"/{path}") is not None
+        )
 
     def is_probe(self, program: str, arguments: list[str]) -> bool:
         return any(words.issubset(arguments) for words in self._probes.get(program, ()))

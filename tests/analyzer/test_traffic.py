@@ -303,3 +303,13 @@ HEALTHY = {
 @pytest.mark.parametrize("work", HEALTHY)
 def test_honest_repetition_is_never_critical(work):
     assert critical(repeated(50, HEALTHY[work]).done()) == []
+
+
+@pytest.mark.parametrize("path", ["/home/u/.cache/job/app.py", "/srv/src/log/writer.py", "/srv/.claude/hooks/check.py"])
+def test_code_is_no_state_file_wherever_it_lies(path):
+    assert verdicts(repeated(9, lambda run, n: run.edit(f"{n}", f"{n + 1}", path).bash("pytest", "1 failed"))) == []
+
+
+def test_a_change_in_the_middle_of_a_huge_result_is_progress():
+    filler = "a line of output\n" * 2000
+    assert verdicts(repeated(7, lambda run, n: run.bash("./report", filler + "x" * n + filler))) == []
