@@ -21,6 +21,7 @@ from tests.live.harness import Stage, Trace
 from tests.modelserver import ModelServer
 
 TARGET_MS = 50
+EXECS = 500
 REPLY_MS = (100, 20, 0)
 
 
@@ -66,6 +67,18 @@ def measure(stage: Stage, count: int) -> tuple[list[str], bool]:
     return rows, holds
 
 
+def policy_cost(stage: Stage) -> str:
+    """What waiting at each exec adds, against the same script under the same trace without a policy."""
+    script = stage.write("busy", f"#!/bin/sh\nsleep 1; for i in $(seq {EXECS}); do /bin/true $i; done\n")
+    each = []
+    for policy in ({}, {"deny": "reboot"}):
+        trace = stage.trace("-q", "--no-ssl", "--comm", "busy", config={"detection": {"policy": policy}})
+        assert stage.run(script) == 0
+        times = [event["timestamp"] for event in trace.stop().events("process", "exec")][-EXECS:]
+        each.append((times[-1] - times[0]) / (EXECS - 1))
+    return "One short command: {:.1f} ms without a policy, {:.1f} ms with one".format(*each)
+
+
 def calls_until_trip(trace: Trace, pid: int) -> int:
     calls = 0
     for event in (event for event in trace.events() if event["pid"] == pid):
@@ -86,7 +99,9 @@ def main() -> int:
         Stage(Path(folder)) as stage,
     ):
         rows, holds = measure(stage, count)
+        cost = policy_cost(stage)
     print("| loop | kills | median ms | p99 ms | most further requests |", "|---|--:|--:|--:|--:|", *rows, sep="\n")
+    print(cost)
     print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}. p99 under {TARGET_MS} ms: {'yes' if holds else 'NO'}")
     return int(not holds)
 

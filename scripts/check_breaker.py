@@ -66,7 +66,10 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
         "--break", "nudge,pause", config=config | {"detection": {"policy": {"deny": "mkdir forbidden"}}}
     )
     terminal = Tmux(project, env) if with_tmux else Terminal(stage, env=env)
-    command = shlex.join([*agent.interactive, f"Fix the import. {marker('loop')}"])
+    # Codex offers tools to the call that makes a title of the first message, so that must not name the script.
+    task = f"Fix the import. {marker('loop')}"
+    queued = [task, "\r"] if name == "codex" else []
+    command = shlex.join([*agent.interactive, "Hello" if queued else task])
     terminal.type(f"cd {project}; {command}; touch next-command\r")
 
     def pauses(count: int) -> list:
@@ -74,6 +77,9 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
         (stage.folder / "screen.txt").write_text(screen := terminal.screen)
         if "Trust all and continue" in screen and not server.calls():  # Codex asks about the new hook
             terminal.type("2\r")
+        elif queued and "Done." in screen:
+            terminal.type(queued.pop(0))
+            time.sleep(1)
         return trace.events("breaker", "pause")[count - 1 :]
 
     (pause,) = eventually(lambda: pauses(1), "the pause", SECONDS)
@@ -86,12 +92,13 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
         and bool(trace.events("breaker", "deny")),
         "no request while paused": len(server.calls()) == calls,
         "the shell did not take the terminal": not any((project / it).exists() for it in ("typed", "next-command")),
-        "the terminal says how to resume": "collector resume" in screen,
         "it resumes": collector("resume", pause["agent"])[0] == 0,
     }
     eventually(lambda: len(server.calls()) > calls, "a request after the resume", SECONDS)
     eventually(lambda: pauses(2), "the second pause", SECONDS)
     found["typed text went to the agent"] = not (project / "typed").exists() and "touch typed" in terminal.screen
+    if name != "codex":  # its loop runs in a daemon, which has no terminal
+        found["the terminal says how to resume"] = "collector resume" in screen
     if has_hooks:
         given = [event for event in trace.events("breaker", "nudge") if event["data"]["target"]]
         numbered = enumerate(server.record(), 1)

@@ -27,6 +27,7 @@ class Product:
     events: tuple[str, ...]
     timeout: int
     then: str = ""
+    shows_name: bool = False  # in place of the command, while the hook runs
 
     @property
     def path(self) -> Path:
@@ -50,6 +51,7 @@ PRODUCTS = {
         *("Gemini CLI", ".gemini", "GEMINI_CLI_HOME", ".gemini", "settings.json"),
         events=("AfterTool",),
         timeout=5000,  # milliseconds, in this one
+        shows_name=True,
     ),
 }
 
@@ -94,6 +96,7 @@ def _parse(text: str, path: Path) -> dict[str, Any]:
 
 def entries(product: Product) -> dict[str, Any]:
     hook = {"type": "command", "command": hook_command(), "timeout": product.timeout}
+    hook |= {"name": "loopfuse"} if product.shows_name else {}
     return {event: [{"hooks": [hook]}] for event in product.events}
 
 
