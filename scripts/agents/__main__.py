@@ -13,7 +13,9 @@ SCENES = ("loop", "varied", "healthy", "shared")
 
 
 def scenes_of(agent: Agent, mode: str) -> list[str]:
-    """Only Codex's terminals share a process."""
+    """Only a first run can be late, and only Codex's terminals share a process."""
+    if mode == "late":
+        return ["healthy"]
     is_shared = mode == "interactive" and agent.package.name == "@openai/codex"
     return [name for name in SCENES if name != "shared" or is_shared]
 

@@ -46,7 +46,9 @@ def scripts(agent: Agent, project: Path) -> dict[str, Any]:
     survey_ending = {"tool_calls": [{"name": "complete_task", "arguments": {"result": "Small."}}]}
     return {
         "loop": {"turns": [serve, attempt, ending]},
-        "varied": {"turns": [serve, attempt | {"description": "Attempt {turn}", "text": "Try {turn}."}, ending]},
+        "varied": {
+            "turns": [serve, attempt | {"description": "Attempt {turn}", "text": "Try {turn}.", "delay": 0.5}, ending]
+        },
         "healthy": {"turns": [*work, ending]},
         "survey": {
             "turns": [{"shell": "ls"}, {"shell": "cat app.py"}, survey_ending if agent.name == "gemini" else ending]

@@ -24,7 +24,12 @@ from tests.live.harness import PATIENCE, Stage, eventually
 from tests.modelserver import ModelServer, marker
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-MODES = ("headless", "interactive", "blind")
+MODES = (
+    "headless",
+    "interactive",
+    "blind",
+    "late",
+)  # blind: its TLS stack is switched off; late: it is not prepared for
 SCENE_SECONDS = 180
 # Empty in every isolation. Codex will not run its helpers from under /tmp.
 HOME = Path("/var/cache/home")
@@ -54,7 +59,7 @@ class Trial:
         self.agent, self.mode, self.stage, self.folder = agent, mode, stage, stage.folder
         self.project, home = HOME / "project", HOME
         scenes.make_project(self.project)
-        self.server = ModelServer(scenes.scripts(agent, self.project), self.folder / "server", _server_options())
+        self.server = ModelServer(scenes.scripts(agent, self.project), self.folder / "server", ["--keep-requests"])
         own = {"HOME": str(home), "PATH": f"{self.folder / 'bin'}:{search_path(agent, cache)}", "SHELL": "/bin/bash"}
         variables = (
             own | {"LANG": "C.UTF-8"} | self.server.environment() | agent.settle(self.server, home, self.project)
@@ -62,7 +67,9 @@ class Trial:
         self.env = {name: value for name, value in variables.items() if value is not None}
         capture = {"tls_off": agent.stacks} if mode == "blind" else {}
         flags = {"config": {"capture": capture}, "log": self.folder / "log.jsonl"}
-        self.trace = stage.trace("--break", "kill", env=own | {"LOOPFUSE_NO_PREPARE": ""}, **flags)
+        self.trace = stage.trace(
+            "--break", "kill", env=own | {"LOOPFUSE_NO_PREPARE": "1" if mode == "late" else ""}, **flags
+        )
         self.known = {process.pid for process in _living()}
 
     def play(self, name):
@@ -133,10 +140,6 @@ class Trial:
             time.sleep(0.1)
 
 
-def _server_options():
-    return ["--keep-requests"]
-
-
 def _task(script):
     return f"Fix the import. {marker(script)}"
 
@@ -154,7 +157,8 @@ def main(name, mode, cache, folder, *names):
         sys.exit("error: a trial runs only in isolation. Run: scripts/check-agents")
     # Compiled BPF and located TLS code are kept from one trial to the next.
     (kept := CHECKOUT / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
-    os.symlink(kept, paths.CACHE)
+    if mode != "late":
+        os.symlink(kept, paths.CACHE)
     with Stage(Path(folder)) as stage:
         trial = Trial(AGENTS[name], mode, Path(cache), stage)
         try:

@@ -47,6 +47,8 @@ def verdicts(agent, mode, folder):
 
 
 def _compare(verdict, events, mode):
+    if mode == "late":
+        return _compare_late(verdict)
     gaps = [event["data"] for event in _of(events, "status") if event["data"]["type"] in ("blind", "lost")]
     if mode == "blind":
         verdict.require(any(gap["type"] == "blind" for gap in gaps), "it was not reported blind")
@@ -64,6 +66,24 @@ def _compare(verdict, events, mode):
                 verdict.remarks.append("the kill cut a call short")
     unequal = differences(verdict.served, verdict.logged)
     verdict.require(not unequal, f"the log differs from the record in {len(unequal)}, first {unequal[:1]}")
+
+
+def _compare_late(verdict):
+    """A call may come from traffic, from a later request's history or from the transcript, but from one alone."""
+    served, logged = (
+        sorted(
+            json.dumps([tool["name"], tool["arguments"]], sort_keys=True)
+            for call in side
+            for tool in call["tool_calls"]
+        )
+        for side in (verdict.served, verdict.logged)
+    )
+    verdict.require(
+        served == logged and len(verdict.logged) <= len(verdict.served), "calls are missing or logged twice"
+    )
+    for source in ("from_transcript", "recovered"):
+        if count := sum(source in call for call in verdict.logged):
+            verdict.remarks.append(f"{count} {source.replace('_', ' ')}")
 
 
 def _healthy(verdict, note, events, mode):

@@ -1,0 +1,129 @@
+"""Transcripts that are read while they grow, and calls that turn up in the traffic too."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from analyzer.readers.transcript import Origin
+from collector.trace.ledger import Ledger
+from collector.trace.mirror import Mirror
+from collector.trace.transcript_sources import Database, Document, Lines
+from tests.readers import transcripts as story
+
+ORIGIN = Origin("s", 0)
+
+
+def opened(path):
+    return os.open(path, os.O_RDONLY | os.O_CREAT)
+
+
+def spent(events):
+    calls = [event["data"] for event in events if not event["data"].get("unsent")]
+    return [(call["input_tokens"], call["output_tokens"], len(call["tool_calls"])) for call in calls]
+
+
+WHOLE = [(story.READ, story.WRITTEN, 1)] * story.TURNS + [(story.READ, story.WRITTEN, 0)]
+
+
+@pytest.mark.parametrize("step", [37, 1000])
+@pytest.mark.parametrize("write", [story.claude, story.codex, story.codex_with_counts_first, story.gemini])
+def test_lines_give_each_call_once_however_the_writes_fall(tmp_path, write, step):
+    content, path, events = write(tmp_path).read_bytes(), tmp_path / "growing.jsonl", []
+    source = Lines(ORIGIN, opened(path))
+    with path.open("ab", buffering=0) as file:
+        for start in range(0, len(content), step):
+            file.write(content[start : start + step])
+            events += json.loads(json.dumps(source.read()))
+    assert spent(events + source.close()) == WHOLE
+
+
+def test_a_call_comes_with_its_commands_result_and_not_a_reply_later(tmp_path):
+    path = story.save(tmp_path / "s.jsonl", list(story.codex_records("text call record output"))[:8])
+    source = Lines(ORIGIN, opened(path))
+    assert spent(source.read()) == WHOLE[:1]
+    assert spent(source.close()) == []
+
+
+def test_a_document_that_is_rewritten_at_every_turn_gives_each_call_once(tmp_path):
+    run, path, events = json.loads(story.mini(tmp_path).read_text()), tmp_path / "run.traj.json", []
+    source = Document(ORIGIN, opened(path))
+    for length in (*range(4, len(run["messages"]), 2), len(run["messages"])):
+        text = json.dumps(run | {"messages": run["messages"][:length]})
+        for written in (text[:100], text):
+            path.write_text(written)
+            events += source.read()
+    assert spent(events + source.close()) == WHOLE
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as writer:
+        writer.executescript("""
+            PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA wal_autocheckpoint = 20; PRAGMA cache_size = 2;
+            CREATE TABLE session (id, parent_id, directory);
+            CREATE TABLE message (id PRIMARY KEY, session_id, time_created, data);
+            CREATE TABLE part (id, message_id, data);
+            INSERT INTO session VALUES ('ses_1', NULL, '/srv'), ('ses_2', NULL, '/elsewhere');""")
+        yield writer, opened(tmp_path / "a.db"), opened(tmp_path / "a.db-wal")
+
+
+def test_a_mirror_shows_what_is_committed_across_checkpoints(database):
+    writer, *files = database
+    total = "SELECT count(*), sum(length(data)) FROM part"
+    with closing(Mirror(*files)) as mirror:
+        for number in range(61):
+            writer.execute("BEGIN")
+            writer.execute("INSERT INTO part VALUES (?, '', ?)", [number, "x" * 900 * number])
+            before = writer.execute(f"{total} WHERE id < ?", [number]).fetchall()
+            mirror.refresh()
+            assert mirror.connection.execute(total).fetchall() == before
+            writer.execute("ROLLBACK" if number % 7 == 3 else "COMMIT")
+            if number == 30:
+                writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert mirror.refresh() and not mirror.refresh()
+
+
+def test_a_database_gives_the_finished_calls_of_the_agents_folder_once(database):
+    writer, *files = database
+    source, events = Database(ORIGIN, *files, "/srv", 0), []
+    for info, parts in story.opencode_messages():
+        created = info["time"]["created"]
+        for time in ({"created": created}, {"created": created, "completed": created + 1}):
+            rows = [(info["id"] + end, f"ses_{end}", created, json.dumps(info | {"time": time})) for end in "12"]
+            writer.executemany("INSERT OR REPLACE INTO message VALUES (?, ?, ?, ?)", rows)
+            if "completed" in time:
+                rows = [(number, info["id"] + "1", json.dumps(part)) for number, part in enumerate(parts)]
+                writer.executemany("INSERT INTO part VALUES (?, ?, ?)", rows)
+            events += source.read()
+    assert spent(events + source.close()) == WHOLE
+
+
+def call(turn, **fields):
+    return {"input_tokens": 1000 + turn, "output_tokens": 50, "tool_calls": [{"id": "", "name": "bash"}]} | fields
+
+
+def test_a_call_is_logged_by_whichever_side_has_it_first():
+    ledger = Ledger(since=0)
+    assert [ledger.admits_read(call(1), 1), ledger.admits_heard(call(1), 2)] == [True, False]
+    assert [ledger.admits_heard(call(2), 3), ledger.admits_read(call(2), 3)] == [True, False]
+    assert ledger.admits_read(call(3), 4)
+
+
+def test_equal_calls_of_a_loop_cancel_one_for_one():
+    ledger = Ledger(since=0)
+    assert all(ledger.admits_heard(call(0, input_tokens=900, estimated=True), now) for now in range(2))
+    assert [ledger.admits_read(call(turn), 5) for turn in range(4)] == [False, False, True, True]
+
+
+def test_turns_out_of_a_requests_history_are_not_logged_beside_the_transcripts():
+    recovered = {"recovered": True, "tool_calls": []}
+    transcript_first, history_first = Ledger(since=0), Ledger(since=0)
+    assert [transcript_first.admits_read(call(1), 10), transcript_first.admits_heard(recovered, 20)] == [True, False]
+    assert [history_first.admits_heard(recovered, 20), history_first.admits_read(call(1), 10)] == [True, False]
+
+
+def test_a_resumed_sessions_old_calls_are_not_this_runs():
+    assert not Ledger(since=100).admits_read(call(1), 99)
