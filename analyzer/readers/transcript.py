@@ -127,7 +127,7 @@ class Conversation:
         )
 
     def release(self) -> list[Event]:
-        """The open reply, once it has its usage and a result for each of its tool calls, or has said that it is over."""
+        """The open reply, once it has its usage and a result for each of its tool calls, or says that it is over."""
         call = self.call
         if not self._open or self._is_released or "input_tokens" not in call or not call.get("stop_reason", True):
             return []
