@@ -79,7 +79,7 @@ class Vocabulary:
         return any(pattern.search(prompt[:500]) for pattern in self._summaries)
 
     def is_state_file(self, path: str) -> bool:
-        # Code is the agent's work wherever it lies, as in src/log/. Agents do write scripts and settings for themselves.
+        # Code is work wherever it lies, as in src/log/. Agents do write scripts and settings for themselves.
         return (
             not CODE.search(path) and self._state_files.match(path if path.startswith("/") else f"/{path}") is not None
         )
