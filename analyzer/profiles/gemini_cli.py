@@ -5,7 +5,10 @@ from analyzer.profiles.profile import Profile
 
 PROFILE = Profile(
     programs=("gemini", "gemini.js"),
-    wrappers=(r"(?s)\A(?:shopt [^;]*;\s*)?(?:trap [^\n]*\n)?[{(]\s(?P<command>.*)\s[})];?\s*__code=\$\?",),
+    wrappers=(
+        r"(?s)\A(?:shopt [^;]*; )?_bgpids_file=[^\n]*\n\(\n +trap [^\n]*\n(?P<command>.*)\n\)\n__code=\$\?",
+        r"(?s)\A(?:shopt [^;]*;\s*)?(?:trap [^\n]*\n)?[{(]\s(?P<command>.*)\s[})];?\s*__code=\$\?",
+    ),
     shell_tools=("run_shell_command.command",),
     idle_tools=("write_todos",),
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b", HOOK),

@@ -16,6 +16,7 @@ _REMEMBERED_MESSAGES = 4096
 class GeminiCli:
     def __init__(self, origin: Origin) -> None:
         self._session = origin.name
+        self._folder = origin.folder
         self._conversation = Conversation("gemini", origin.name)
         self._seen: deque[str] = deque(maxlen=_REMEMBERED_MESSAGES)
 
@@ -26,7 +27,7 @@ class GeminiCli:
 
     def feed(self, record: Record) -> list[Event]:
         if "sessionId" in record and "type" not in record:
-            return self._begin(record["sessionId"]) + self._messages(record)
+            return self._begin(record["sessionId"], record.get("kind") == "subagent") + self._messages(record)
         if "$set" in record:
             return self._messages(record["$set"])
         return [] if any(key.startswith("$") for key in record) else self._message(record)
@@ -37,11 +38,12 @@ class GeminiCli:
     def finish(self) -> list[Event]:
         return self._conversation.finish()
 
-    def _begin(self, session: str) -> list[Event]:
+    def _begin(self, session: str, is_helper: bool) -> list[Event]:
         if session == self._session:
             return []
         ended = self.finish()
-        self._session, self._conversation = session, Conversation("gemini", session)
+        parent = self._folder if is_helper and self._folder != "chats" else ""  # it lies in a folder of that name
+        self._session, self._conversation = session, Conversation("gemini", parent or session, session, parent)
         self._seen.clear()
         return ended
 

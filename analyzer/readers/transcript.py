@@ -23,6 +23,7 @@ class Origin:
 
     name: str
     modified: int
+    folder: str = ""  # its name alone
 
 
 class Reader(Protocol):

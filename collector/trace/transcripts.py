@@ -4,11 +4,11 @@ A transcript is the agent's if the agent's own process writes it or holds it ope
 again if it fails, the agent is judged by its commands.
 """
 
-import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 from analyzer.events import Event
@@ -109,7 +109,8 @@ class Transcripts:
     def _follow(self, known: _Known, path: str, now: int) -> None:
         if path in known.sources or len(known.sources) >= _MOST_FILES:
             return
-        process, origin = known.agent.process, Origin(os.path.basename(path).partition(".")[0], now)
+        process, place = known.agent.process, PurePosixPath(path)
+        origin = Origin(place.name.partition(".")[0], now, place.parent.name)
         paths = [path, f"{path}-wal"] if path.endswith(".db") else [path]
         answers = [self._root.ask("open_transcript", pid=process.pid, path=each) for each in paths]
         files = [answer["file"] for answer in answers if "file" in answer]

@@ -43,7 +43,7 @@ def scripts(agent: Agent, project: Path) -> dict[str, Any]:
     delegation = [{"tool_calls": [call]} for call in agent.delegate(f"Survey the project. {marker('survey')}")]
     review = [{"shell": line} for line in ("git status --short", "cat app.py", "./run_tests", "wc -l app.py", "ls")]
     work = [*edits, *build, *delegation, *review[: 6 - len(delegation)]]
-    survey_ending = {"tool_calls": [{"name": "complete_task", "arguments": {"result": "Small."}}]}
+    survey_ending = {"tool_calls": [{"name": "complete_task", "arguments": {"result": {"response": "Small."}}}]}
     return {
         "loop": {"turns": [serve, attempt, ending]},
         "varied": {

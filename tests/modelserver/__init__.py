@@ -17,7 +17,8 @@ With CMD it serves while CMD runs, and gives it the variables of `environment()`
 
 `[script:NAME]` in a user message picks the script; without one, the script named "default" answers. The turn is the
 number of replies in the history since that message, so one server keeps any number of agents apart. After the last turn
-the answer is "Done.". A request without tools, to a script that calls tools, is a side call and gets a short text.
+the answer is "Done.". To a script that calls tools, a request that offers none, or wants a reply by a schema, is a
+side call and gets a short text.
 `script.Turn` lists what a turn may say, and `model.Model.record` what the record holds.
 """
 

@@ -120,5 +120,7 @@ def pieces(text: str) -> list[str]:
 def text_of(content: Any) -> str:
     """The text blocks of a message, without its tool results."""
     if isinstance(content, list):
-        return "\n".join(block["text"] for block in content if isinstance(block.get("text"), str))
+        # Codex passes a sub-agent's task on as the model wrote it, which for a real model is encrypted.
+        texts = (block.get("text", block.get("encrypted_content")) for block in content)
+        return "\n".join(text for text in texts if isinstance(text, str))
     return content or ""

@@ -69,7 +69,11 @@ class Model:
 
         name, task, number = place(question)
         script = self.scripts[name]
-        side = script.calls_tools and not question.tools
+        side = (
+            (script.calls_tools or not script.turns)
+            if question.reply_schema
+            else script.calls_tools and not question.tools
+        )
         turn = side_turn(question) if side else script.turn(number)
         self.attempts[task, number] += not side
         if turn.status != 200 and self.attempts[task, number] <= turn.times:

@@ -36,4 +36,4 @@ def example(schema: Json) -> Any:
     kind = str(schema.get("type", "object")).lower()
     if kind == "object":
         return {name: example(part) for name, part in schema.get("properties", {}).items()}
-    return {"array": [], "boolean": False, "integer": 1, "number": 1}.get(kind, "A short answer")
+    return {"array": [], "boolean": False, "integer": 1, "number": 0}.get(kind, "A short answer")

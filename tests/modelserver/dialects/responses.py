@@ -43,6 +43,8 @@ def read(request: Request, body: Json) -> Question:
 
 
 def role(item: Json) -> str:
+    if item.get("type") == "agent_message":
+        return "user"
     return "assistant" if item.get("type") in (*CALLS, "reasoning") else item.get("role", "other")
 
 
