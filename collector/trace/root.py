@@ -8,7 +8,6 @@ import resource
 import select
 import signal
 import socket
-import sys
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -266,5 +265,6 @@ def _raise_limits() -> None:
 
 
 def _say(line: str) -> None:
+    """Past the buffer: what a closed terminal left in it would spoil the exit status."""
     with contextlib.suppress(OSError):
-        print(line, file=sys.stderr, flush=True)
+        os.write(2, f"{line}\n".encode(errors="replace"))

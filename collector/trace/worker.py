@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -174,5 +175,8 @@ def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
     except UserError as error:
         root.ask("failed", reason=str(error))
         return
+    if options.breaker.is_automatic:
+        with contextlib.suppress(OSError):
+            os.nice(-5)  # this thread alone: on a busy host, a verdict must not wait behind the agents
     drop_privileges("loopfuse-worker")
     worker.run(pipe)
