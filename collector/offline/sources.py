@@ -87,7 +87,7 @@ def _number_namesakes(sources: list[Source]) -> None:
         name = source.origin.name
         seen[name] += 1
         if seen[name] > 1:
-            source.origin = Origin(f"{name}-{seen[name]}", source.origin.modified)
+            source.origin = Origin(f"{name}-{seen[name]}", source.origin.modified, source.origin.folder)
 
 
 def _walk(folder: str, found: Found) -> Iterator[str]:
@@ -141,7 +141,9 @@ def _begins(part: File, whole: File) -> bool:
 
 
 def _sources(file: File, is_named: bool, scratch: contextlib.ExitStack) -> list[Source]:
-    origin = Origin(_ENDINGS.sub("", Path(file.name).name).replace(" ", "-"), file.modified)
+    origin = Origin(
+        _ENDINGS.sub("", Path(file.name).name).replace(" ", "-"), file.modified, Path(file.name).parent.name
+    )
     if file.head(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
         return _database(file, origin, scratch)
     head = next(file.text(), b"")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # genai-prices imports these at first use, when the worker may no longer be able to read them.
 _LAZY_MODULES = ("data", "data_units", "decompose", "units", "validation")
 _TABLE_NAMES = {"bedrock": "aws"}
+# Newer than the table. Claude Code 2.1.358 charges its default model at exactly these rates.
+_PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Prices:
                 return _own_cost(usage, self._overrides[name])
         if provider == "ollama":
             return None  # its models share their names with hosted ones, and run on the user's own machine
-        for name in names:
+        for name in (*names, *filter(None, map(_PRICED_LIKE.get, names))):
             if found := self._find(name, provider, url):
                 return self._listed_cost(usage, *found, now_ms, tier)
         return None

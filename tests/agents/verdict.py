@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from analyzer import Analyzer
 from tests.agents.scenes import HEALTHY_TURNS, LINGERING, LOOPING
 from tests.clients.comparison import differences, totals
 
@@ -52,6 +53,7 @@ def _compare(verdict, events, mode):
     gaps = [event["data"] for event in _of(events, "status") if event["data"]["type"] in ("blind", "lost")]
     if mode == "blind":
         verdict.require(any(gap["type"] == "blind" for gap in gaps), "it was not reported blind")
+        _judge_by_commands(verdict, events)
         verdict.served = [call for call in verdict.served if not call["side"]]  # no transcript has those
     else:
         verdict.problems += dict.fromkeys(f"{gap['type']}: {gap['reason']}" for gap in gaps)
@@ -66,6 +68,15 @@ def _compare(verdict, events, mode):
                 verdict.remarks.append("the kill cut a call short")
     unequal = differences(verdict.served, verdict.logged)
     verdict.require(not unequal, f"the log differs from the record in {len(unequal)}, first {unequal[:1]}")
+
+
+def _judge_by_commands(verdict, events):
+    """As if its transcript could not be followed either."""
+    analyzer = Analyzer()
+    alerts = [alert["data"] for event in events if event["event_type"] != "ssl" for alert in analyzer.feed(event)]
+    critical = [(alert["type"], alert["iterations"]) for alert in alerts if alert["severity"] == "critical"]
+    expected = [] if verdict.name == "healthy" else [("retry", 5)]
+    verdict.require(critical == expected, f"by its commands alone, the critical alerts were {critical}")
 
 
 def _compare_late(verdict):

@@ -7,7 +7,7 @@ from collector.providers import is_model_host, is_model_path
 from collector.providers.calls import SET_ASIDE_MS
 from collector.providers.link import PATIENCE
 from collector.providers.observations import Answered, Missed, Unrelated, Waiting
-from collector.providers.prices import Price, Prices
+from collector.providers.prices import Price, Prices, Usage
 from tests.providers.speakers import Anthropic, Chat, Gemini, Model, Ollama, User, gives, runs, step
 from tests.providers.wire import Client, events, whole
 
@@ -207,3 +207,9 @@ Client().ask(b'{"\\xff": 1}')
 print(sorted(set(sys.modules) - before))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_claude_codes_default_model_costs_what_claude_code_says_it_does():
+    usage = Usage(201_396 + 297_640 + 124_741, 4130, cached=297_640, cache_write=124_741)
+    cost = Prices({}).cost(usage, ["claude-opus-5-6"], provider="anthropic", url="", now_ms=1_798_204_907_196, tier={})
+    assert cost == pytest.approx(1.571417)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from analyzer.readers import TRANSCRIPTS
+from analyzer.readers.gemini_cli import GeminiCli
 from analyzer.readers.records import MALFORMED
 from analyzer.readers.transcript import Origin
 from collector.errors import UserError
@@ -217,3 +218,10 @@ def test_a_field_of_the_wrong_type_costs_a_record_and_leaves_the_reader_working(
     events += reader.finish()
     assert events
     assert all(type(event["timestamp"]) is int and event["data"]["type"] == "api_call" for event in events)
+
+
+def test_a_gemini_sub_agent_is_a_conversation_under_the_session_that_names_its_folder():
+    reader = GeminiCli(Origin("h1", 0, folder="g1"))
+    records = [{"sessionId": "h1", "projectHash": "p", "kind": "subagent"}, *write.gemini_messages()]
+    calls = [event for record in records for event in reader.feed(record)]
+    assert {(call["agent"], call["data"]["parent_conversation"]) for call in calls} == {("gemini-g1", "g1")}
