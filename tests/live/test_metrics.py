@@ -62,7 +62,7 @@ def test_prometheus_counts_what_the_model_server_served_and_fills_the_dashboard(
             "127.0.0.1"
         ]
         for runs, (script, status) in enumerate([("honest", 0), ("loop", -signal.SIGKILL)], 1):
-            agent = [sys.executable, PROGRAMS / "http_agent.py", "httpx", marker(script)]
+            agent = [sys.executable, PROGRAMS / "openai_agent.py", marker(script)]
             assert stage.run(*agent, env=server.environment()) == status
             wait_for("sum(agent_iteration_count_count)", runs)
         wait_for('loopfuse_breaker_actions_total{action="kill",outcome="done"}', 1)

@@ -75,7 +75,7 @@ def log_daemon(path):
 
 
 def run_looping_agent(stage, server):
-    agent = [sys.executable, PROGRAMS / "http_agent.py", "httpx", "Fix the import."]
+    agent = [sys.executable, PROGRAMS / "openai_agent.py", "Fix the import."]
     assert stage.run(*agent, env=server.environment()) == -signal.SIGKILL
 
 
