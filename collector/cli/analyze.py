@@ -8,9 +8,10 @@ from datetime import datetime
 import click
 
 from analyzer.printable import printable
-from analyzer.report import as_json, as_text
+from analyzer.report import as_csv, as_html, as_json, as_text
 from analyzer.report.model import SEVERITIES, Report
 from analyzer.report.selection import Selection
+from analyzer.report.views.board import Board
 from collector import paths
 from collector.config import Config, load_config
 from collector.errors import UserError
@@ -20,7 +21,11 @@ from collector.offline.files import STDIN
 from collector.offline.moments import parse_moment
 from collector.offline.progress import progress_bar
 
-RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {"text": as_text.render, "json": as_json.render}
+RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {
+    "text": as_text.render,
+    "json": as_json.render,
+    "csv": as_csv.render,
+}
 
 
 def _moment(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
@@ -35,7 +40,7 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 @click.command("analyze")
 @click.argument("logs", nargs=-1, metavar="[LOG]...")
 @click.option("--local", "own", is_flag=True, help="Read the transcripts that your agents have left in your home.")
-@click.option("--format", "form", type=click.Choice(list(RENDERERS)), default="text", show_default=True)
+@click.option("--format", "form", type=click.Choice([*RENDERERS, "html"]), default="text", show_default=True)
 @click.option("--fail-on", type=click.Choice(SEVERITIES), help="Exit with 1 if an alert is this grave, or graver.")
 @click.option("--since", metavar="TIME", callback=_moment, help="Report from then on: 2h, 7d, today, 2026-03-01T14:30.")
 @click.option("--until", metavar="TIME", callback=_moment, help="Report up to then.")
@@ -61,6 +66,7 @@ def command(
       collector analyze run.log
       collector analyze --local --since 30d
       collector analyze /var/log/loopfuse --agent claude --format json
+      collector analyze run.log --format html > report.html
       collector analyze run.log --fail-on critical
     """
     everything = Selection()
@@ -69,6 +75,9 @@ def command(
     )
     if selection.since > selection.until:
         raise UserError("--since is later than --until, which leaves nothing to report")
+    if form == "html" and sys.stdout.isatty():
+        raise UserError("the HTML report is for a browser, so send it to a file: add > report.html")
+    board = Board(selection, is_live=False) if form == "html" else None
     settings, notes = _settings(config)
     discovered = local.transcripts(settings.detection) if own else []
     if own and not discovered:
@@ -83,12 +92,14 @@ def command(
                 detection=settings.detection if config else None,
                 selection=selection,
                 progress=progress,
+                onlooker=board,
             )
     except UserError as error:
         raise UserError(printable(str(error))) from None  # it may hold a file's name
     report.notes += notes
-    encoding = sys.stdout.encoding
-    sys.stdout.writelines(piece.encode(encoding, "replace").decode(encoding) for piece in RENDERERS[form](report))
+    encoding = sys.stdout.encoding if form == "text" else "utf-8"
+    pieces = as_html.render(report, board) if board else RENDERERS[form](report)
+    sys.stdout.buffer.writelines(piece.encode(encoding, "replace") for piece in pieces)
     sys.stdout.flush()
     if fail_on and report.reaches(fail_on):
         sys.exit(1)

@@ -73,6 +73,9 @@ class Board:
             except MALFORMED:
                 continue
         self._close_loops(events, host, ongoing)
+        if len(agents) > _MOST_AGENTS:
+            for key in sorted(agents, key=lambda key: self._worth(agents[key]))[: -3 * _MOST_AGENTS // 4]:
+                del agents[key]
         self.events += len(events)
         self.first = min(self.first or events[0]["timestamp"], events[0]["timestamp"])
         self.last = max(self.last, events[-1]["timestamp"])
@@ -96,6 +99,8 @@ class Board:
                 return
             agent = self.agents.get((host, name)) or self._admit(host, name, now)
         agent.last = now
+        if now < agent.first:  # a later command in the same batch introduced it
+            agent.first = now
         if kind == "ssl" and action == "api_call":
             self._call(agent, now, data)
         elif kind == "process" and action == "exec":
@@ -134,9 +139,6 @@ class Board:
                     loop.is_open = not loop.is_replayed or loop.alert.incident in still_open
 
     def _admit(self, host: str | None, name: str, now: int) -> History:
-        if len(self.agents) >= _MOST_AGENTS:
-            for key, _ in sorted(self.agents.items(), key=lambda item: self._worth(item[1]))[: _MOST_AGENTS // 4]:
-                del self.agents[key]
         self.agents_seen += 1
         agent = self.agents[host, name] = History(name, host, now, self._budget(host, name))
         return agent

@@ -42,6 +42,7 @@ def scene(board: Board, only: History | None = None) -> Data:
     return {
         "first": (only or board).first,
         "last": (only or board).last,
+        "log_first": board.first,
         "log_last": board.last,
         "totals": activity.totals() | board.loops.totals(only) | counts,
         "series": activity.whole.as_data(),
@@ -51,7 +52,9 @@ def scene(board: Board, only: History | None = None) -> Data:
         "incidents": [loop.as_data() | {"is_going": _is_going(board, loop)} for loop in loops[:_INCIDENTS]],
         "actions": actions[:_ACTIONS],
         "heat": _heat(agents),
-        "trees": [_tree(agent) for agent in [agent for agent in agents if agent.running or agent.exited][:_TREES]],
+        "trees": [
+            _tree(board, agent) for agent in [agent for agent in agents if agent.running or agent.exited][:_TREES]
+        ],
     }
 
 
@@ -111,6 +114,6 @@ def _heat(agents: list[History]) -> list[Data]:
     ]
 
 
-def _tree(agent: History) -> Data:
+def _tree(board: Board, agent: History) -> Data:
     processes = sorted((*agent.exited, *agent.running.values()), key=lambda process: process.start)
-    return {"agent": agent.id, "processes": list(map(astuple, processes))}
+    return {"agent": _agent(board, agent), "processes": list(map(astuple, processes))}

@@ -24,9 +24,14 @@ export function agentsTable(agents, isBrief) {
   return table(columns.filter(Boolean), agents, (agent) => agent.id);
 }
 
-export function agentsView({ scene, route }) {
+export function agentsView({ scene, route, isLive }) {
   if (route.agent) return oneAgent(scene, scene.agents[0]);
-  return el("section.panel", agentsTable(scene.agents), shownOf(scene.agents.length, scene.totals.agents, "agents"));
+  return el(
+    "section.panel",
+    agentsTable(scene.agents),
+    shownOf(scene.agents.length, scene.totals.agents, "agents"),
+    !isLive && el("p.footnote", "States are those at the end of the log."),
+  );
 }
 
 function oneAgent(scene, agent) {

@@ -9,7 +9,7 @@ const times = (unit, ...factors) => factors.map((factor) => factor * unit);
 // The widths of series.py, so that a bucket never straddles two columns.
 const WIDTHS = [...times(SECOND, 1, 5, 10, 30), ...times(MINUTE, 1, 5, 10, 30), ...times(HOUR, 1, 3, 6, 12, 24)];
 const STEPS = [...times(SECOND, 1, 2, 5, 10, 30), ...times(MINUTE, 1, 2, 5, 10, 15, 30), ...times(HOUR, 1, 2, 3, 6, 12, 24)];
-const FEWEST_COLUMNS = 20;
+const SHORTEST_SPAN = 20 * SECOND;
 
 export const isNarrow = () => innerWidth < 720;
 
@@ -26,7 +26,7 @@ export function spanOf(scene, range, columns = 160) {
   const series = isRecent ? scene.recent : scene.series;
   const width = atLeast(Math.max((scene.last - start) / (isNarrow() ? columns / 2 : columns), series.width), WIDTHS);
   const from = start - (start % width);
-  const to = Math.max(scene.last - (scene.last % width) + width, from + FEWEST_COLUMNS * width);
+  const to = Math.max(scene.last - (scene.last % width) + width, from + SHORTEST_SPAN);
   return { from, to, width, series };
 }
 

@@ -8,7 +8,7 @@ import { count, duration, moment, plural } from "./words.js";
 const SHADES = 5;
 
 export function commandsView({ scene, route }) {
-  const span = spanOf(scene, route.range, 80);
+  const span = spanOf(scene, route.range, 120);
   const rows = scene.heat
     .map((row) => ({ ...row, cells: columnsOf(row.series, COMMANDS, span) }))
     .map((row) => ({ ...row, count: row.cells.reduce((sum, cell) => sum + cell.value, 0) }))

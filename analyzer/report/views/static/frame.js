@@ -32,13 +32,14 @@ export function frame(context) {
     el("a", { href: alongTo(view), "aria-current": view === route.view && "page", "aria-keyshortcuts": index + 1 }, capital(view)));
   const theme = el("button.theme", { "data-do": "theme", title: "Light or dark (t)", "aria-label": "Switch between light and dark" });
   const title = el("h1", { tabindex: -1 }, route.item ? "Incident" : capital(route.view));
+  const everyone = route.agent && el("a.more", { href: linkWith({ agent: "" }), "data-key": "all" }, "Show all agents");
   return el(
     "div",
     el("button.skip", { "data-do": "skip" }, "Skip to the content"),
     el("header.top", el("div", el("span.brand", "Loopfuse"), el("nav", { "aria-label": "Views" }, tabs), pulse(context), theme)),
     el(
       "main",
-      el("div.toolbar", title, OVER_TIME.includes(route.view) && ranges(route), agentChoice(context)),
+      el("div.toolbar", title, everyone, OVER_TIME.includes(route.view) && ranges(route), agentChoice(context)),
       el("div.notices", notices(context)),
       el("div.view", { "data-key": `${route.view}/${route.item}` }, content(context)),
       footer(context),
@@ -78,7 +79,7 @@ function notices({ source, trouble }) {
 function ranges(route) {
   const chosen = Object.hasOwn(RANGES, route.range) ? route.range : "";
   const choice = (range) => el("a", { href: linkWith({ range }), "aria-current": range === chosen && "true" }, range || "All");
-  return el("nav.ranges", { "aria-label": "Stretch of time, up to the last event" }, [...Object.keys(RANGES), ""].map(choice));
+  return el("nav.ranges", { "data-key": "ranges", "aria-label": "Stretch of time, up to the last event" }, [...Object.keys(RANGES), ""].map(choice));
 }
 
 function agentChoice({ route, agentNames }) {
@@ -93,7 +94,7 @@ function footer({ scene, source }) {
     source.name,
     scene && plural(scene.totals.events, "event"),
     source.skipped_lines && `${plural(source.skipped_lines, "line")} skipped`,
-    scene?.first && `from ${fullMoment(scene.first)}`,
+    scene?.log_first && `from ${fullMoment(scene.log_first)}`,
   );
   return el(
     "footer",

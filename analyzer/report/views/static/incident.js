@@ -1,7 +1,7 @@
 // One incident: the repeating steps side by side, the diagnosis, the advice, and what came of it.
 import { el } from "./dom.js";
 import { actionChip, actionsOn } from "./incidents.js";
-import { agentLink, chip, empty, facts, more, panel } from "./parts.js";
+import { agentLink, chip, empty, facts, more, panel, sentence } from "./parts.js";
 import { linkTo } from "./route.js";
 import { amount, capital, count, dollars, duration, kindOf, moment } from "./words.js";
 
@@ -21,13 +21,13 @@ export function incidentView({ scene, route, isLive }) {
   ];
   const title = [kindOf(loop), " in ", agentLink(loop.agent), " ", chip(loop.severity), " ", isGoing && chip("ongoing", "accent")];
   const events = linkTo("events", { agent: loop.agent, until: loop.timestamp });
-  const diagnosis = [el("p", loop.finding), loop.cause && el("p", el("b", "Cause: "), capital(loop.cause))];
+  const diagnosis = [el("p", sentence(loop.finding)), loop.cause && el("p", el("b", "Cause: "), capital(loop.cause))];
   return [
     panel(title, null, facts(figures, "figures")),
     el(
       "div.pair",
       panel("Diagnosis", null, el("div.prose", diagnosis)),
-      panel("Advice", null, el("div.prose", el("p", loop.advice || "None is known."))),
+      panel("Advice", null, el("div.prose", el("p", sentence(loop.advice || "None is known.")))),
     ),
     panel("The repeating steps", more(events, "Events up to here"), sideBySide(loop.laps.slice(-MOST_LAPS))),
     panel("What happened", null, course(scene, loop)),
@@ -39,7 +39,7 @@ function sideBySide(laps) {
   const column = (lap, index) => {
     const back = laps.length - 1 - index;
     const steps = lap.map((step, row) => stepCard(step, laps[index - 1]?.[row] ?? step));
-    return el("li.lap", el("h3", back ? `${back} before` : "Latest"), steps);
+    return el("li.lap", el("h3", back ? `${back} before` : "At the alert"), steps);
   };
   return [
     el("ol.laps", { tabindex: 0, "aria-label": "Steps, oldest first" }, laps.map(column)),
@@ -63,7 +63,7 @@ function course(scene, loop) {
     [loop.first_timestamp, "The first step"],
     ...Object.entries(loop.raised).map(([severity, time]) => [time, [chip(severity), " alert raised"]]),
     ...(loop.timestamp > Math.max(...Object.values(loop.raised)) ? [[loop.timestamp, "The latest iteration"]] : []),
-    ...actions.map((action) => [action.timestamp, [actionChip(action), " ", action.result]]),
+    ...actions.map((action) => [action.timestamp, [actionChip(action), " ", sentence(action.result)]]),
   ].sort((a, b) => a[0] - b[0]);
   return [
     facts(entries.map(([time, what]) => [moment(time), what])),

@@ -1,6 +1,6 @@
 // The lists of incidents and of what the breaker did.
 import { el } from "./dom.js";
-import { agentLink, chip, empty, loopHref, panel, shownOf, table } from "./parts.js";
+import { agentLink, chip, empty, loopHref, panel, sentence, shownOf, table } from "./parts.js";
 import { count, kindOf, moment, wasteOf } from "./words.js";
 
 export const loopOf = (scene, action) => scene.incidents.find((loop) => loop.incident && loop.incident === action.incident);
@@ -21,7 +21,7 @@ export function incidentsView({ scene }) {
 export function incidentsTable(scene, loops, isBrief) {
   const what = (loop) => [
     el("div.clip", el("a.strong", { href: loopHref(loop) }, kindOf(loop)), " in ", agentLink(loop.agent)),
-    el("small.clip", { title: loop.summary }, loop.summary),
+    el("small.clip", { title: loop.summary }, sentence(loop.summary)),
   ];
   const outcome = (loop) => {
     const [latest] = actionsOn(scene, loop);
@@ -41,13 +41,14 @@ export function incidentsTable(scene, loops, isBrief) {
 export function actionsTable(scene, actions) {
   const why = (action) => {
     const loop = loopOf(scene, action);
-    return el(loop ? "a.clip.faint" : "span.clip.faint", { href: loop && loopHref(loop), title: action.reason }, action.reason);
+    const about = { href: loop && loopHref(loop), title: action.reason };
+    return el(`${loop ? "a" : "span"}.clip.faint`, about, sentence(action.reason));
   };
   const columns = [
     ["Time", (action) => moment(action.timestamp), "wide"],
     ["Action", actionChip],
     ["Agent", (action) => agentLink(action.agent)],
-    ["Result", (action) => action.result, "wrap"],
+    ["Result", (action) => sentence(action.result), "wrap"],
     ["Why", why, "wide.fill"],
   ];
   return table(columns, actions);

@@ -3,7 +3,7 @@ import { agentsTable } from "./agents.js";
 import { burnOf, spanOf } from "./bins.js";
 import { el } from "./dom.js";
 import { actionChip, incidentsTable } from "./incidents.js";
-import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel } from "./parts.js";
+import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel, toneOf } from "./parts.js";
 import { alongTo } from "./route.js";
 import { timelinePanel } from "./timeline.js";
 import { amount, costOf, count, dollars, joined, kindOf, moment, percent, plural } from "./words.js";
@@ -36,8 +36,7 @@ function answer(question, view, tone, headline, line, ...detail) {
 function loopsAnswer({ scene, source, isLive }) {
   const { loops, critical, active } = scene.totals;
   const listed = scene.incidents.filter((loop) => !isLive || loop.is_going).slice(0, 2);
-  const lines = listed.map((loop) =>
-    el("p.clip", chip(loop.severity), " ", el("a.strong", { href: loopHref(loop) }, kindOf(loop)), ` in ${loop.agent}`));
+  const lines = listed.map((loop) => loopLine(loop, scene.agents.find((agent) => agent.id === loop.agent)?.state));
   const sofar = loops ? `${plural(loops, "incident")}, ${count(critical)} critical` : "No incidents";
   if (!isLive) {
     const tone = critical ? "critical" : loops ? "warning" : "good";
@@ -46,6 +45,11 @@ function loopsAnswer({ scene, source, isLive }) {
   }
   const [tone, headline] = source.progress < 1 ? ["plain", "Still reading…"] : verdict(scene);
   return answer("Is anything looping?", "incidents", tone, headline, joined(`${plural(active, "agent")} active`, sofar), lines);
+}
+
+function loopLine(loop, state) {
+  const name = el("a.strong", { href: loopHref(loop) }, kindOf(loop));
+  return el("p.clip", chip(loop.severity), " ", name, ` in ${loop.agent}`, toneOf(state) === "acted" && `, ${state}`);
 }
 
 function verdict(scene) {

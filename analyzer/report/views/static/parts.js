@@ -22,6 +22,9 @@ export const agentLink = (id, view = "agents") => el("a.name", { href: linkTo(vi
 export const loopHref = (loop) => linkTo(`incidents/${loop.id}`, { agent: loop.agent });
 export const more = (href, text) => el("a.more", { href }, text);
 
+/** An alert's sentence, in which backticks enclose code. */
+export const sentence = (text) => text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+
 export function panel(title, aside, ...content) {
   return el("section.panel", el("header", el("h2", title), aside), content);
 }

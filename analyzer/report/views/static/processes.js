@@ -3,24 +3,26 @@ import { el } from "./dom.js";
 import { agentLink, chip, empty, isActive, panel } from "./parts.js";
 import { count, duration, ending, joined, moment } from "./words.js";
 
+const FEW_BRANCHES = 6;
+
 export function processesView({ scene, route }) {
   if (!scene.trees.length) return panel("Process tree", null, empty("No processes were seen."));
-  const hint = route.agent ? "" : " Choose an agent above for one that is not here.";
+  const hint = route.agent ? "" : " Choose an agent to see more of it.";
   return [
-    scene.trees.map((tree) => treePanel(scene.agents.find((agent) => agent.id === tree.agent), tree.processes)),
+    scene.trees.map((tree) => treePanel(tree, route.agent ? Infinity : FEW_BRANCHES)),
     el("p.footnote", `Running processes, and the latest that ended.${hint}`),
   ];
 }
 
-function treePanel(agent = {}, processes) {
+function treePanel({ agent, processes }, most) {
   const { children } = grow(agent, processes);
   const parent = agent.parent_agent && ["under ", agent.parent_agent];
+  const root = el("div.process", el("code.clip", agent.command ?? agent.id), el("small.wide", agent.pid && `pid ${agent.pid}`));
   return el(
     "section.panel",
     { "data-key": agent.id },
-    el("header", el("h2", agentLink(agent.id, "processes"), " ", chip(agent.state ?? "")), el("small", parent)),
-    el("div.tree", el("div.process", el("code.clip", agent.command ?? agent.id), el("small", agent.pid && `pid ${agent.pid}`)),
-      branches(children, isActive(agent))),
+    el("header", el("h2", agentLink(agent.id, "processes"), " ", chip(agent.state)), el("small", parent)),
+    el("div.tree", root, branches(children, isActive(agent), most)),
   );
 }
 
@@ -39,7 +41,7 @@ function grow(agent, processes) {
 
 const shapeOf = (node) => [node.command, node.status, node.end === null, node.children.map(shapeOf)];
 
-function branches(nodes, mayRun) {
+function branches(nodes, mayRun, most = Infinity) {
   const runs = [];
   for (const node of nodes) {
     const shape = JSON.stringify(shapeOf(node));
@@ -47,7 +49,8 @@ function branches(nodes, mayRun) {
     else runs.push({ shape, node, repeats: 1 });
   }
   const item = ({ node, repeats }) => el("li", processLine(node, repeats, mayRun), branches(node.children, mayRun));
-  return runs.length > 0 && el("ul", runs.map(item));
+  const shown = runs.filter(({ node }, index) => index >= runs.length - most || (mayRun && node.end === null));
+  return shown.length > 0 && el("ul", shown.map(item));
 }
 
 function processLine({ pid, command, start, end, status }, repeats, mayRun) {

@@ -11,10 +11,10 @@ export function linkTo(path, settings = {}) {
   return `#/${path}${query && `?${query}`}`;
 }
 
-/** Another view of the same agent and the same stretch of time. */
-export function alongTo(path) {
-  const { agent, range } = currentRoute();
-  return linkTo(path, { agent, range });
+/** Another view of the same agent and stretch of time. The overview is of all agents, lest it hide a loop. */
+export function alongTo(view) {
+  const { agent, range, item } = currentRoute();
+  return linkTo(view, { agent: !item && view !== "overview" && agent, range });
 }
 
 /** This view, with other settings. */
