@@ -29,7 +29,6 @@ class Breaker:
         self._desk = Desk(around, rungs, self._policy, self._ledger, self._sharing)
         self.handlers: dict[type, Callable[[Any], None]] = {
             AtExec: self._policy.on_exec,
-            Called: self._on_called,
             Restored: self._ledger.restore,
         }
 
@@ -63,6 +62,9 @@ class Breaker:
 
     def on_exit(self, pid: int) -> None:
         self._policy.on_exit(pid)
+
+    def on_called(self, caller: Called) -> None:
+        self._around.ask_root("reply", ticket=caller.ticket, answer=self._desk.serve(caller))
 
     def on_reload(self, *, judges_afresh: bool) -> None:
         if judges_afresh:
@@ -100,6 +102,3 @@ class Breaker:
         for loop in loops:
             self._ladder.on_loop(agent, loop.alert["data"], loop.iterations, loop.last_timestamp)
         return {loop.alert["data"]["incident"] for loop in loops}
-
-    def _on_called(self, caller: Called) -> None:
-        self._around.ask_root("reply", ticket=caller.ticket, answer=self._desk.serve(caller))

@@ -16,6 +16,7 @@ class AtExec(NamedTuple):
 class Called(NamedTuple):
     """A message on the control socket."""
 
+    time: int
     ticket: int
     uid: int
     lineage: tuple[tuple[int, bool], ...]  # the caller and its ancestors, and whether each is an interactive shell

@@ -21,6 +21,7 @@ class TraceSurroundings:
 
     def __init__(self, options: Options, agents: Agents, pipeline: Pipeline, clock: Clock, root: Root) -> None:
         self.settings: Settings = options.breaker
+        self.time = 0  # the latest that root has told of; ahead of the log's while nothing happens
         self._content = options.content
         self._agents = agents
         self._pipeline = pipeline
@@ -73,8 +74,7 @@ class TraceSurroundings:
         return self._root.ask(request, **arguments)
 
     def emit(self, suspect: Suspect, event_type: str, data: dict[str, Any]) -> None:
-        pipeline = self._pipeline
-        pipeline.emit(event_type, pipeline.now, data, pid=suspect.pid, comm=suspect.comm, agent=suspect.name)
+        self._pipeline.emit(event_type, self.time, data, pid=suspect.pid, comm=suspect.comm, agent=suspect.name)
 
 
 def _suspect(agent: Agent) -> Suspect:

@@ -10,6 +10,7 @@ from typing import Any
 
 from collector import __version__
 from collector.breaker.breaker import Breaker
+from collector.breaker.notices import Called
 from collector.capture import notices
 from collector.capture.children import drop_privileges
 from collector.capture.sockets import outgoing_connections
@@ -68,6 +69,7 @@ class Worker:
             notices.Tick: self._on_tick,
             notices.Attached: self._on_attached,
             Reloaded: self._on_reloaded,
+            Called: self._on_called,
             **breaker.handlers,
         }
 
@@ -82,6 +84,7 @@ class Worker:
             self._log.flush()
         now = self._clock.now()
         self._calls.finish_all(now)
+        self._around.time = now
         self._breaker.close()
         self._report_unwritten(now)
         counts = dict(self._pipeline.counts)
@@ -119,6 +122,10 @@ class Worker:
         self._agents.on_exited(notice)
         self._breaker.on_exit(notice.pid)
 
+    def _on_called(self, notice: Called) -> None:
+        self._around.time = self._clock.at(notice.time)
+        self._breaker.on_called(notice)
+
     def _on_reloaded(self, notice: Reloaded) -> None:
         if config := notice.config:
             judges_afresh = config.detection != self._options.config.detection
@@ -144,6 +151,7 @@ class Worker:
         self._calls.tick(now)
         self._sinks.tick(now, lag_ms=self._clock.now() - now)
         self._root.ask("alive")
+        self._around.time = now
         self._breaker.tick(now)
         if self._agents.live and now >= self._next_tick_event:
             self._next_tick_event = now + _TICK_EVENT_MS

@@ -49,7 +49,7 @@ class World:
 
     def control(self, command, name="", uid=0, lineage=((9, False),)):
         message = command if isinstance(command, bytes) else json.dumps({"command": command, "name": name}).encode()
-        self.breaker.handlers[Called](Called(0, uid, lineage, message))
+        self.breaker.on_called(Called(0, 0, uid, lineage, message))
         return self.asked[-1][1]["answer"]
 
     def actions(self):

@@ -73,8 +73,9 @@ def test_the_ladder_nudges_throttles_and_pauses_before_it_kills(stage):
     assert [event["data"]["result"] for event in pauses[:5:2]] == [f"paused for {s}.0 s" for s in (1, 2, 4)]
     calls = [call["timestamp"] for call in server.calls("sleeper")]
     for pause, resume in (pauses[:2], pauses[2:4]):
-        assert not [time for time in calls if pause["timestamp"] + 150 < time < resume["timestamp"] - 1100]
-    assert sum(pauses[1]["timestamp"] - 1000 < time < pauses[4]["timestamp"] for time in calls) <= 4, "half open"
+        assert not [time for time in calls if pause["timestamp"] + 500 < time < resume["timestamp"]]
+        assert resume["timestamp"] - pause["timestamp"] >= 1000
+    assert sum(pauses[1]["timestamp"] < time < pauses[4]["timestamp"] for time in calls) <= 4, "half open"
     assert [kind for kind, _ in actions(trace, escaper.pid)] == ["pause", "resume"]
 
     times = [call["timestamp"] for call in server.calls("hasty")]

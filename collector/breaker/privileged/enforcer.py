@@ -17,6 +17,7 @@ from collector.breaker.privileged.signals import Signals, send_one
 from collector.breaker.privileged.targets import Targets
 from collector.breaker.settings import Settings
 from collector.capture import procfs
+from collector.capture.capture import boot_time
 from collector.capture.kernel import Kernel
 from collector.capture.processes import Process, Processes
 
@@ -84,7 +85,7 @@ class Enforcer:
             peer = self._processes.tree.get(caller.pid)
             lineage = [peer, *self._processes.tree.ancestors(peer)] if peer else []
             places = tuple((process.pid, process.program.interactive) for process in lineage)
-            self._tell(Called(caller.ticket, caller.uid, places, caller.message))
+            self._tell(Called(boot_time(), caller.ticket, caller.uid, places, caller.message))
         self._callers = []
 
     def gate_from_birth(self, pid: int) -> None:
