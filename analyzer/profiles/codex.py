@@ -8,6 +8,7 @@ PROFILE = Profile(
     binaries=tuple(
         f"{package}/vendor/*/*/codex" for package in ("..", "../../codex-linux-*", "../node_modules/@openai/codex-*")
     ),
+    servers=(r"^\S*codex\S* (app|mcp)-server\b",),
     wrappers=(r"(?s)\n[ \t]{0,8}exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*)",),
     launchers=("codex-linux-sandbox", "exe"),  # each command begins as /proc/self/exe
     shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),
@@ -17,8 +18,15 @@ PROFILE = Profile(
     ),
     waiting_tools=("write_stdin", "wait"),
     idle_tools=("update_plan",),
-    housekeeping=(r"^(git|lsb_release|getconf|uname)\b", r"# Snapshot file", r"^codex-code-mode-host\b", HOOK),
-    state_files=(beside_worktrees("*/.codex"),),
+    housekeeping=(
+        r"^(git|lsb_release|getconf|uname)\b",
+        r"# Snapshot file",
+        r'set -e; \. "\S*/shell_snapshots/',
+        r"^codex-code-mode-host\b",
+        HOOK,
+    ),
+    editors=(r"--codex-run-as-(fs-helper|apply-patch)\b",),
+    state_files=(beside_worktrees("*/.codex"), "*/codex-bwrap-*", "*/codex-daemon-*"),
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
     result_noise=(

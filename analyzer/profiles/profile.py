@@ -17,6 +17,7 @@ class Profile:
     programs: tuple[str, ...] = ()  # names of the program or of its script
     folders: tuple[str, ...] = ()  # globs under a home folder for where programs are installed, off the PATH
     binaries: tuple[str, ...] = ()  # globs for the native program that its script starts, from that script's folder
+    servers: tuple[str, ...] = ()  # patterns for the command line of a process that works for several terminals
     wrappers: tuple[str, ...] = ()  # patterns for a shell script, with a group `command`, or `quoted` for a shell word
     launchers: tuple[str, ...] = ()  # programs that only start the real command
     shell_tools: tuple[str, ...] = ()  # "tool.argument": where a tool call holds its command
@@ -24,6 +25,7 @@ class Profile:
     waiting_tools: tuple[str, ...] = ()  # tools that ask after something which is still running
     idle_tools: tuple[str, ...] = ()  # tools that only keep the agent's own notes
     housekeeping: tuple[str, ...] = ()  # patterns for commands that the agent runs for itself
+    editors: tuple[str, ...] = ()  # patterns for its helpers that change files where no write can be seen
     state_files: tuple[str, ...] = ()  # globs for files that it writes for itself
     reminders: tuple[str, ...] = ()  # patterns for text that it injects and no user typed
     summaries: tuple[str, ...] = ()  # patterns for the prompt that carries a compacted conversation on
@@ -32,7 +34,15 @@ class Profile:
 
     def __post_init__(self) -> None:
         require_patterns(
-            self, "wrappers", "embedded_commands", "housekeeping", "reminders", "summaries", "result_noise"
+            self,
+            "servers",
+            "editors",
+            "wrappers",
+            "embedded_commands",
+            "housekeeping",
+            "reminders",
+            "summaries",
+            "result_noise",
         )
         for pattern in self.wrappers + self.embedded_commands:
             if not {"command", "quoted"} & set(re.compile(pattern).groupindex):

@@ -15,7 +15,7 @@ _REMEMBERED_MESSAGES = 4096
 
 class GeminiCli:
     def __init__(self, origin: Origin) -> None:
-        self._session = origin.name
+        self._session = ""
         self._folder = origin.folder
         self._conversation = Conversation("gemini", origin.name)
         self._seen: deque[str] = deque(maxlen=_REMEMBERED_MESSAGES)

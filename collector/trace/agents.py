@@ -6,13 +6,15 @@ step it is, and all that it does to its own.
 
 import contextlib
 import os
+import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
 
+from analyzer.profiles import PROFILES, Profile
 from collector.capture.notices import Appeared, Changed, Executed, Exited
 from collector.capture.programs import Program
 from collector.capture.tree import Tree
@@ -49,12 +51,15 @@ class Agent:
     name: str
     process: Member
     gateway: bool = False
+    is_server: bool = False  # its profile says that it works for several terminals
     has_ended: bool = False
     was_heard: bool = False  # since it was last reported blind
 
 
 class Agents:
-    def __init__(self, pipeline: Pipeline, clock: Clock, root: Root) -> None:
+    def __init__(
+        self, pipeline: Pipeline, clock: Clock, root: Root, profiles: Iterable[Profile] = PROFILES.values()
+    ) -> None:
         self.tree: Tree[Member] = Tree()
         self.live: dict[str, Agent] = {}
         self.before_end: list[Callable[[Agent, int], None]] = []
@@ -63,6 +68,7 @@ class Agents:
         self._pipeline = pipeline
         self._clock = clock
         self._root = root
+        self._servers = [re.compile(pattern) for profile in profiles for pattern in profile.servers]
 
     def on_appeared(self, notice: Appeared) -> None:
         parent = self.tree.get(notice.ppid)
@@ -126,6 +132,7 @@ class Agents:
             return member.own
         outer = member.belongs_to
         member.own = agent = self.live[_name_of(member)] = Agent(_name_of(member), member, gateway)
+        agent.is_server = any(pattern.search(" ".join(member.program.argv)) for pattern in self._servers)
         for below in self.tree.descendants(member, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:
                 below.belongs_to = agent
