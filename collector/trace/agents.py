@@ -8,7 +8,7 @@ import contextlib
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +58,7 @@ class Agent:
 
 class Agents:
     def __init__(
-        self, pipeline: Pipeline, clock: Clock, root: Root, profiles: Iterable[Profile] = PROFILES.values()
+        self, pipeline: Pipeline, clock: Clock, root: Root, profiles: Collection[Profile] = PROFILES.values()
     ) -> None:
         self.tree: Tree[Member] = Tree()
         self.live: dict[str, Agent] = {}
@@ -68,6 +68,7 @@ class Agents:
         self._pipeline = pipeline
         self._clock = clock
         self._root = root
+        self._programs = {program for profile in profiles for program in profile.programs}
         self._servers = [re.compile(pattern) for profile in profiles for pattern in profile.servers]
 
     def on_appeared(self, notice: Appeared) -> None:
@@ -131,7 +132,10 @@ class Agents:
         if member.own:
             return member.own
         outer = member.belongs_to
-        member.own = agent = self.live[_name_of(member)] = Agent(_name_of(member), member, gateway)
+        # Gemini CLI starts itself again as `node gemini`.
+        scripts = sorted(self._programs & member.program.names()) if member.program.is_interpreter else []
+        name = f"{scripts[0]}-{member.pid}" if scripts else _name_of(member)
+        member.own = agent = self.live[name] = Agent(name, member, gateway)
         agent.is_server = any(pattern.search(" ".join(member.program.argv)) for pattern in self._servers)
         for below in self.tree.descendants(member, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:

@@ -13,9 +13,9 @@ SCENES = ("loop", "varied", "healthy", "shared")
 
 
 def scenes_of(agent: Agent, mode: str) -> list[str]:
-    """Only a first run can be late, and only Codex's terminals share a process."""
-    if mode == "late":
-        return ["healthy"]
+    """Only a first run can be late or joined, and only Codex's terminals share a process."""
+    if mode in ("late", "joined"):
+        return ["healthy" if mode == "late" else "varied"]
     is_shared = mode == "interactive" and agent.package.name == "@openai/codex"
     return [name for name in SCENES if name != "shared" or is_shared]
 
@@ -23,6 +23,8 @@ def scenes_of(agent: Agent, mode: str) -> list[str]:
 def check(agent: Agent, mode: str, options: argparse.Namespace) -> bool:
     folder = options.cache / "trials" / f"{agent.name}-{mode}"
     names = [name for name in scenes_of(agent, mode) if name in (options.scene or SCENES)]
+    if not names:
+        return True
     trouble = "" if options.again else trial.run(agent, mode, names, options.cache, folder)
     found = verdicts(agent, mode, folder)
     rows = [[each.name, *each.counts(), "; ".join([*(each.problems or ["holds"]), *each.remarks])] for each in found]

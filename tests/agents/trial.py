@@ -8,6 +8,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -24,7 +25,8 @@ from tests.live.harness import PATIENCE, Stage, eventually
 from tests.modelserver import ModelServer, marker
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-MODES = (
+# Blind: its TLS stack is switched off. Late: it was not prepared for. Joined: it ran before the trace did.
+MODES = ("headless", "interactive", "blind", "late", "joined")
     "headless",
     "interactive",
     "blind",
@@ -65,12 +67,25 @@ class Trial:
             own | {"LANG": "C.UTF-8"} | self.server.environment() | agent.settle(self.server, home, self.project)
         )
         self.env = {name: value for name, value in variables.items() if value is not None}
-        capture = {"tls_off": agent.stacks} if mode == "blind" else {}
-        flags = {"config": {"capture": capture}, "log": self.folder / "log.jsonl"}
-        self.trace = stage.trace(
-            "--break", "kill", env=own | {"LOOPFUSE_NO_PREPARE": "1" if mode == "late" else ""}, **flags
-        )
         self.known = {process.pid for process in _living()}
+        self.trace = None
+        if mode != "joined":
+            self._start_trace()
+
+    def _start_trace(self):
+        config = {"capture": {"tls_off": self.agent.stacks}} if self.mode == "blind" else None
+        env = {name: self.env[name] for name in ("HOME", "PATH")}
+        env["LOOPFUSE_NO_PREPARE"] = "1" if self.mode == "late" else ""
+        self.trace = self.stage.trace("--break", "kill", env=env, config=config, log=self.folder / "log.jsonl")
+        collector = psutil.Process(self.trace.process.pid)
+        self.known |= {process.pid for process in (collector, *collector.children(recursive=True))}
+
+    def _join(self, script):
+        """The model thinks for as long as the trace takes to start."""
+        eventually(lambda: any(not call["side"] for call in self.server.calls(script)), "its first call", SCENE_SECONDS)
+        os.kill(self.server.pid, signal.SIGSTOP)
+        self._start_trace()
+        os.kill(self.server.pid, signal.SIGCONT)
 
     def play(self, name):
         note = {"name": name, "start": _now()}
@@ -94,6 +109,8 @@ class Trial:
             options = {"cwd": self.project, "stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             command = [*self.agent.headless, _task(name)]
             process = subprocess.Popen(command, env=self.env, start_new_session=True, **options)
+            if self.mode == "joined":
+                self._join(name)
             return {"status": process.wait(SCENE_SECONDS * PATIENCE)}
 
     def _interact(self, name, script):
@@ -105,7 +122,7 @@ class Trial:
             calls = [call for call in self.server.calls(script) if call["timestamp"] > started and not call["side"]]
             ending = calls and (not calls[-1]["tool_calls"] or "COMPLETE_TASK" in str(calls[-1]["tool_calls"]))
             (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
-            return ending or (name != "shared" and len(self.trace.events("breaker")) > before)
+            return ending or any(each["data"]["result"] == "stopped" for each in self.trace.events("breaker")[before:])
 
         eventually(is_over, f"the end of {name}", SCENE_SECONDS)
         self._await_quiet()
@@ -165,7 +182,8 @@ def main(name, mode, cache, folder, *names):
             for scene in names:
                 trial.play(scene)
         finally:
-            trial.trace.stop()
+            if trial.trace:
+                trial.trace.stop()
             with contextlib.suppress(shutil.Error):  # sockets
                 shutil.copytree(HOME, f"{folder}/home", symlinks=True, ignore=shutil.ignore_patterns("packages"))
 

@@ -1,6 +1,7 @@
 """Judge what a trial left in its folder, scene by scene."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, field
 
 from analyzer import Analyzer
@@ -48,8 +49,8 @@ def verdicts(agent, mode, folder):
 
 
 def _compare(verdict, events, mode):
-    if mode == "late":
-        return _compare_late(verdict)
+    if mode in ("late", "joined"):
+        return _compare_late(verdict, is_whole=mode == "late")
     gaps = [event["data"] for event in _of(events, "status") if event["data"]["type"] in ("blind", "lost")]
     if mode == "blind":
         verdict.require(any(gap["type"] == "blind" for gap in gaps), "it was not reported blind")
@@ -79,19 +80,14 @@ def _judge_by_commands(verdict, events):
     verdict.require(critical == expected, f"by its commands alone, the critical alerts were {critical}")
 
 
-def _compare_late(verdict):
+def _compare_late(verdict, is_whole):
     """A call may come from traffic, from a later request's history or from the transcript, but from one alone."""
     served, logged = (
-        sorted(
-            json.dumps([tool["name"], tool["arguments"]], sort_keys=True)
-            for call in side
-            for tool in call["tool_calls"]
-        )
+        Counter(json.dumps(tool["arguments"], sort_keys=True) for call in side for tool in call["tool_calls"])
         for side in (verdict.served, verdict.logged)
     )
-    verdict.require(
-        served == logged and len(verdict.logged) <= len(verdict.served), "calls are missing or logged twice"
-    )
+    verdict.require(logged <= served and len(verdict.logged) <= len(verdict.served), "calls are logged twice")
+    verdict.require(logged == served if is_whole else logged, "calls are missing")
     for source in ("from_transcript", "recovered"):
         if count := sum(source in call for call in verdict.logged):
             verdict.remarks.append(f"{count} {source.replace('_', ' ')}")
@@ -116,7 +112,7 @@ def _loop(verdict, note, events, mode):
     verdict.require(alerts == [("retry", "warning", 3), ("retry", "critical", 5)], f"its alerts were {alerts}")
     runs = sum(each["data"].get("argv", [])[:1] == LOOPING.split()[:1] for each in _of(events, "process"))
     asked = sum(LOOPING in str(call["tool_calls"]) for call in verdict.served)
-    late = 2 if mode == "blind" else 0  # a transcript is written after the fact
+    late = 2 if mode in ("blind", "joined") else 0  # a transcript is written after the fact
     verdict.require(4 <= runs <= 5 + late and 5 <= asked <= 6 + late, f"{asked} turns were asked for, and {runs} run")
     verdict.remarks.append(f"{runs} runs")
     actions = _of(events, "breaker")
@@ -126,7 +122,9 @@ def _loop(verdict, note, events, mode):
     left = [command for pid, command in note["survivors"] if pid in callers or command.endswith(LINGERING)]
     verdict.require(not left, f"these lived on: {left}")
     exits = [each["data"] for each in _of(events, "process") if each["data"].get("command") == LINGERING]
-    verdict.require(any(each["signal"] == _SIGKILL for each in exits), "no detached command was killed")
+    verdict.require(
+        mode == "joined" or any(each["signal"] == _SIGKILL for each in exits), "no detached command was killed"
+    )
 
 
 def _shared(verdict, note, events, mode):
