@@ -27,11 +27,6 @@ from tests.modelserver import ModelServer, marker
 CHECKOUT = Path(__file__).resolve().parents[2]
 # Blind: its TLS stack is switched off. Late: it was not prepared for. Joined: it ran before the trace did.
 MODES = ("headless", "interactive", "blind", "late", "joined")
-    "headless",
-    "interactive",
-    "blind",
-    "late",
-)  # blind: its TLS stack is switched off; late: it is not prepared for
 SCENE_SECONDS = 180
 # Empty in every isolation. Codex will not run its helpers from under /tmp.
 HOME = Path("/var/cache/home")
