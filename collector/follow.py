@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from analyzer.events import Event
-from analyzer.readers.loopfuse import parse_block
+from analyzer.readers.loopfuse import parse_passage
 from collector.errors import UserError
 
 _BLOCK = 1 << 20
@@ -57,7 +57,7 @@ class Follower:
     def poll(self) -> list[Event]:
         """About a megabyte of new events at most. Never waits; empty when there is nothing new."""
         while (lines := self._read()) is not None:
-            events, skipped = parse_block(lines)
+            events, skipped = parse_passage(b"\n".join(lines))
             self.skipped_lines += skipped
             if events:
                 return events

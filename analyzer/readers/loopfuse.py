@@ -1,10 +1,9 @@
 """Loopfuse's own log.
 
-This is the hot path of `analyze`. A block of lines is parsed and checked in a few passes that run in C; only a block
+This is the hot path of `analyze`. Many lines are parsed at once, as one array; only a passage
 with something odd in it is gone through line by line.
 """
 
-from operator import itemgetter
 from typing import Any, cast
 
 import orjson
@@ -12,25 +11,35 @@ import orjson
 from analyzer.events import FORMAT_VERSION, Event
 from analyzer.readers.records import MALFORMED, Record, is_blank, milliseconds, parse_line
 
-_SHAPE = {"timestamp": int, "event_type": str, "pid": int, "comm": str, "agent": str, "data": dict}
 _NUMBERS = frozenset(
     {"ppid", "exit_code", "signal", "duration_ms", "status", "input_tokens", "output_tokens", "cost_usd"}
 )
-_CHECKS = [(itemgetter(name), {kind}) for name, kind in _SHAPE.items()]
 
 
 def recognises(record: Record) -> bool:
     return as_event(dict(record)) is not None
 
 
-def parse_block(lines: list[bytes]) -> tuple[list[Event], int]:
-    """The events in `lines`, and how many lines that are not blank held none."""
+def parse_passage(passage: bytes) -> tuple[list[Event], int]:
+    """Like `parse_block`, for lines that are not split yet."""
     try:
-        records = list(map(orjson.loads, lines))
-        if all(set(map(type, map(field, records))) == kind for field, kind in _CHECKS):
+        records = orjson.loads(b"[%b]" % passage.replace(b"\n", b","))
+        for record in records:
+            if not (
+                type(record["timestamp"]) is type(record["pid"]) is int
+                and type(record["event_type"]) is type(record["comm"]) is type(record["agent"]) is str
+                and type(record["data"]) is dict
+            ):
+                break
+        else:
             return records, 0
     except (ValueError, KeyError, TypeError):
         pass
+    return parse_block(passage.split(b"\n"))
+
+
+def parse_block(lines: list[bytes]) -> tuple[list[Event], int]:
+    """The events in `lines`, and how many lines that are not blank held none."""
     parsed = [as_event(parse_line(line)) for line in lines if not is_blank(line)]
     events = [event for event in parsed if event is not None]
     return events, len(parsed) - len(events)

@@ -43,8 +43,7 @@ class Replay:
     def feed(self, events: list[Event], begin: int = 0) -> int:
         """Feeds `events[begin:]` up to the start of a trace or an event of another host, and says where that is."""
         judge, host, accounts, since, until = self._analyzer.feed, self._host, self._accounts, self._since, self._until
-        for index in range(begin, len(events)):
-            event = events[index]
+        for index, event in enumerate(events[begin:] if begin else events, begin):
             if event.get("host") != host:
                 return index
             kind = event["event_type"]

@@ -83,19 +83,21 @@ class File:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), translate=True)
         return (decoder.decode(block).encode() for block in self.blocks())
 
-    def lines(self) -> Iterator[list[bytes]]:
-        """Lines without their ends, a block's worth at a time."""
+    def passages(self) -> Iterator[bytes]:
+        """Whole lines, a block's worth at a time, without the last one's end."""
         pieces: list[bytes] = []
         for block in self.text():
-            *lines, rest = block.split(b"\n")
-            if lines:
-                lines[0] = b"".join([*pieces, lines[0]])
+            whole, end, rest = block.rpartition(b"\n")
+            if end:
+                yield b"".join([*pieces, whole])
                 pieces.clear()
-                yield lines
             if len(pieces) * _BLOCK < _LONGEST_LINE:
                 pieces.append(rest)
         if any(pieces):
-            yield [b"".join(pieces)]
+            yield b"".join(pieces)
+
+    def lines(self) -> Iterator[list[bytes]]:
+        return (passage.split(b"\n") for passage in self.passages())
 
 
 def regular_file(name: str, scratch: contextlib.ExitStack) -> File:

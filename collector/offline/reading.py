@@ -67,8 +67,8 @@ class Reading:
 
     def _batches(self, source: Source, size: int) -> Batches:
         if source.records is None:
-            for lines in source.file.lines():
-                events, skipped = loopfuse.parse_block(lines)
+            for passage in source.file.passages():
+                events, skipped = loopfuse.parse_passage(passage)
                 self._skipped += skipped
                 yield events
             return
