@@ -1,5 +1,6 @@
 """Commands that are ended or held at their exec."""
 
+import platform
 import shlex
 import signal
 import sys
@@ -9,6 +10,7 @@ from tests.live.harness import COLLECTOR, PATIENCE, eventually, read_events
 from tests.modelserver import ModelServer
 
 WAIT = 60 * PATIENCE
+ENDED = 126 if platform.machine() == "x86_64" else -signal.SIGKILL
 
 
 def turns(*commands):
@@ -49,11 +51,11 @@ def test_commands_are_denied_or_held_before_their_first_instruction(stage):
         assert asking.wait(WAIT) == 0
 
     assert (stage.folder / "deployed").read_text() == "one\n"
-    assert [status for status, _ in results(stage, "held")] == [0, -signal.SIGKILL, 0, -signal.SIGKILL, 0]
+    assert [status for status, _ in results(stage, "held")] == [0, ENDED, 0, -signal.SIGKILL, 0]
     assert not any((stage.folder / name).exists() for name in ("direct", "inner"))
     direct, wrapped, fine = results(stage, "denied")
-    assert direct == (-signal.SIGKILL, "loopfuse: `mkdir direct` was not run: it is on the deny list of this host\n")
-    assert (wrapped[1].endswith("status 137\n"), fine) == (True, (0, "fine\n"))
+    assert direct == (ENDED, "loopfuse: `mkdir direct` was not run: it is on the deny list of this host\n")
+    assert (wrapped[1].endswith(("status 126\n", "status 137\n")), fine) == (True, (0, "fine\n"))
     assert actions(trace, denied.pid) == [("deny", "ended at its exec")] * 2
 
 
@@ -89,7 +91,7 @@ def test_an_allow_list_holds_from_the_first_command_and_job_control_still_works(
     terminal.wait_for("status 0")
 
     said = [line.partition("RESULT ")[2] for line in terminal.screen.splitlines() if "RESULT" in line]
-    assert said == ["./build 0", "rmdir keep -9", "ls -d keep 0", "signal", "hello"]
+    assert said == ["./build 0", f"rmdir keep {ENDED}", "ls -d keep 0", "signal", "hello"]
     assert "`rmdir keep` was not run: it is not on the allow list" in terminal.screen
     assert (stage.folder / "built").exists()
     assert [event["data"]["type"] for event in read_events(stage.folder / "log", "breaker")] == ["deny"]
@@ -104,7 +106,7 @@ def test_a_failing_command_is_blocked_until_the_cool_down_while_the_agent_lives(
         trace.stop()
 
     statuses = [status for status, _ in results(stage, "tool")]
-    assert statuses == [1] * 5 + [-signal.SIGKILL] * 2 + [0, 1, -signal.SIGKILL]
+    assert statuses == [1] * 5 + [ENDED] * 2 + [0, 1, ENDED]
     assert len((stage.folder / "ran.log").read_text()) == 6
     assert "it keeps failing in the same way" in results(stage, "tool")[5][1]
     assert actions(trace) == [("block", f"`./fail` is blocked for {seconds}.0 s") for seconds in (4, 8)]

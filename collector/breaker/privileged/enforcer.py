@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from collector.breaker.notices import AtExec, Called
-from collector.breaker.privileged import terminal
+from collector.breaker.privileged import ptrace, terminal
 from collector.breaker.privileged.control import Caller, Control
 from collector.breaker.privileged.holds import GATES, Holds, Reason
 from collector.breaker.privileged.signals import Signals, send_one
@@ -189,5 +189,9 @@ class Enforcer:
             terminal.write_line(screen, line)
         if verdict == "end":
             terminal.write_error(pid, line)
-            send_one(pid, process.birth, signal.SIGKILL)
+            # opencode waits out its whole timeout for a command that a signal ended.
+            if ptrace.make_exit(pid):
+                self._holds.let_run(pid, gated=False)
+            else:
+                send_one(pid, process.birth, signal.SIGKILL)
         return {"target": [pid]}

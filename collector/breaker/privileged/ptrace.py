@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import platform
+import struct
 from collections.abc import Iterator
 
 CONT, DETACH = 7, 17
@@ -13,6 +15,10 @@ KILL_WITH_TRACER = 1 << 20
 # __WCLONE leaves the collector's own children alone; a tracee is reported whatever the flag says.
 _ONLY_TRACEES = -0x80000000
 _MOST_REPORTS = 1000
+
+_POKE_TEXT, _GET_REGISTER_SET, _NT_PRSTATUS = 4, 0x4204, 1
+_X86_64_REGISTERS, _RIP = 27, 16
+_EXIT_126 = bytes.fromhex("b8e7000000 bf7e000000 0f05 0f0b 0f0b")  # mov eax, exit_group; mov edi, 126; syscall; ud2
 
 _ptrace = ctypes.CDLL(None).ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -29,6 +35,21 @@ def event_message(thread: int) -> int:
     message = ctypes.c_ulong()
     request(_GET_EVENT_MESSAGE, thread, ctypes.addressof(message))
     return message.value
+
+
+def make_exit(thread: int) -> bool:
+    """Has a program that waits at its exec exit with 126 in place of its first instruction. Only on x86-64.
+
+    The change is to the process's private copy of the page.
+    """
+    registers = (ctypes.c_uint64 * _X86_64_REGISTERS)()
+    span = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
+    if platform.machine() != "x86_64" or _ptrace(_GET_REGISTER_SET, thread, _NT_PRSTATUS, span):
+        return False
+    if span[1] != ctypes.sizeof(registers):  # a 32-bit program
+        return False
+    words = enumerate(struct.unpack("<2Q", _EXIT_126))
+    return not any(_ptrace(_POKE_TEXT, thread, registers[_RIP] + 8 * index, word) for index, word in words)
 
 
 def reports() -> Iterator[tuple[int, int]]:
