@@ -61,7 +61,8 @@ class Files:
 
     def uncover(self) -> None:
         _libc.fanotify_mark(self._writes, _MARK_FLUSH | _MARK_MOUNT, 0, _AT_FDCWD, None)
-        _libc.fanotify_mark(self._names, _MARK_FLUSH | _MARK_FILESYSTEM, 0, _AT_FDCWD, None)
+        for group in self.descriptors:
+            _libc.fanotify_mark(group, _MARK_FLUSH | _MARK_FILESYSTEM, 0, _AT_FDCWD, None)
         self._filesystems.clear()
 
     def read(self) -> list[Change]:
@@ -77,6 +78,8 @@ class Files:
         return changes
 
     def _cover_filesystem(self, path: str, point: str) -> None:
+        # Unlike a mount mark, this also sees a command that an agent's sandbox runs in a mount namespace of its own.
+        _libc.fanotify_mark(self._writes, _MARK_ADD | _MARK_FILESYSTEM, _CLOSE_WRITE, _AT_FDCWD, os.fsencode(path))
         mask = _MOVED_TO | _DELETE | _ON_FOLDERS
         if not _libc.fanotify_mark(self._names, _MARK_ADD | _MARK_FILESYSTEM, mask, _AT_FDCWD, os.fsencode(path)):
             with contextlib.suppress(OSError):

@@ -189,6 +189,8 @@ def _number(text: str, kind: type) -> float | None:
 
 
 def _shown(node: Node) -> str:
+    if isinstance(node, ScalarNode) and "://" in node.value:
+        return "a URL"  # it may hold a secret
     if isinstance(node, ScalarNode):
         return "nothing" if node.tag == _NULL else repr(printable(node.value, 60))
     return "a list" if isinstance(node, SequenceNode) else "'name: value' lines"
