@@ -67,7 +67,7 @@ def _install() -> str:
     if not sys.flags.isolated:
         raise UserError(f"Python was started without -I, so the environment can change what root runs. {_INSTALL}")
     if not shutil.which("collector", path=_SUDO_PATH):
-        raise UserError(f"sudo will not find collector. Run: sudo ln -s {os.path.abspath(sys.argv[0])} /usr/local/bin")
+        raise UserError(f"sudo will not find collector, which is not in /usr/local/bin. {_INSTALL}")
     return f"loopfuse {collector.__version__} in {sys.prefix}, which only root can change"
 
 

@@ -143,6 +143,6 @@ def _watch_files() -> str:
 
 def _seccomp_finding(returns_are_safe: bool) -> Finding:
     if returns_are_safe:
-        return Finding(State.OK, "seccomp", "a confined test process lived through a return probe")
+        return Finding(State.OK, "seccomp", "return probes do no harm to confined processes")
     text = "return probes are unsafe under seccomp here, so confined processes' TLS is not read. Upgrade the kernel"
     return Finding(State.WARNING, "seccomp", text)
