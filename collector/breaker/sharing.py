@@ -7,6 +7,7 @@ from analyzer.events import Event
 from collector.breaker.surroundings import Surroundings, Suspect
 
 _ACTIVE_MS = 120_000
+_BUSY_MS = 900_000  # for one whose last reply started a tool: builds are slow
 _MOST_CONVERSATIONS = 256
 
 
@@ -17,6 +18,7 @@ class _Conversation:
     calls: int = 0
     prompts: int = 0
     uses_tools: bool = False
+    is_busy: bool = False
 
 
 class Conversations:
@@ -33,7 +35,8 @@ class Conversations:
         conversation.last_call = event["timestamp"]
         conversation.calls += 1
         conversation.prompts += bool(data.get("prompt"))
-        conversation.uses_tools |= bool(data.get("tool_calls"))
+        conversation.is_busy = bool(data.get("tool_calls"))
+        conversation.uses_tools |= conversation.is_busy
         if len(self._known) > _MOST_CONVERSATIONS:
             del self._known[next(iter(self._known))]
 
@@ -47,7 +50,7 @@ class Conversations:
         return sum(
             (other.calls > 1 or other.uses_tools) if is_server else other.prompts > 1
             for name, other in self._known.items()
-            if now - other.last_call < _ACTIVE_MS and self._founder(name) != family
+            if now - other.last_call < (_BUSY_MS if other.is_busy else _ACTIVE_MS) and self._founder(name) != family
         )
 
     def _founder(self, name: str) -> str:
@@ -86,7 +89,7 @@ class Sharing:
         looping, now = alert["conversation"], self._around.now()
         if not conversations.strangers(looping, now, is_server=True):
             return ""
-        is_server = bool(self._around.ask_root("listening", pid=suspect.pid).get("ports"))
+        is_server = suspect.is_server or bool(self._around.ask_root("listening", pid=suspect.pid).get("ports"))
         if strangers := conversations.strangers(looping, now, is_server=is_server):
             return f"it serves other active conversations ({strangers}). Set breaker.stop_shared to have it stopped"
         return ""

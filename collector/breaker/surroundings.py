@@ -26,6 +26,7 @@ class Suspect:
     is_gateway: bool = False
     is_named: bool = False
     supervisor: str = ""
+    is_server: bool = False  # known to work for several terminals, though it listens on no port
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,4 +79,6 @@ class TraceSurroundings:
 
 def _suspect(agent: Agent) -> Suspect:
     it = agent.process
-    return Suspect(agent.name, it.pid, it.birth, it.program.comm, it.uid, agent.gateway, it.named, it.starter)
+    return Suspect(
+        agent.name, it.pid, it.birth, it.program.comm, it.uid, agent.gateway, it.named, it.starter, agent.is_server
+    )

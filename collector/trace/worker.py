@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from analyzer.profiles import with_additions
 from collector import __version__
 from collector.breaker.breaker import Breaker
 from collector.breaker.notices import Called
@@ -50,7 +51,7 @@ class Worker:
         self._sinks = open_sinks(Setup(config.notify, config.audit, config.metrics, options.metrics_port))
         sinks.append(self._sinks)
         self._pipeline = pipeline = Pipeline(options, self._log, sinks)
-        self._agents = Agents(pipeline, clock, root)
+        self._agents = Agents(pipeline, clock, root, with_additions(options.config.detection.profiles).values())
         blind = Blind(self._agents, pipeline, clock, options.config)
         self._calls = Calls(self._agents, blind, pipeline, Prices(options.config.prices), clock, root)
         self._around = TraceSurroundings(options, self._agents, pipeline, clock, root)

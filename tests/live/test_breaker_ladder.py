@@ -113,6 +113,7 @@ def test_a_pause_leaves_the_terminal_whole_and_ends_with_the_collector(stage):
     trace.process.kill()
     terminal.wait_for("got echo typed >leak")
     assert not (stage.folder / "leak").exists()
+    trace.process.wait()
     assert collector("top") == (2, "error: no collector is running. Start one: sudo collector trace\n")
 
 

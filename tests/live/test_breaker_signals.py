@@ -143,7 +143,7 @@ def test_a_gateway_and_a_server_with_one_bad_conversation_are_spared(stage, monk
     shared = "spared: it serves other active conversations (1). Set breaker.stop_shared to have it stopped"
     assert actions(trace, server.pid) == [("kill", shared)]
     assert actions(trace, os.getpid()) == [("kill", "spared: the collector runs under it")]
-    assert all(result.startswith("spared: it is a gateway") for _, result in actions(trace, gateway.pid))
+    assert actions(trace, gateway.pid) == []
 
 
 def test_shells_tmux_and_editors_outlive_the_agents_in_them_and_daemons_do_not(stage):
@@ -164,7 +164,9 @@ def test_shells_tmux_and_editors_outlive_the_agents_in_them_and_daemons_do_not(s
     tmux = ("tmux", "-S", stage.folder / "tmux.sock", "-f", "/dev/null")
     assert stage.run(*tmux, "new-session", "-d", "bash --norc") == 0
     assert stage.run(*tmux, "send-keys", "./looper; echo $? >in-tmux", "Enter") == 0
-    editor = stage.start("vim", "-es", "-u", "NONE", "-c", "for i in range(8) | call system('./fail') | endfor", "+0cq")
+    editor = stage.start(
+        "vim", "-es", "-u", "NONE", "-c", "for i in range(8) | call system('./fail') | sleep 200m | endfor", "+0cq"
+    )
     protected = stage.start(stage.write("backup", "#!/bin/sh\nfor i in 1 2 3 4 5 6 7; do ./fail; done; sleep 1\n"))
     breeder = stage.start("./breeder")
 
@@ -181,7 +183,7 @@ def test_shells_tmux_and_editors_outlive_the_agents_in_them_and_daemons_do_not(s
     assert stage.run(*tmux, "kill-server") == 0
     assert "loopfuse: killed looper-" in login.screen
     assert actions(trace, protected.pid) == [("kill", "spared: backup is a protected name")]
-    assert all(result.startswith("spared") for _, result in actions(trace, editor.pid))
+    assert actions(trace, editor.pid) == [("kill", "spared: vim is a protected name")]
     killed = {event["pid"] for event in trace.events("breaker") if event["data"]["result"] == "stopped"}
     assert killed == {breeder.pid, *map(int, (stage.folder / "loopers").read_text().split())}
 
