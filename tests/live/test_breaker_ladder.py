@@ -132,6 +132,11 @@ def test_only_its_owner_acts_on_an_agent_and_no_agent_resumes(stage):
     assert "no agent is called '1'" in collector("kill", 1)[1]
     assert collector("pause", alice.pid, uid=1501)[0] == 0
 
+    top = Terminal(stage, *COLLECTOR, "top", env={"COLUMNS": "100", "LINES": "20"})
+    top.wait_for("paused")
+    top.type("\x03")
+    assert top.process.wait(WAIT) == 0
+
     resume = f"{shlex.join(COLLECTOR)} resume {alice.pid} 2>>said"
     script = (
         f"#!/bin/sh\n{resume}\n(setsid sh -c '{resume}; echo 1 >done' &)\nwhile [ ! -e done ]; do sleep 0.1; done\n"

@@ -165,7 +165,7 @@ def test_shells_tmux_and_editors_outlive_the_agents_in_them_and_daemons_do_not(s
     assert stage.run(*tmux, "new-session", "-d", "bash --norc") == 0
     assert stage.run(*tmux, "send-keys", "./looper; echo $? >in-tmux", "Enter") == 0
     editor = stage.start(
-        "vim", "-es", "-u", "NONE", "-c", "for i in range(8) | call system('./fail') | sleep 200m | endfor", "+0cq"
+        "vim", "-es", "-u", "NONE", "-c", "for i in range(8) | exe 'silent !./fail' | sleep 200m | endfor", "+0cq"
     )
     protected = stage.start(stage.write("backup", "#!/bin/sh\nfor i in 1 2 3 4 5 6 7; do ./fail; done; sleep 1\n"))
     breeder = stage.start("./breeder")
