@@ -123,6 +123,8 @@ def _furnish(extra_copies: Sequence[str]) -> None:
     _mount("proc", "/proc", "proc")
     for folder in filter(os.path.isdir, EMPTIED):
         _mount("tmpfs", folder, "tmpfs", options="mode=755")
+    if os.path.exists("/dev/log"):  # the audit trail of a test must not reach the host's syslog
+        _mount(os.devnull, "/dev/log", flags=MS_BIND)
     if os.path.isdir("/sys/fs/cgroup"):
         _mount("tmpfs", "/sys/fs/cgroup", "tmpfs", MS_RDONLY)
     with socket.socket() as any_socket:

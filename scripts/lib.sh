@@ -14,6 +14,7 @@ TEST_PACKAGES=(
 )
 command -v go >/dev/null || TEST_PACKAGES+=(golang-go)
 command -v node >/dev/null || TEST_PACKAGES+=(nodejs)
+command -v npm >/dev/null || TEST_PACKAGES+=(npm)
 command -v chromium >/dev/null || TEST_PACKAGES+=("chromium|chromium-browser" fonts-dejavu-core)
 
 say() { echo "loopfuse: $*" >&2; }
