@@ -1,14 +1,13 @@
 """Prepares `requests` for a worker that will be unable to read the install, or the keys that root was given."""
 
-import encodings.idna  # noqa: F401  (these are otherwise imported at the first request)
 import functools
-import netrc  # noqa: F401
+import netrc  # noqa: F401  (otherwise imported at the first request)
 import os
 import ssl
 from pathlib import Path
 
 import certifi
-import idna.uts46data  # noqa: F401
+import idna.uts46data  # noqa: F401  (likewise, for a host name that is not ASCII)
 
 from collector.errors import UserError
 

@@ -4,8 +4,6 @@ Messages are declared as plain text, so apprise escapes them for services that s
 Nothing that apprise says is shown but a status code: its messages can quote the URL, which is the secret.
 """
 
-import email.generator
-import email.policy  # noqa: F401  (otherwise imported at the first e-mail, when the install may be unreadable)
 import logging
 import re
 import socket

@@ -53,6 +53,7 @@ def hide_from_others(folder):
     mount("-t", "tmpfs", "-o", "mode=700", "none", folder)
     for entry in hidden.iterdir():
         Path(folder, entry.name).symlink_to(entry)
+    assert subprocess.run(["ls", folder], user=65534, capture_output=True).returncode
 
 
 @contextlib.contextmanager

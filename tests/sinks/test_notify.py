@@ -164,6 +164,7 @@ def test_a_secret_is_read_from_a_systemd_credential_however_it_was_saved(tmp_pat
         ("command: /nowhere/hook", "no program that can be run"),
         ("command: ''", "the command is empty"),
         ("severity: warning", "exactly one of"),
+        (SECRET, "not a URL"),
     ],
 )
 def test_a_route_that_cannot_work_is_an_error_that_keeps_the_secret(sinks, entry, cause, capfd):

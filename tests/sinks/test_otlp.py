@@ -1,10 +1,12 @@
 import gc
 import json
 import os
+import socket
 import ssl
 import tracemalloc
 
 import pytest
+import requests
 import trustme
 
 from collector.sinks.setup import Health
@@ -140,3 +142,20 @@ def test_a_silent_endpoint_costs_bounded_memory_and_what_it_missed_is_counted(si
     assert len(web.spans()) <= 60
     # A batch that leaves the queue is counted a moment later.
     assert health.dropped["otlp"] + len(web.spans()) == pytest.approx(1000, abs=10)
+
+
+def test_batches_that_fail_are_freed_without_waiting_for_the_garbage_collector(sinks):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        os.environ.update(OTEL_EXPORTER_OTLP_TIMEOUT="0.05", OTEL_BSP_MAX_EXPORT_BATCH_SIZE="1")
+        opened = sinks(health=(health := Health()))
+        gc.collect()
+        gc.disable()
+        try:
+            for _ in range(5):
+                opened.emit(RUN[2])
+            opened.close()
+            held = [it for it in gc.get_objects() if type(it) is requests.PreparedRequest]
+        finally:
+            gc.enable()
+    assert (health.dropped["otlp"], held) == (5, [])

@@ -145,7 +145,28 @@ def _connection(signal: str) -> dict[str, Any]:
     """Certificates and keys are read now, while they can be."""
     files = (setting(signal, name) for name in ("CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"))
     authority, certificate, key = (kept_readable(path, variable) if path else None for variable, path in files)
-    session: Any = requests.Session()
-    # Given with each request: $REQUESTS_CA_BUNDLE would outrank the session's own setting.
-    session.request = functools.partial(session.request, verify=authority or trust_authorities())
+    session = _Session(authority or trust_authorities())
     return {"session": session, "client_certificate_file": certificate, "client_key_file": key}
+
+
+class _Session(requests.Session):
+    def __init__(self, authority: str) -> None:
+        super().__init__()
+        self._authority = authority
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        """No answer counts as "unavailable", which the SDK retries.
+
+        An exception would hold its batch in a cycle of frames, and a dead endpoint would pile up batches until the
+        next full garbage collection.
+        """
+        try:
+            # Given with each request: $REQUESTS_CA_BUNDLE would outrank the session's own setting.
+            return super().request(*arguments, **options | {"verify": self._authority})
+        except requests.RequestException as error:
+            cause: BaseException | None = error
+            while cause:
+                cause.__traceback__, cause = None, cause.__context__
+        unavailable = requests.Response()
+        unavailable.status_code = 503
+        return unavailable
