@@ -160,9 +160,9 @@ class _Session(requests.Session):
         An exception would hold its batch in a cycle of frames, and a dead endpoint would pile up batches until the
         next full garbage collection.
         """
+        options["verify"] = self._authority  # $REQUESTS_CA_BUNDLE would outrank the session's own setting
         try:
-            # Given with each request: $REQUESTS_CA_BUNDLE would outrank the session's own setting.
-            return super().request(*arguments, **options | {"verify": self._authority})
+            return super().request(*arguments, **options)
         except requests.RequestException as error:
             cause: BaseException | None = error
             while cause:
