@@ -55,6 +55,7 @@ def use_dashboard(page: Page, log: Path, events: int, bare: float) -> None:
                     page.wait_for_selector(".answers")
                 page.wait_for_selector(f"footer >> text={events:,} events")
             process = psutil.Process(server.pid)
+            process = next(iter(process.children()), process)  # under root, a child does the work
             seconds = sum(process.cpu_times()[:2])
             say("the server's CPU time", f"{seconds:.1f} s, {seconds / bare:.1f} bare parses")
             say("the server's memory", f"{process.memory_info().rss / 2**20:.0f} MB")

@@ -16,7 +16,7 @@ _UNSAFE = re.compile("[^ -;=-~]+")
 
 def render(report: Report, board: Board) -> Iterator[str]:
     whole = scene(board)
-    named = {agent["id"] for agent in whole["agents"]} | {loop["agent"] for loop in whole["incidents"]}
+    named = {agent["id"] for agent in whole["agents"]} | {row["agent"] for row in whole["incidents"] + whole["heat"]}
     contents = {
         "whole": whole,
         "agents": [[name, scene(board, find_agent(board, name))] for name in sorted(named)],

@@ -1,10 +1,15 @@
 """`collector serve`: the dashboard for a log."""
 
+import contextlib
+import os
+
 import click
 
 from analyzer.printable import printable
 from collector import paths
-from collector.web import DEFAULT_PORT, LOOPBACK
+from collector.errors import UserError
+from collector.web import DEFAULT_PORT, LOOPBACK, POLL_SECONDS
+from collector.web.beside import Unprivileged
 from collector.web.door import Door
 from collector.web.logs import NamedLogs
 from collector.web.server import Server
@@ -33,10 +38,23 @@ def command(log: str, port: int, host: str) -> None:
       collector serve run.log --port 8000
     """
     logs, door = NamedLogs(log), Door(host, port, "--port")
-    server = Server(door, logs)
     if logs.waiting:
         click.echo(f"warning: {printable(log)} does not exist yet, so the dashboard waits for it", err=True)
     if not door.is_loopback:
         click.echo("warning: the token and captured text cross the network unencrypted. Prefer ssh -L", err=True)
     click.echo(f"loopfuse: dashboard at {door.url}", err=True)
-    server.run()
+    if os.geteuid() == 0:
+        _serve_through_a_child(door, logs)
+    else:
+        Server(door, logs).run()
+
+
+def _serve_through_a_child(door: Door, logs: NamedLogs) -> None:
+    """Root only opens the log's files."""
+    dashboard = Unprivileged(door, logs.path, logs.unread_rotations)
+    with contextlib.closing(dashboard), contextlib.suppress(KeyboardInterrupt):
+        while True:
+            for file in logs.new_files():
+                dashboard.follow(file.fileno())
+            if dashboard.ends_within(POLL_SECONDS):
+                raise UserError("the dashboard's process has ended. Start it again")

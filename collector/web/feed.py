@@ -1,6 +1,7 @@
 """Replays the log onto a board as it grows, and answers the page's questions in between.
 
 One thread does all of it, in the order asked: the board needs no lock, and a long log cannot starve a question.
+What loops now is at the log's end, so while a long log is read from its beginning, a board of its end alone stands in.
 """
 
 import gc
@@ -8,6 +9,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 from analyzer import DetectionConfig
+from analyzer.events import Event
 from analyzer.report.replays import Replays
 from analyzer.report.selection import Selection
 from analyzer.report.tally import Tally
@@ -18,16 +20,29 @@ from analyzer.report.words import plural
 from collector.web.logs import Logs
 from collector.web.search import Cursor, search
 
+_LONG_BYTES = 16 << 20
+_END_BYTES = 4 << 20
+
+
+class _Reading:
+    def __init__(self) -> None:
+        self.board = Board(is_live=True)
+        self.tally = Tally(Selection(), self.board)
+        self._replays = Replays(self.tally, None, DetectionConfig())
+
+    def add(self, events: list[Event]) -> None:
+        self._replays.feed("", events, is_ours=True)
+        self.tally.forget_figures()
+
 
 class Feed:
     def __init__(self, logs: Logs) -> None:
         self._logs = logs
-        self._board = Board(is_live=True)
-        self._tally = Tally(Selection(), self._board)
-        self._replays = Replays(self._tally, None, DetectionConfig())
+        self._whole = _Reading()
+        self._end: _Reading | None = None
+        self._backlog = 0  # the bytes that were unread when `_end` was made
         self._thread = ThreadPoolExecutor(1)
         self._run = secrets.token_hex(4)
-        self._backlog = 0  # the most bytes that were unread since there last were none
         gc.set_threshold(20_000, 5, 5)  # each batch of events would set off the cycle collector
 
     def advance(self) -> bool:
@@ -42,33 +57,36 @@ class Feed:
         return self._thread.submit(lambda: encoded(search(self._logs.kept, query, cursor))).result()
 
     def _advance(self) -> bool:
+        is_first, events = not self._whole.board.events, self._logs.poll()
+        self._whole.add(events)
         unread = self._logs.unread_bytes()
-        events = self._logs.poll()
-        self._backlog = max(self._backlog, unread) if events else 0
-        self._replays.feed("", events, is_ours=True)
-        self._tally.forget_figures()
+        if is_first and unread > _LONG_BYTES:
+            self._end, self._backlog = _Reading(), unread
+            self._end.add(self._logs.latest(_END_BYTES))
+        elif not events or unread < _END_BYTES // 4:
+            self._end = None
         self._logs.tidy()
         return bool(events)
 
     def _scene(self, name: str, seen: str) -> bytes | None:
-        logs, board = self._logs, self._board
-        skipped = logs.skipped_lines + self._tally.report.skipped_lines
-        version = f"{self._run}.{board.events}.{skipped}.{logs.waiting}.{name}"
+        logs, whole = self._logs, self._whole
+        skipped = logs.skipped_lines + whole.tally.report.skipped_lines
+        version = f"{self._run}.{whole.board.events}.{skipped}.{logs.waiting}.{bool(self._end)}.{name}"
         if version == seen:
             return None
-        agent = find_agent(board, name) if name else None
         source = {
             "name": logs.name,
             "waiting": logs.waiting,
-            "progress": max(1 - logs.unread_bytes() / self._backlog, 0) if self._backlog > 1 << 22 else 1,
+            "progress": min(max(1 - logs.unread_bytes() / self._backlog, 0), 0.99) if self._end else 1,
             "skipped_lines": skipped,
             "notes": self._notes(),
         }
-        return encoded(
-            {"version": version, "source": source, "scene": scene(board, agent) if agent or not name else None}
-        )
+        board = (self._end or whole).board
+        agent = find_agent(board, name) if name else None
+        shown = scene(board, agent) if agent or not name else None
+        return encoded({"version": version, "source": source, "scene": shown})
 
     def _notes(self) -> list[str]:
         unread = self._logs.unread_rotations
         older = f"Leaves out {plural(unread, 'older rotated file')}: collector analyze reads any number."
-        return self._tally.caveats() + [older] * bool(unread)
+        return self._whole.tally.caveats() + ([older] if unread else [])

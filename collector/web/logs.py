@@ -6,6 +6,7 @@ import os
 import socket
 from typing import BinaryIO
 
+from analyzer.events import Event
 from analyzer.printable import printable
 from analyzer.readers.loopfuse import parse_block
 from collector.errors import UserError
@@ -29,6 +30,16 @@ class Logs(Follower):
 
     def unread_bytes(self) -> int:
         return sum(max(os.fstat(file.fileno()).st_size - file.tell(), 0) for file in self._files)
+
+    def latest(self, size: int) -> list[Event]:
+        """The events in the last `size` bytes of all the files."""
+        lines: list[bytes] = []
+        for file in reversed(self._files):
+            start = max(os.fstat(file.fileno()).st_size - size, 0)
+            block = os.pread(file.fileno(), size, start)
+            lines[:0] = block.split(b"\n")[bool(start) :]
+            size -= len(block)
+        return parse_block(list(filter(None, lines)))[0]
 
     def tidy(self) -> None:
         """Lets go of files that were deleted, so that their space is freed."""
@@ -73,13 +84,23 @@ class NamedLogs(Logs):
                 self._files.appendleft(open(older, "rb", buffering=0))  # noqa: SIM115
                 self.unread_rotations -= 1
 
+    def new_files(self) -> list[BinaryIO]:
+        """For one who reads nothing, and only hands files on. They are open until the next call."""
+        while len(self._files) > 1 and self._files[0] in self._known:
+            self._files.popleft().close()
+        if len(self._files) <= 1:
+            self._queue_successors()
+        found = [file for file in self._files if file not in self._known]
+        self._known = set(self._files)
+        return found
+
 
 class HandedLogs(Logs):
     """Raises EOFError when the root process is gone."""
 
-    def __init__(self, path: str, channel: socket.socket) -> None:
+    def __init__(self, path: str, unread_rotations: int, channel: socket.socket) -> None:
         super().__init__("")  # nothing is opened by name
-        self.name = os.path.basename(path)
+        self.name, self.unread_rotations = os.path.basename(path), unread_rotations
         self._channel = channel
         channel.setblocking(False)
 

@@ -14,11 +14,11 @@ from urllib.parse import parse_qsl, urlsplit
 from analyzer.report.views import page
 from analyzer.report.views.events import Query
 from collector.capture.children import drop_privileges
+from collector.web import POLL_SECONDS
 from collector.web.door import Door
 from collector.web.feed import Feed
 from collector.web.logs import HandedLogs, Logs
 
-_POLL_SECONDS = 0.2
 _MOST_CONNECTIONS = 64
 _NO_TOKEN = "This dashboard needs its token. Open the address that the collector printed when it started."
 _HEADERS = {
@@ -46,7 +46,7 @@ class Server(ThreadingMixIn, TCPServer):
         with contextlib.suppress(EOFError, KeyboardInterrupt):
             while True:
                 if not self.feed.advance():
-                    time.sleep(_POLL_SECONDS)
+                    time.sleep(POLL_SECONDS)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._places.acquire(blocking=False)
@@ -115,9 +115,9 @@ def _cursor(text: str | None) -> tuple[int, int] | None:
     return number, offset
 
 
-def serve_handed(door: Door, log_path: str, channel: socket.socket) -> None:
+def serve_handed(door: Door, log_path: str, unread_rotations: int, channel: socket.socket) -> None:
     """In a child of the root process. The page is read first: the new user may be unable to read the install."""
-    server = Server(door, HandedLogs(log_path, channel))
+    server = Server(door, HandedLogs(log_path, unread_rotations, channel))
     drop_privileges("loopfuse-web")
     os.nice(5)  # detection comes first
     server.run()

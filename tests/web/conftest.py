@@ -8,6 +8,9 @@ import pytest
 from tests.readers.conftest import home  # noqa: F401
 from tests.web.browser import chromium
 
+# Takes the way of a user who is not root, whoever runs the tests.
+AS_USER = "import os; os.geteuid = lambda: 1000; from collector.cli import main; main()"
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -34,8 +37,9 @@ def serve():
     """Starts `collector serve LOG`, and gives its process, with the address that it printed as `url`."""
     with contextlib.ExitStack() as stack:
 
-        def start(log):
-            argv = [sys.executable, "-m", "collector", "serve", log, "--port", "0"]
+        def start(log, as_user=False):
+            program = ["-c", AS_USER] if as_user else ["-m", "collector"]
+            argv = [sys.executable, *program, "serve", log, "--port", "0"]
             process = stack.enter_context(subprocess.Popen(argv, stderr=subprocess.PIPE, text=True))
             stack.callback(process.kill)
             process.url = next(line for line in process.stderr if "dashboard at" in line).split()[-1]

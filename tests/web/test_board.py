@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from analyzer.events import new_event
 from analyzer.report.views import board, loops
 from analyzer.report.views.series import TOKENS, Series
-from collector.web.feed import Feed
+from collector.web import feed
 from collector.web.logs import NamedLogs
 from tests.readers.logs import T0, failing_calls, jsonl, report, save
 from tests.web.story import Agent, busy_hour, logged, start
@@ -17,10 +17,10 @@ from tests.web.story import Agent, busy_hour, logged, start
 
 def scene_of(log):
     logs = NamedLogs(str(log))
-    feed = Feed(logs)
-    while feed.advance():
+    fed = feed.Feed(logs)
+    while fed.advance():
         pass
-    answer = json.loads(feed.scene("", ""))
+    answer = json.loads(fed.scene("", ""))
     logs.close()
     return answer["scene"] | answer["source"]
 
@@ -107,6 +107,23 @@ def test_rotated_files_and_a_windows_editor_change_nothing(tmp_path, seen):
     save(tmp_path / "run.log.1", events[10:20])
     log.write_bytes(jsonl(events[20:]).replace("\n", "\r\n").encode("utf-8-sig"))
     assert scene_of(log) == expected
+
+
+def test_a_loop_at_the_end_of_a_long_log_shows_before_all_of_it_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(feed, "_LONG_BYTES", 1 << 18)
+    monkeypatch.setattr(feed, "_END_BYTES", 1 << 16)
+    filler = [new_event("file", T0 - 1, {"type": "write", "path": "x" * 5000}, agent="old-1")] * 400
+    logs = NamedLogs(str(save(tmp_path / "run.log", filler + logged(looping()))))
+    fed = feed.Feed(logs)
+    fed.advance()
+    early = json.loads(fed.scene("", ""))
+    assert (states(early["scene"])[0], early["source"]["progress"] < 1) == ("looping", True)
+    while fed.advance():
+        pass
+    late = json.loads(fed.scene("", early["version"]))
+    assert (late["scene"]["totals"]["events"], late["source"]["progress"]) == (400 + len(logged(looping())), 1)
+    assert fed.scene("", late["version"]) is None
+    logs.close()
 
 
 def test_agents_of_one_name_on_two_hosts_are_two(seen):

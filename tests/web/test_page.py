@@ -66,7 +66,7 @@ def test_a_loop_appears_as_it_happens_and_then_what_stopped_it_across_a_rotation
 def test_the_report_shows_what_the_dashboard_shows_in_every_view_and_fits_a_phone(tmp_path, serve, page):
     saved = html_report(tmp_path, busy_hour(now()))
     page.set_viewport_size({"width": 360, "height": 700})
-    for url in (serve(tmp_path / "run.log").url, saved):
+    for url in (serve(tmp_path / "run.log", as_user=True).url, saved):
         for name in VIEWS:
             shown = view(page, url, name)
             expect(shown).to_contain_text("claude-4312")

@@ -8,6 +8,7 @@ import signal
 import socket
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
@@ -28,7 +29,7 @@ def get(url, path, **headers):
     return response.status, response.read().decode(), response.headers
 
 
-def test_only_the_token_under_a_loopback_name_gets_anything(tmp_path, serve):
+def test_only_the_token_under_a_loopback_name_gets_anything_and_not_from_root(tmp_path, serve):
     server = serve(save(tmp_path / "run.log", failing_calls(5)))
     url, token = server.url, urlsplit(server.url).query
     assert urlsplit(url).hostname == "127.0.0.1"
@@ -44,6 +45,10 @@ def test_only_the_token_under_a_loopback_name_gets_anything(tmp_path, serve):
     policy = get(url, f"/?{token}")[2]["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';")
     assert "unsafe" not in policy
+
+    parent = psutil.Process(server.pid)
+    (listener,) = (process for process in (parent, *parent.children()) if process.net_connections("tcp"))
+    assert 0 not in listener.uids()
 
     server.send_signal(signal.SIGINT)
     assert (server.wait(30), server.stderr.read()) == (0, "")

@@ -3,6 +3,7 @@
 Any string in a scene may be captured text.
 """
 
+import heapq
 from dataclasses import astuple
 from typing import Any
 
@@ -12,6 +13,7 @@ from analyzer.report.views.loops import Loop
 from analyzer.report.views.series import MINUTE
 
 _AGENTS = 200
+_SPENDERS = 12
 _INCIDENTS = 200
 _ACTIONS = 200
 _LANES = 24
@@ -47,7 +49,7 @@ def scene(board: Board, only: History | None = None) -> Data:
         "totals": activity.totals() | board.loops.totals(only) | counts,
         "series": activity.whole.as_data(),
         "recent": activity.recent.as_data(),
-        "agents": [_agent(board, agent) for agent in agents[:_AGENTS]],
+        "agents": [_agent(board, agent) for agent in _listed(agents)],
         "lanes": {agent.id: agent.activity.whole.as_data() for agent in agents[:_LANES]},
         "incidents": [loop.as_data() | {"is_going": _is_going(board, loop)} for loop in loops[:_INCIDENTS]],
         "actions": actions[:_ACTIONS],
@@ -66,6 +68,12 @@ def _ranked(board: Board) -> list[History]:
         return (len(_STATES) - _STATES.index(state), agent.first) if state in _STATES else (0, agent.last)
 
     return sorted(board.agents.values(), key=urgency, reverse=True)
+
+
+def _listed(ranked: list[History]) -> list[History]:
+    """The most costly are listed however low they rank."""
+    costly = set(heapq.nlargest(_SPENDERS, ranked, key=lambda agent: (agent.activity.usd, agent.activity.tokens)))
+    return [agent for rank, agent in enumerate(ranked) if rank < _AGENTS or agent in costly]
 
 
 def _is_watched(board: Board, agent: History) -> bool:
@@ -103,7 +111,7 @@ def _heat(agents: list[History]) -> list[Data]:
     """The most repeated commands, and when they ran."""
     rows = [
         (repeats.count, agent.id, command, repeats.times)
-        for agent in agents[:_AGENTS]
+        for agent in agents
         for command, repeats in agent.commands.items()
         if repeats.times
     ]

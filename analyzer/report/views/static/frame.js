@@ -8,11 +8,11 @@ import { eventsView } from "./events.js";
 import { incidentView } from "./incident.js";
 import { incidentsView } from "./incidents.js";
 import { overviewView } from "./overview.js";
-import { empty, meter } from "./parts.js";
+import { empty, meter, silenceOf } from "./parts.js";
 import { processesView } from "./processes.js";
 import { alongTo, linkWith } from "./route.js";
 import { timelineView } from "./timeline.js";
-import { MINUTE, capital, duration, fullMoment, joined, percent, plural } from "./words.js";
+import { capital, duration, fullMoment, joined, percent, plural } from "./words.js";
 
 export const VIEWS = new Map(Object.entries({
   overview: overviewView,
@@ -51,6 +51,7 @@ function content(context) {
   const { scene, source, route } = context;
   const say = (text) => el("section.panel", empty(text));
   if (!source) return say("Loading…");
+  if (!scene && source.progress < 1) return say("Still reading…");
   if (!scene) return say(`There is no agent named ${route.agent} among those that are kept.`);
   if (source.waiting) return say(`Waiting for ${source.name} to appear.`);
   if (!scene.agents.length && route.view !== "events") return say(`No agent has been seen${context.isLive ? " yet" : ""}.`);
@@ -58,12 +59,12 @@ function content(context) {
 }
 
 function pulse({ scene, source, trouble, isLive }) {
-  const silence = scene?.log_last ? Date.now() - scene.log_last : 0;
+  const silence = silenceOf(scene);
   const say = (tone, text) => el("span.pulse", el(`i.dot.${tone}`), text);
   if (!isLive) return say("plain", "Report");
   if (trouble) return say("critical", "Disconnected");
   if (source?.progress < 1) return say("accent", `Reading, ${percent(source.progress)}`);
-  return silence > 2 * MINUTE ? say("plain", `Last event ${duration(silence)} ago`) : say("good", "Live");
+  return silence ? say("plain", `Last event ${duration(silence)} ago`) : say("good", "Live");
 }
 
 function notices({ source, trouble }) {
@@ -71,8 +72,12 @@ function notices({ source, trouble }) {
     ? "The dashboard was started again, with a new token. Open the address that it printed."
     : "The dashboard's server does not answer, so this is what it last said. Trying again.";
   return [
-    trouble && el("p.notice", { role: "alert" }, lost),
-    source?.progress < 1 && meter(source.progress, "accent", "Share of the log that has been read"),
+    trouble && el("p.notice.critical", { role: "alert" }, lost),
+    source?.progress < 1 && el(
+      "div.notice.accent",
+      el("p", "These figures cover only the end of the log, until all of it has been read."),
+      meter(source.progress, "accent", "Share of the log that has been read"),
+    ),
   ];
 }
 

@@ -9,13 +9,14 @@ import { serverLink } from "./server.js";
 import { capital } from "./words.js";
 
 const POLL_MS = 1000;
+const REDRAW_MS = 10_000; // without news, rates and ages still change
 const TYPING_MS = 200;
 const THEME = "loopfuse-theme";
 
 const report = JSON.parse(document.getElementById("report").textContent);
 const link = report ? reportLink(report) : serverLink;
 const page = { link, isLive: link.isLive, route: knownRoute(), agentNames: [] };
-let typing;
+let typing, drawnAt;
 
 function knownRoute() {
   const route = currentRoute();
@@ -23,6 +24,7 @@ function knownRoute() {
 }
 
 function draw() {
+  drawnAt = Date.now();
   update(document.getElementById("app"), frame(page));
   const looping = page.isLive && page.scene ? loopingAgents(page.scene).length : 0;
   document.title = `${looping ? `(${looping} looping) ` : ""}${capital(page.route.view)} · Loopfuse`;
@@ -31,6 +33,7 @@ function draw() {
 async function refresh(hasMoved) {
   const route = knownRoute();
   const isStale = () => JSON.stringify(route) !== JSON.stringify(knownRoute());
+  const hadTrouble = page.trouble;
   let news;
   try {
     news = await link.scene(route.agent, page.version);
@@ -41,7 +44,7 @@ async function refresh(hasMoved) {
     Object.assign(page, { route, trouble }, route.agent !== page.route.agent && { source: null, version: null });
   }
   if (route.view === "events" && !page.trouble && (news || hasMoved)) followEvents(link, route, draw).catch(() => {});
-  draw();
+  if (news || hasMoved || hadTrouble || page.trouble || Date.now() - drawnAt > REDRAW_MS) draw();
 }
 
 async function poll() {

@@ -3,7 +3,7 @@ import { agentsTable } from "./agents.js";
 import { burnOf, spanOf } from "./bins.js";
 import { el } from "./dom.js";
 import { actionChip, incidentsTable } from "./incidents.js";
-import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel, toneOf } from "./parts.js";
+import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel, silenceOf, toneOf } from "./parts.js";
 import { alongTo } from "./route.js";
 import { timelinePanel } from "./timeline.js";
 import { amount, costOf, count, dollars, joined, kindOf, moment, percent, plural } from "./words.js";
@@ -33,7 +33,7 @@ function answer(question, view, tone, headline, line, ...detail) {
   return el(`section.panel.answer.${tone}`, heading, el("p.headline", headline), el("p.faint", line), el("div.detail", detail));
 }
 
-function loopsAnswer({ scene, source, isLive }) {
+function loopsAnswer({ scene, isLive }) {
   const { loops, critical, active } = scene.totals;
   const listed = scene.incidents.filter((loop) => !isLive || loop.is_going).slice(0, 2);
   const lines = listed.map((loop) => loopLine(loop, scene.agents.find((agent) => agent.id === loop.agent)?.state));
@@ -43,8 +43,10 @@ function loopsAnswer({ scene, source, isLive }) {
     const line = joined(loops && `${count(critical)} critical`, plural(scene.totals.agents, "agent"));
     return answer("Did anything loop?", "incidents", tone, loops ? plural(loops, "loop") : "No loops", line, lines);
   }
-  const [tone, headline] = source.progress < 1 ? ["plain", "Still reading…"] : verdict(scene);
-  return answer("Is anything looping?", "incidents", tone, headline, joined(`${plural(active, "agent")} active`, sofar), lines);
+  const [tone, headline] = verdict(scene);
+  const isStale = active > 0 && silenceOf(scene) > 0;
+  const line = joined(`${plural(active, "agent")} active${isStale ? ` as of ${moment(scene.log_last)}` : ""}`, sofar);
+  return answer("Is anything looping?", "incidents", tone, headline, line, lines);
 }
 
 function loopLine(loop, state) {
@@ -63,6 +65,8 @@ function verdict(scene) {
 
 function costAnswer({ scene, isLive }) {
   const { totals } = scene;
+  const question = isLive ? "What is it costing?" : "What did it cost?";
+  if (!totals.calls) return answer(question, "cost", "plain", dollars(0), "No model calls were seen.");
   const burn = isLive && burnOf(scene, Date.now());
   const line = joined(
     totals.wasted_usd > 0 && `${dollars(totals.wasted_usd)} wasted`,
@@ -71,12 +75,12 @@ function costAnswer({ scene, isLive }) {
   );
   const [budget] = budgetsOf(scene);
   const gauge = budget ? budgetMeter(budget, agentLink(budget.agent.id, "cost")) : wasteMeter(totals);
-  return answer(isLive ? "What is it costing?" : "What did it cost?", "cost", "plain", costOf(totals), line, gauge);
+  return answer(question, "cost", "plain", costOf(totals), line, gauge);
 }
 
 function wasteMeter({ usd, wasted_usd: wasted }) {
   const share = usd ? Math.min(wasted / usd, 1) : 0;
-  const caption = el("p", el("span.clip", "No budget is set. Share wasted"), el("b", percent(share)));
+  const caption = el("p", el("span.clip", "Share wasted in loops"), el("b", percent(share)));
   return el("div.gauge", caption, meter(share, "warning", "Share wasted"));
 }
 

@@ -1,7 +1,7 @@
 // The small pieces that several views are made of.
 import { el } from "./dom.js";
 import { linkTo } from "./route.js";
-import { amount, count, dollars, duration, percent } from "./words.js";
+import { MINUTE, amount, count, dollars, duration, percent } from "./words.js";
 
 const TONES = {
   critical: "critical", looping: "critical", warning: "warning", running: "good",
@@ -59,6 +59,12 @@ export function budgetMeter({ name, used, limit }, who) {
   const tone = share >= 1 ? "critical" : share >= 0.8 ? "warning" : "accent";
   const caption = el("p", el("span.clip", who, who && " ", text), el("b", percent(share)));
   return el("div.gauge", caption, meter(share, tone, text));
+}
+
+/** How long the log has been silent; 0 unless that is longer than a trace is while agents run. */
+export function silenceOf(scene) {
+  const silence = scene?.log_last ? Date.now() - scene.log_last : 0;
+  return silence > 2 * MINUTE ? silence : 0;
 }
 
 export const isActive = (agent) => !["ended", "stopped", "unwatched"].includes(agent.state);
