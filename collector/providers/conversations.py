@@ -49,7 +49,11 @@ class Conversations:
         """The call whose reply this request carries on from."""
         if history.prompt.partial or self._retried(history, session):
             return None
-        return self._points.match(history, session)
+        match = self._points.match(history, session)
+        if match and match.point.opening != history.opening and self._is_excerpt(history):
+            known = match.point.conversation
+            return None if known.tools and known.system != marks_of_setup(history)[0] else match
+        return match
 
     def place(self, history: History, session: Session, match: Match | None) -> Placed:
         if history.prompt.partial:
@@ -159,7 +163,15 @@ class Conversations:
             return self._resume(history, conversation)
         conversation = self._start(history, session)
         conversation.parent = sender.id if sender else conversation.parent
+        if self._is_excerpt(history):
+            return self._ask(history, conversation, None, history.length, new=Turn(history.input(history.length).texts))
         return self._catch_up(history, conversation, None, max(history.length - LOOK_BACK, 0))
+
+    def _is_excerpt(self, history: History) -> bool:
+        """A side call may show the model some turns that are logged already, and ask about them."""
+        if history.prompt.tools or not history.length or not history.reply(0).calls:
+            return False
+        return any(self._points.under(history.reply_marks(0).content))
 
     def _twin(self, history: History, session: Session) -> Conversation | None:
         """The conversation whose opening this one repeats, perhaps with more added, after a dropped reply."""
@@ -192,7 +204,9 @@ class Conversations:
 
     def _start(self, history: History, session: Session) -> Conversation:
         parent = main_conversation(self._points, session.parent) if session.parent else None
-        conversation = Conversation(f"{self._name}/{next(self._numbers)}", session.id, parent.id if parent else "")
+        # A parent whose traffic was never read is logged from its transcript, under its own id.
+        parent_id = parent.id if parent else session.parent
+        conversation = Conversation(f"{self._name}/{next(self._numbers)}", session.id, parent_id)
         conversation.task = frozenset(map(hash, history.input(0).texts[-16:]))
         return conversation
 

@@ -1,7 +1,7 @@
 import pytest
 
 from collector.providers.points import LOOK_BACK
-from tests.providers.speakers import SPEAKERS, Anthropic, Chat, Model, User, gives, name_of, runs, step
+from tests.providers.speakers import SPEAKERS, Anthropic, Chat, Gemini, Model, User, gives, name_of, runs, step
 from tests.providers.wire import Client, whole
 
 TASK = [User("Fix the build")]
@@ -222,3 +222,23 @@ def test_a_pipeline_that_hands_a_reply_to_its_next_task_has_a_new_prompt():
     step(client, looped(2), Model("The build fails because libfoo is missing."))
     task = "Write a ticket about this: The build fails because libfoo is missing."
     assert (step(client, [User(task)], Model("Done"))["prompt"], client.conversations) == (task, "AAAB")
+
+
+def test_turns_that_a_side_call_shows_to_another_model_are_not_logged_again():
+    """Gemini CLI asks, every so many turns, whether its last twenty messages look like a loop."""
+    client, history = Client(), list(TASK)
+    for turn in range(6):
+        reply = Model("", [(f"c{turn}", "bash", {"command": f"make {turn}"})])
+        step(client, history, reply, Gemini())
+        history += [reply, gives(f"c{turn}", f"Error {turn}")]
+    excerpt = [User("The request was: fix the build"), *history[5:-2], User("Is this a loop?")]
+    step(client, excerpt, Model("No"), Gemini(), system="Diagnose.", tools=())
+    step(client, history, Model("Done"), Gemini())
+    assert client.conversations == "AAAAAABA"
+    assert client.results[6:] == [[], ["Error 5"]]
+
+
+def test_a_sub_agent_whose_parent_was_not_heard_names_it_by_its_own_id():
+    client = Client()
+    step(client, TASK, runs("a"), headers={"thread-id": "t2", "x-codex-parent-thread-id": "t1"})
+    assert client.column("parent_conversation") == ["t1"]
