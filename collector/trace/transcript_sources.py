@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sqlite3
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,7 +18,7 @@ _BYTES_AT_ONCE = 8 << 20
 _LARGEST_RECORD = 64 << 20
 
 
-class Source:
+class Source(ABC):
     """It owns its descriptors. `read` raises OSError or sqlite3.Error when the transcript cannot be followed."""
 
     def __init__(self, origin: Origin, *files: int) -> None:
@@ -25,8 +26,8 @@ class Source:
         self._files = files
         self._reader: Reader | None = None
 
-    def read(self) -> list[Event]:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self) -> list[Event]: ...
 
     def close(self) -> list[Event]:
         for file in self._files:

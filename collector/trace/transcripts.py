@@ -4,6 +4,7 @@ A transcript is the agent's if the agent's own process writes it or holds it ope
 again if it fails, the agent is judged by its commands.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable
@@ -107,7 +108,10 @@ class Transcripts:
             self._follow(known, path, now)
 
     def _follow(self, known: _Known, path: str, now: int) -> None:
-        if path in known.sources or len(known.sources) >= _MOST_FILES:
+        if path in known.sources or len(known.sources) > _MOST_FILES:
+            return
+        if len(known.sources) == _MOST_FILES:
+            self._give_up(known, path, f"only its first {_MOST_FILES} are", now)
             return
         process, place = known.agent.process, PurePosixPath(path)
         origin = Origin(place.name.partition(".")[0], now, place.parent.name)
@@ -115,8 +119,9 @@ class Transcripts:
         answers = [self._root.ask("open_transcript", pid=process.pid, path=each) for each in paths]
         files = [answer["file"] for answer in answers if "file" in answer]
         if len(files) < len(paths):
-            known.sources[path] = Source(origin, *files)
-            self._give_up(known, path, "".join(answer.get("error", "") for answer in answers[len(files) :][:1]), now)
+            for file in files:
+                os.close(file)
+            self._give_up(known, path, next(answer for answer in answers if "file" not in answer).get("error", ""), now)
         elif path.endswith(".db"):
             known.sources[path] = Database(origin, files[0], files[1], process.program.cwd, known.ledger.since)
         else:
@@ -148,7 +153,7 @@ class Transcripts:
         return any(other.agent.process.program.cwd == folder and path in other.places for other in others)
 
     def _give_up(self, known: _Known, path: str, why: str, now: int) -> None:
-        if source := known.sources[path]:
+        if source := known.sources.get(path):
             source.close()
         known.sources[path], process = None, known.agent.process
         reason = f"{process.program.name} (pid {process.pid}): its transcript {path} cannot be followed: {why}"
