@@ -17,7 +17,7 @@ from pathlib import Path
 
 from collector.isolation import is_isolated, isolated
 from tests.breaker.cast import start_agent, write_looper, write_tools
-from tests.live.harness import Stage, Trace
+from tests.live.harness import Stage, Trace, eventually
 from tests.modelserver import ModelServer
 
 TARGET_MS = 50
@@ -26,6 +26,7 @@ REPLY_MS = (100, 20, 0)
 
 
 def latencies(trace: Trace, program: str) -> list[int]:
+    """An agent that ran to its end counts with all the time that it took."""
     ends = {event["agent"]: event["timestamp"] for event in trace.events("agent", "end")}
     tripped = {}
     for alert in reversed(trace.events("alert")):
@@ -36,6 +37,17 @@ def latencies(trace: Trace, program: str) -> list[int]:
 
 def percentile(values: list[int], share: float) -> int:
     return values[math.ceil(share * len(values)) - 1]
+
+
+def await_end(trace: Trace, pid: int) -> None:
+    """Each agent meets a collector that has caught up."""
+
+    def is_logged() -> bool:
+        with trace.log.open("rb") as log:
+            log.seek(max(0, trace.log.stat().st_size - 8192))
+            return any(b'"type":"end"' in line and b'"pid":%d,' % pid in line for line in log)
+
+    eventually(is_logged, "the collector to catch up")
 
 
 def measure(stage: Stage, count: int) -> tuple[list[str], bool]:
@@ -54,7 +66,8 @@ def measure(stage: Stage, count: int) -> tuple[list[str], bool]:
             for number in range(max(1, count // 4)):
                 before = len(server.calls())
                 agent = start_agent(stage, server, f"caller{reply}", reply, number)
-                assert agent.wait() == -9
+                agent.wait()
+                await_end(trace, agent.pid)
                 extra[reply].append((agent.pid, len(server.calls()) - before))
         trace.stop()
     rows, holds = [], True
