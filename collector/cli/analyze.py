@@ -12,6 +12,7 @@ from analyzer.report import as_csv, as_html, as_json, as_text
 from analyzer.report.model import SEVERITIES, Report
 from analyzer.report.selection import Selection
 from analyzer.report.views.board import Board
+from analyzer.report.words import plural
 from collector import paths
 from collector.config import Config, load_config
 from collector.errors import UserError
@@ -101,6 +102,10 @@ def command(
     pieces = as_html.render(report, board) if board else RENDERERS[form](report)
     sys.stdout.buffer.writelines(piece.encode(encoding, "replace") for piece in pieces)
     sys.stdout.flush()
+    if form == "csv":  # it has no place for them
+        skipped = [f"Skipped {plural(report.skipped_lines, 'line')}."] if report.skipped_lines else []
+        for note in skipped + report.notes:
+            click.echo(f"Note: {printable(note)}", err=True)
     if fail_on and report.reaches(fail_on):
         sys.exit(1)
 

@@ -27,8 +27,10 @@ class Door:
 
     def accepts_host(self, header: str, reached: str) -> bool:
         """`reached` is the address that the request came to. Any port will do: a tunnel changes it."""
+        if not header.isascii() or "@" in header:
+            return False
         try:
-            return "@" not in header and urlsplit(f"//{header}").hostname in {*self._names, reached}
+            return urlsplit(f"//{header}").hostname in {*self._names, reached}
         except ValueError:
             return False
 

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import BaseServer, TCPServer, ThreadingMixIn
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from analyzer.report.views import page
 from analyzer.report.views.events import Query
@@ -76,18 +76,18 @@ class _Handler(BaseHTTPRequestHandler):
         """A request's line holds the token."""
 
     def _answer(self) -> None:
-        door, feed, url = self.server.door, self.server.feed, urlsplit(self.path)
-        asked = dict(parse_qsl(url.query, max_num_fields=16))
+        door, feed, (path, _, query) = self.server.door, self.server.feed, self.path.partition("?")
+        asked = dict(parse_qsl(query, max_num_fields=16))
         if not door.accepts_host(self.headers.get("Host", ""), self.connection.getsockname()[0]):
             self._send(HTTPStatus.FORBIDDEN, b"The dashboard does not answer to that name. Use localhost.")
         elif not door.accepts_token(asked.get("token", "")):
             self._send(HTTPStatus.FORBIDDEN, _NO_TOKEN.encode())
-        elif url.path == "/":
+        elif path == "/":
             self._send(HTTPStatus.OK, self.server.page.html.encode(), "text/html")
-        elif url.path == "/scene":
+        elif path == "/scene":
             body = feed.scene(asked.get("agent", ""), asked.get("seen", ""))
             self._send(HTTPStatus.OK if body else HTTPStatus.NO_CONTENT, body or b"", "application/json")
-        elif url.path == "/events":
+        elif path == "/events":
             self._send(HTTPStatus.OK, feed.events(_query(asked), _cursor(asked.get("before"))), "application/json")
         else:
             self._send(HTTPStatus.NOT_FOUND, b"There is no such page.")

@@ -102,7 +102,9 @@ def busy_hour(end):
             event["timestamp"] += shift
         return agent
 
-    killed = Agent("mini-3870", 0, "mini -t 'Fix the build'").work(9).go_round(6).acted_on("kill", "stopped")
+    killed = (
+        Agent("mini-3870", 0, "mini -t 'Fix the build'", pace=3000).work(30).go_round(6).acted_on("kill", "stopped")
+    )
     paused = Agent("codex-5120", 0, "codex exec 'Migrate the schema'").work(14)
     paused.loop(5, "psql -f migrate.sql", 2, "psql: error: permission denied for table orders")
     return logged(

@@ -8,6 +8,7 @@ import re
 import pytest
 
 from analyzer.events import new_event
+from tests.readers import transcripts
 from tests.readers.logs import T0, failing_calls, failing_commands, report, run, save, start
 from tests.web.story import busy_hour
 
@@ -32,6 +33,14 @@ def test_the_csv_has_a_row_for_each_incident_with_what_was_done(tmp_path):
     assert [row["actions"] for row in found] == ["", "kill: stopped", "pause: paused until it is resumed"]
     assert found[0]["last_time"] == "2026-09-21T14:13:20.000Z"
     assert rows(save(log, failing_calls(1))) == [heading]
+
+
+def test_what_the_csv_leaves_out_is_said_beside_it(tmp_path):
+    log = save(tmp_path / "run.log", failing_calls(5))
+    clean = run(log, "--format", "csv").stdout
+    log.write_text(log.read_text() + '{"v":1,"time')
+    result = run(log, "--format", "csv")
+    assert (result.stdout, result.stderr) == (clean, "Note: Skipped 1 line.\n")
 
 
 @pytest.mark.parametrize(
@@ -61,6 +70,19 @@ def test_no_cell_begins_like_a_formula_even_if_split_at_semicolons(tmp_path, tex
         _, row = rows(log, delimiter)
         assert not [cell for cell in row if re.match(r'[\s"\ufeff]*[-=+@＝]|[\t\r]', cell)]
     assert sum("1" in cell and cell == rows(log)[1][3] for cell in rows(log)[1]) == 8
+
+
+@pytest.mark.parametrize(
+    "writer", ["claude", "codex", "gemini", "opencode", "mini", "openhands", "openhands_trajectory"]
+)
+def test_the_html_of_a_transcript_has_the_figures_of_the_json(home, writer):
+    getattr(transcripts, writer)(home)
+    scene, expected = contents(home)["whole"], report(home)
+    assert [(agent["id"], agent["calls"], agent["commands"]) for agent in scene["agents"]] == [
+        (agent["agent"], agent["calls"], agent["commands"]) for agent in expected["agents"]
+    ]
+    (loop,) = expected["incidents"]
+    assert [shown["summary"] for shown in scene["incidents"]] == [loop["summary"]]
 
 
 def test_the_html_holds_nothing_of_the_agents_that_were_left_out(tmp_path):

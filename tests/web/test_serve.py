@@ -19,6 +19,7 @@ from analyzer.report.views.events import Query
 from collector.cli.serve import command
 from collector.errors import UserError
 from collector.web import search
+from collector.web.door import Door
 from tests.readers.logs import failing_calls, jsonl, save
 
 
@@ -36,7 +37,7 @@ def test_only_the_token_under_a_loopback_name_gets_anything_and_not_from_root(tm
     for path in ("/", "/scene", "/events"):
         for query in ("", "token=", "token=wrong", "token=%C3%A9", token[:-1]):
             assert get(url, f"{path}?{query}")[0] == 403
-        for name in ("rebound.example", "localhost.rebound.example", "rebound.example@localhost", "[", ""):
+        for name in ("rebound.example", "localhost.rebound.example", "rebound.example@localhost", "[", "é", ""):
             assert get(url, f"{path}?{token}", Host=name)[0] == 403
         for name in ("localhost:9000", "127.0.0.1", "[::1]:7395"):
             assert get(url, f"{path}?{token}", Host=name)[0] == 200
@@ -65,6 +66,13 @@ def test_a_port_in_use_gets_one_sentence(tmp_path):
         port = taken.getsockname()[1]
         said = refusal(tmp_path / "run.log", "--port", port)
     assert said == f"port {port} is in use, so give the dashboard another with --port"
+
+
+def test_another_address_is_served_under_that_name():
+    door = Door("127.0.0.2", 0, "--port")
+    door.listener.close()
+    assert urlsplit(door.url).hostname == "127.0.0.2"
+    assert [door.accepts_host(name, "127.0.0.2") for name in ("127.0.0.2:80", "127.0.0.3")] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,10 @@ import { agentLink, budgetMeter, chip, facts, panel, shownOf, table } from "./pa
 import { timelinePanel } from "./timeline.js";
 import { amount, costOf, count, duration, ending, moment } from "./words.js";
 
-const stateOf = (agent) => [chip(agent.state), agent.blind && [" ", el("span.chip.warning", { title: agent.blind }, "blind")]];
+const stateOf = (agent) => [
+  chip(agent.state),
+  agent.blind && [" ", el("span.chip.warning", { title: agent.blind }, "blind")],
+];
 
 export function agentsTable(agents, isBrief) {
   const command = (agent) => el("code.clip.faint", { title: agent.command }, agent.command);
@@ -53,7 +56,12 @@ function oneAgent(scene, agent) {
     ["Memory", agent.rss_bytes && `${count(agent.rss_bytes / 2 ** 20)} MiB`],
     ["Not read in full", agent.blind],
   ];
-  const budgets = agent.budgets.length > 0 && el("div.gauges", agent.budgets.map((budget) => budgetMeter(budget)));
+  const budgets =
+    agent.budgets.length > 0 &&
+    el(
+      "div.gauges",
+      agent.budgets.map((budget) => budgetMeter(budget)),
+    );
   return [
     panel([agent.id, " ", stateOf(agent)], null, facts(figures, "figures"), budgets, facts(about)),
     timelinePanel(scene, spanOf(scene), 1),

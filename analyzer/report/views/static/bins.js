@@ -8,7 +8,11 @@ export const RANGES = { "10m": 10 * MINUTE, "1h": HOUR, "24h": DAY };
 const times = (unit, ...factors) => factors.map((factor) => factor * unit);
 // The widths of series.py, so that a bucket never straddles two columns.
 const WIDTHS = [...times(SECOND, 1, 5, 10, 30), ...times(MINUTE, 1, 5, 10, 30), ...times(HOUR, 1, 3, 6, 12, 24)];
-const STEPS = [...times(SECOND, 1, 2, 5, 10, 30), ...times(MINUTE, 1, 2, 5, 10, 15, 30), ...times(HOUR, 1, 2, 3, 6, 12, 24)];
+const STEPS = [
+  ...times(SECOND, 1, 2, 5, 10, 30),
+  ...times(MINUTE, 1, 2, 5, 10, 15, 30),
+  ...times(HOUR, 1, 2, 3, 6, 12, 24),
+];
 const SHORTEST_SPAN = 20 * SECOND;
 
 export const isNarrow = () => innerWidth < 720;
@@ -69,6 +73,7 @@ export function burnOf(scene, now) {
   const window = Math.max(Math.min(5 * MINUTE, now - scene.first), MINUTE);
   const series = scene.recent.rows.length ? scene.recent : scene.series;
   const rows = series.rows.filter((row) => row[0] + series.width > now - window);
-  const rate = (field, unit) => (rows.reduce((sum, row) => sum + row[field], 0) * unit) / Math.max(window, series.width);
+  const rate = (field, unit) =>
+    (rows.reduce((sum, row) => sum + row[field], 0) * unit) / Math.max(window, series.width);
   return { tokens: rate(TOKENS, MINUTE), usd: rate(USD, HOUR) };
 }

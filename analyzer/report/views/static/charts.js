@@ -43,12 +43,18 @@ export const loopsIn = (span, loops) => loops.filter((loop) => within(span, loop
 
 /** Shading behind a chart, for as long as each loop went on. A budget's incident spans its agent's whole life. */
 export function loopShades(span, loops) {
-  return loopsIn(span, loops.filter((loop) => loop.loop_type !== "budget")).map((loop) => {
+  return loopsIn(
+    span,
+    loops.filter((loop) => loop.loop_type !== "budget"),
+  ).map((loop) => {
     const style = place(span, loop.first_timestamp, loop.timestamp);
     return el(`span.shade.${toneOf(loop.severity)}`, { style, title: `${kindOf(loop)} in ${loop.agent}` });
   });
 }
 
 export function legend(...entries) {
-  return el("p.legend", entries.map(([look, name]) => el("span", el(`i.${look}`), name)));
+  return el(
+    "p.legend",
+    entries.map(([look, name]) => el("span", el(`i.${look}`), name)),
+  );
 }

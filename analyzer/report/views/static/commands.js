@@ -20,7 +20,13 @@ export function commandsView({ scene, route }) {
   return panel(
     "Repeated commands",
     el("p.legend", el("span", "1", shades, `${count(peak)} in ${duration(span.width)}`)),
-    el("div.heatmap", chart(span, rows.map((row) => heatRow(span, row, peak)))),
+    el(
+      "div.heatmap",
+      chart(
+        span,
+        rows.map((row) => heatRow(span, row, peak)),
+      ),
+    ),
     el("p.footnote", "Repetition alone is no loop: edit and test looks like this too. Loops are under Incidents."),
   );
 }

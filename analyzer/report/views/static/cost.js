@@ -44,7 +44,8 @@ function burnPanel(scene, span) {
 
 function budgetPanel(scene) {
   const budgets = budgetsOf(scene);
-  if (!budgets.length) return panel("Budgets", null, empty("No budget for each agent is known. It is set by detection.budget."));
+  if (!budgets.length)
+    return panel("Budgets", null, empty("No budget for each agent is known. It is set by detection.budget."));
   const meters = budgets.slice(0, MOST_METERS).map((budget) => budgetMeter(budget, agentLink(budget.agent.id, "cost")));
   return panel("Budgets", null, el("div.gauges", meters), shownOf(meters.length, budgets.length, "limits"));
 }

@@ -6,7 +6,9 @@ const endOf = (data) => Number.isInteger(statusOf(data)) && ending(statusOf(data
 const asIs = ({ type, ...rest }) => JSON.stringify(rest);
 
 function call(data) {
-  const asked = (data.tool_calls ?? []).map(({ name, arguments: given }) => `${name} ${given?.command ?? JSON.stringify(given)}`);
+  const asked = (data.tool_calls ?? []).map(
+    ({ name, arguments: given }) => `${name} ${given?.command ?? JSON.stringify(given)}`,
+  );
   return joined(
     data.model ?? data.host,
     data.status >= 400 && `HTTP ${data.status}`,
@@ -17,15 +19,19 @@ function call(data) {
   );
 }
 
-const DESCRIBERS = new Map(Object.entries({
-  process: (data) => joined(data.exec ?? data.command ?? data.path, endOf(data), data.duration_ms && duration(data.duration_ms)),
-  ssl: (data) => (data.type === "api_call" ? call(data) : joined(data.host, data.path)),
-  file: (data) => joined(data.path),
-  agent: (data) => joined(data.command, endOf(data), data.rss_bytes && `${count(data.rss_bytes / 2 ** 20)} MiB`),
-  alert: (data) => joined(data.severity, data.summary),
-  breaker: (data) => joined(data.result, data.reason),
-  status: (data) => joined(data.reason, data.version && `loopfuse ${data.version}`, data.counts && JSON.stringify(data.counts)),
-}));
+const DESCRIBERS = new Map(
+  Object.entries({
+    process: (data) =>
+      joined(data.exec ?? data.command ?? data.path, endOf(data), data.duration_ms && duration(data.duration_ms)),
+    ssl: (data) => (data.type === "api_call" ? call(data) : joined(data.host, data.path)),
+    file: (data) => joined(data.path),
+    agent: (data) => joined(data.command, endOf(data), data.rss_bytes && `${count(data.rss_bytes / 2 ** 20)} MiB`),
+    alert: (data) => joined(data.severity, data.summary),
+    breaker: (data) => joined(data.result, data.reason),
+    status: (data) =>
+      joined(data.reason, data.version && `loopfuse ${data.version}`, data.counts && JSON.stringify(data.counts)),
+  }),
+);
 
 export const KINDS = [...DESCRIBERS.keys()];
 export const agentOf = (event) => (event.agent && event.host ? `${event.agent}@${event.host}` : event.agent);

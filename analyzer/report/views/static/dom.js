@@ -61,7 +61,8 @@ function patch(node, wanted) {
   }
   for (const { name, value: text } of wanted.attributes) {
     if (node.getAttribute(name) === text) continue;
-    if (name === "style") node.style.cssText = wanted.style.cssText; // the policy forbids setting the attribute
+    if (name === "style")
+      node.style.cssText = wanted.style.cssText; // the policy forbids setting the attribute
     else node.setAttribute(name, text);
   }
   patchChildren(node, wanted);

@@ -57,24 +57,47 @@ async function addNewest(link, mine) {
 export function eventsView({ scene, route, link }) {
   const { found = [], next, isBusy = true } = list ?? {};
   const kinds = ["", ...KINDS].map((kind) =>
-    el("option", { value: kind, selected: kind === (route.kind ?? "") && "" }, kind || "All types"));
-  const search = { type: "search", name: "q", value: route.q ?? "", "aria-label": "Search events", placeholder: "Search: every word must match" };
-  const until = route.until && el("a.chip.accent", { href: linkWith({ until: "" }), title: "Show later events too" }, `until ${moment(+route.until)} ×`);
+    el("option", { value: kind, selected: kind === (route.kind ?? "") && "" }, kind || "All types"),
+  );
+  const search = {
+    type: "search",
+    name: "q",
+    value: route.q ?? "",
+    "aria-label": "Search events",
+    placeholder: "Search: every word must match",
+  };
+  const until =
+    route.until &&
+    el(
+      "a.chip.accent",
+      { href: linkWith({ until: "" }), title: "Show later events too" },
+      `until ${moment(+route.until)} ×`,
+    );
   const state = isBusy ? "Searching…" : `${plural(found.length, "event")}${next ? " so far" : ""}`;
   return el(
     "section.panel",
-    el("div.filters", el("input", search), el("select", { name: "kind", "aria-label": "Type" }, kinds), until, el("small", { role: "status" }, state)),
+    el(
+      "div.filters",
+      el("input", search),
+      el("select", { name: "kind", "aria-label": "Type" }, kinds),
+      until,
+      el("small", { role: "status" }, state),
+    ),
     el("div.events", found.map(eventRow)),
     !found.length && !isBusy && empty("No event matches."),
     next && el("p.footnote", { "data-key": "older" }, el("button", { "data-do": "older" }, "Show older events")),
     link.held < scene.totals.events &&
-      el("p.footnote", `This report holds ${count(link.held)} of ${count(scene.totals.events)} events: the latest, and those that led to alerts.`),
+      el(
+        "p.footnote",
+        `This report holds ${count(link.held)} of ${count(scene.totals.events)} events: the latest, and those that led to alerts.`,
+      ),
   );
 }
 
 function eventRow({ id, event }) {
   const { event_type: kind, data, timestamp } = event;
-  const tone = kind === "alert" ? toneOf(data.severity) : kind === "breaker" ? "acted" : kind === "ssl" ? "accent" : "plain";
+  const tone =
+    kind === "alert" ? toneOf(data.severity) : kind === "breaker" ? "acted" : kind === "ssl" ? "accent" : "plain";
   const summary = el(
     "summary",
     el("time", { title: fullMoment(timestamp) }, moment(timestamp)),

@@ -1,14 +1,18 @@
 // A report's own scenes and events, behind the same two questions that the server answers.
 import { agentOf } from "./describe.js";
 
-const valuesOf = (value) => (value && typeof value === "object" ? Object.values(value).flatMap(valuesOf) : [value ?? ""]);
+const valuesOf = (value) =>
+  value && typeof value === "object" ? Object.values(value).flatMap(valuesOf) : [value ?? ""];
 
 // The rules of Query in events.py.
 function matches(event, { q, kind, agent, until }) {
   if ((kind && kind !== event.event_type) || (agent && agent !== agentOf(event))) return false;
   if (until && event.timestamp > +until) return false;
   const text = q ? valuesOf(event).join("\n").toLowerCase() : "";
-  return q.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return q
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
 }
 
 export function reportLink({ whole, agents, events, source }) {

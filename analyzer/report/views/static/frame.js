@@ -14,29 +14,43 @@ import { alongTo, linkWith } from "./route.js";
 import { timelineView } from "./timeline.js";
 import { capital, duration, fullMoment, joined, percent, plural } from "./words.js";
 
-export const VIEWS = new Map(Object.entries({
-  overview: overviewView,
-  incidents: (context) => (context.route.item ? incidentView : incidentsView)(context),
-  agents: agentsView,
-  timeline: timelineView,
-  cost: costView,
-  commands: commandsView,
-  processes: processesView,
-  events: eventsView,
-}));
+export const VIEWS = new Map(
+  Object.entries({
+    overview: overviewView,
+    incidents: (context) => (context.route.item ? incidentView : incidentsView)(context),
+    agents: agentsView,
+    timeline: timelineView,
+    cost: costView,
+    commands: commandsView,
+    processes: processesView,
+    events: eventsView,
+  }),
+);
 const OVER_TIME = ["overview", "timeline", "cost", "commands"];
 
 export function frame(context) {
   const { route } = context;
   const tabs = [...VIEWS.keys()].map((view, index) =>
-    el("a", { href: alongTo(view), "aria-current": view === route.view && "page", "aria-keyshortcuts": index + 1 }, capital(view)));
-  const theme = el("button.theme", { "data-do": "theme", title: "Light or dark (t)", "aria-label": "Switch between light and dark" });
+    el(
+      "a",
+      { href: alongTo(view), "aria-current": view === route.view && "page", "aria-keyshortcuts": index + 1 },
+      capital(view),
+    ),
+  );
+  const theme = el("button.theme", {
+    "data-do": "theme",
+    title: "Light or dark (t)",
+    "aria-label": "Switch between light and dark",
+  });
   const title = el("h1", { tabindex: -1 }, route.item ? "Incident" : capital(route.view));
   const everyone = route.agent && el("a.more", { href: linkWith({ agent: "" }), "data-key": "all" }, "Show all agents");
   return el(
     "div",
     el("button.skip", { "data-do": "skip" }, "Skip to the content"),
-    el("header.top", el("div", el("span.brand", "Loopfuse"), el("nav", { "aria-label": "Views" }, tabs), pulse(context), theme)),
+    el(
+      "header.top",
+      el("div", el("span.brand", "Loopfuse"), el("nav", { "aria-label": "Views" }, tabs), pulse(context), theme),
+    ),
     el(
       "main",
       el("div.toolbar", title, everyone, OVER_TIME.includes(route.view) && ranges(route), agentChoice(context)),
@@ -54,7 +68,8 @@ function content(context) {
   if (!scene && source.progress < 1) return say("Still reading…");
   if (!scene) return say(`There is no agent named ${route.agent} among those that are kept.`);
   if (source.waiting) return say(`Waiting for ${source.name} to appear.`);
-  if (!scene.agents.length && route.view !== "events") return say(`No agent has been seen${context.isLive ? " yet" : ""}.`);
+  if (!scene.agents.length && route.view !== "events")
+    return say(`No agent has been seen${context.isLive ? " yet" : ""}.`);
   return VIEWS.get(route.view)(context);
 }
 
@@ -68,23 +83,30 @@ function pulse({ scene, source, trouble, isLive }) {
 }
 
 function notices({ source, trouble }) {
-  const lost = trouble?.status === 403
-    ? "The dashboard was started again, with a new token. Open the address that it printed."
-    : "The dashboard's server does not answer, so this is what it last said. Trying again.";
+  const lost =
+    trouble?.status === 403
+      ? "The dashboard was started again, with a new token. Open the address that it printed."
+      : "The dashboard's server does not answer, so this is what it last said. Trying again.";
   return [
     trouble && el("p.notice.critical", { role: "alert" }, lost),
-    source?.progress < 1 && el(
-      "div.notice.accent",
-      el("p", "These figures cover only the end of the log, until all of it has been read."),
-      meter(source.progress, "accent", "Share of the log that has been read"),
-    ),
+    source?.progress < 1 &&
+      el(
+        "div.notice.accent",
+        el("p", "These figures cover only the end of the log, until all of it has been read."),
+        meter(source.progress, "accent", "Share of the log that has been read"),
+      ),
   ];
 }
 
 function ranges(route) {
   const chosen = Object.hasOwn(RANGES, route.range) ? route.range : "";
-  const choice = (range) => el("a", { href: linkWith({ range }), "aria-current": range === chosen && "true" }, range || "All");
-  return el("nav.ranges", { "data-key": "ranges", "aria-label": "Stretch of time, up to the last event" }, [...Object.keys(RANGES), ""].map(choice));
+  const choice = (range) =>
+    el("a", { href: linkWith({ range }), "aria-current": range === chosen && "true" }, range || "All");
+  return el(
+    "nav.ranges",
+    { "data-key": "ranges", "aria-label": "Stretch of time, up to the last event" },
+    [...Object.keys(RANGES), ""].map(choice),
+  );
 }
 
 function agentChoice({ route, agentNames }) {
@@ -95,15 +117,21 @@ function agentChoice({ route, agentNames }) {
 
 function footer({ scene, source }) {
   const key = (name) => el("kbd", name);
-  const read = source && joined(
-    source.name,
-    scene && plural(scene.totals.events, "event"),
-    source.skipped_lines && `${plural(source.skipped_lines, "line")} skipped`,
-    scene?.log_first && `from ${fullMoment(scene.log_first)}`,
-  );
+  const read =
+    source &&
+    joined(
+      source.name,
+      scene && plural(scene.totals.events, "event"),
+      source.skipped_lines && `${plural(source.skipped_lines, "line")} skipped`,
+      scene?.log_first && `from ${fullMoment(scene.log_first)}`,
+    );
   return el(
     "footer",
     source?.notes.map((note) => el("p.note", note)),
-    el("p", el("span", read), el("span.wide", key(1), "–", key(VIEWS.size), " views ", key("/"), " search ", key("t"), " theme")),
+    el(
+      "p",
+      el("span", read),
+      el("span.wide", key(1), "–", key(VIEWS.size), " views ", key("/"), " search ", key("t"), " theme"),
+    ),
   );
 }

@@ -19,7 +19,15 @@ export function incidentView({ scene, route, isLive }) {
     ["Dollars wasted", loop.wasted_usd && dollars(loop.wasted_usd)],
     ["Another hour would cost", loop.next_hour_usd && dollars(loop.next_hour_usd)],
   ];
-  const title = [kindOf(loop), " in ", agentLink(loop.agent), " ", chip(loop.severity), " ", isGoing && chip("ongoing", "accent")];
+  const title = [
+    kindOf(loop),
+    " in ",
+    agentLink(loop.agent),
+    " ",
+    chip(loop.severity),
+    " ",
+    isGoing && chip("ongoing", "accent"),
+  ];
   const events = linkTo("events", { agent: loop.agent, until: loop.timestamp });
   const diagnosis = [el("p", sentence(loop.finding)), loop.cause && el("p", el("b", "Cause: "), capital(loop.cause))];
   return [

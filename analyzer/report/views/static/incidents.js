@@ -3,7 +3,8 @@ import { el } from "./dom.js";
 import { agentLink, chip, empty, loopHref, panel, sentence, shownOf, table } from "./parts.js";
 import { count, kindOf, moment, wasteOf } from "./words.js";
 
-export const loopOf = (scene, action) => scene.incidents.find((loop) => loop.incident && loop.incident === action.incident);
+export const loopOf = (scene, action) =>
+  scene.incidents.find((loop) => loop.incident && loop.incident === action.incident);
 export const actionsOn = (scene, loop) => scene.actions.filter((one) => one.incident && one.incident === loop.incident);
 export const actionChip = (action) => chip(action.type, action.had_effect ? "acted" : "plain");
 

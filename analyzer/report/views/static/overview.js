@@ -3,7 +3,19 @@ import { agentsTable } from "./agents.js";
 import { burnOf, spanOf } from "./bins.js";
 import { el } from "./dom.js";
 import { actionChip, incidentsTable } from "./incidents.js";
-import { agentLink, budgetMeter, budgetsOf, chip, empty, loopHref, meter, more, panel, silenceOf, toneOf } from "./parts.js";
+import {
+  agentLink,
+  budgetMeter,
+  budgetsOf,
+  chip,
+  empty,
+  loopHref,
+  meter,
+  more,
+  panel,
+  silenceOf,
+  toneOf,
+} from "./parts.js";
 import { alongTo } from "./route.js";
 import { timelinePanel } from "./timeline.js";
 import { amount, costOf, count, dollars, joined, kindOf, moment, percent, plural } from "./words.js";
@@ -20,17 +32,29 @@ export function overviewView(context) {
     timelinePanel(scene, spanOf(scene, route.range), FEW),
     el(
       "div.pair",
-      panel("Incidents", more(alongTo("incidents"), `All ${count(scene.totals.loops)}`),
-        loops.length ? incidentsTable(scene, loops, true) : empty("No loops were found.")),
-      panel("Agents", more(alongTo("agents"), `All ${count(scene.totals.agents)}`),
-        agentsTable(scene.agents.slice(0, FEW + 2), true)),
+      panel(
+        "Incidents",
+        more(alongTo("incidents"), `All ${count(scene.totals.loops)}`),
+        loops.length ? incidentsTable(scene, loops, true) : empty("No loops were found."),
+      ),
+      panel(
+        "Agents",
+        more(alongTo("agents"), `All ${count(scene.totals.agents)}`),
+        agentsTable(scene.agents.slice(0, FEW + 2), true),
+      ),
     ),
   ];
 }
 
 function answer(question, view, tone, headline, line, ...detail) {
   const heading = el("h2", el("a", { href: alongTo(view) }, question));
-  return el(`section.panel.answer.${tone}`, heading, el("p.headline", headline), el("p.faint", line), el("div.detail", detail));
+  return el(
+    `section.panel.answer.${tone}`,
+    heading,
+    el("p.headline", headline),
+    el("p.faint", line),
+    el("div.detail", detail),
+  );
 }
 
 function loopsAnswer({ scene, isLive }) {
@@ -92,7 +116,10 @@ function actionsAnswer({ scene }) {
   }
   const idle = actions.filter((action) => !action.had_effect).length;
   const line = joined(`Latest: ${moment(actions[0].timestamp)}`, idle && `${count(idle)} without effect`);
-  const lines = actions.slice(0, 2).map((action) =>
-    el("p.clip", { title: action.result }, actionChip(action), " ", agentLink(action.agent), `: ${action.result}`));
+  const lines = actions
+    .slice(0, 2)
+    .map((action) =>
+      el("p.clip", { title: action.result }, actionChip(action), " ", agentLink(action.agent), `: ${action.result}`),
+    );
   return answer("What was done?", "incidents", "plain", plural(totals.actions, "intervention"), line, lines);
 }

@@ -4,8 +4,15 @@ import { linkTo } from "./route.js";
 import { MINUTE, amount, count, dollars, duration, percent } from "./words.js";
 
 const TONES = {
-  critical: "critical", looping: "critical", warning: "warning", running: "good",
-  paused: "acted", held: "acted", blocked: "acted", throttled: "acted", stopped: "acted",
+  critical: "critical",
+  looping: "critical",
+  warning: "warning",
+  running: "good",
+  paused: "acted",
+  held: "acted",
+  blocked: "acted",
+  throttled: "acted",
+  stopped: "acted",
 };
 const BUDGETS = {
   usd: ["budget", dollars],
@@ -40,7 +47,10 @@ export function table(columns, rows, key) {
 /** Pairs of a name and a value; those without a value are left out. */
 export function facts(pairs, look = "facts") {
   const given = pairs.filter((pair) => pair?.[1]);
-  return el(`dl.${look}`, given.map(([name, value]) => el("div", el("dt", name), el("dd", value))));
+  return el(
+    `dl.${look}`,
+    given.map(([name, value]) => el("div", el("dt", name), el("dd", value))),
+  );
 }
 
 export function shownOf(shown, total, what) {

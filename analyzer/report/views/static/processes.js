@@ -17,7 +17,11 @@ export function processesView({ scene, route }) {
 function treePanel({ agent, processes }, most) {
   const { children } = grow(agent, processes);
   const parent = agent.parent_agent && ["under ", agent.parent_agent];
-  const root = el("div.process", el("code.clip", agent.command ?? agent.id), el("small.wide", agent.pid && `pid ${agent.pid}`));
+  const root = el(
+    "div.process",
+    el("code.clip", agent.command ?? agent.id),
+    el("small.wide", agent.pid && `pid ${agent.pid}`),
+  );
   return el(
     "section.panel",
     { "data-key": agent.id },

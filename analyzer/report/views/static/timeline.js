@@ -25,20 +25,25 @@ export function timelinePanel(scene, span, mostLanes) {
   const rest = (items) => items.filter((item) => !laned.some((agent) => agent.id === item.agent));
   const othersMarks = marks(scene, span, rest(scene.incidents), rest(scene.actions));
   const key = legend(["swatch.warning", "Warning"], ["swatch.critical", "Critical loop"], ["pin", "Intervention"]);
-  return panel("Calls and commands", key, chart(
-    span,
-    bars(span, CALLS, { title: "Model calls", tone: "accent", words, behind: behind() }),
-    bars(span, COMMANDS, { title: "Commands", tone: "second", words, behind: behind() }),
-    laned.map((agent) => lane(scene, span, agent)),
-    others > 0 && chartRow(el("small", plural(others, "other agent")), el("div.track.lane", othersMarks), "others"),
-  ));
+  return panel(
+    "Calls and commands",
+    key,
+    chart(
+      span,
+      bars(span, CALLS, { title: "Model calls", tone: "accent", words, behind: behind() }),
+      bars(span, COMMANDS, { title: "Commands", tone: "second", words, behind: behind() }),
+      laned.map((agent) => lane(scene, span, agent)),
+      others > 0 && chartRow(el("small", plural(others, "other agent")), el("div.track.lane", othersMarks), "others"),
+    ),
+  );
 }
 
 function lane(scene, span, agent) {
   const own = (items) => items.filter((item) => item.agent === agent.id);
   const steps = (field, look) =>
     columnsOf(scene.lanes[agent.id], field, span).map(({ start, width }) =>
-      el(`i.${look}`, { style: place(span, start, start + width) }));
+      el(`i.${look}`, { style: place(span, start, start + width) }),
+    );
   const track = el(
     "div.track.lane",
     el("span.life", { style: place(span, agent.first, agent.last) }),
