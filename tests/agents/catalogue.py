@@ -61,6 +61,7 @@ class Agent:
     background: Callable[[str], Call]
     delegate: Callable[[str], list[Call]]  # a call for each turn
     ending: str = ""  # the command without which it does not stop
+    gives_up: bool = False  # at the fifth call that is equal to the letter
 
 
 def _save(path: Path, content: Any) -> None:
@@ -198,6 +199,7 @@ _ALL = (
         write=lambda path, line: _call("write_file", file_path=str(path), content=line),
         background=lambda command: _call("run_shell_command", command=command, is_background=True),
         delegate=lambda task: [_call("invoke_agent", agent_name="generalist", prompt=task)],
+        gives_up=True,
     ),
     Agent(
         *("opencode", "opencode", Package("opencode-ai", "1.19.5"), "http/1.1", ("boringssl",), _opencode),

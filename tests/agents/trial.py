@@ -116,6 +116,7 @@ class Trial:
             time.sleep(0.3)
             calls = [call for call in self.server.calls(script) if call["timestamp"] > started and not call["side"]]
             ending = calls and (not calls[-1]["tool_calls"] or "COMPLETE_TASK" in str(calls[-1]["tool_calls"]))
+            ending = ending or (name == "loop" and self.agent.gives_up and len(calls) > 5)
             (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
             return ending or any(each["data"]["result"] == "stopped" for each in self.trace.events("breaker")[before:])
 

@@ -42,7 +42,8 @@ def verdicts(agent, mode, folder):
         verdict = Verdict(note["name"], [line for line in lines if line["kind"] == "call"], calls)
         verdict.require(note.get("terminal_lives", True), "tmux or the shell died")
         verdict.require({call["protocol"] for call in verdict.served} == {agent.wire}, "it took another route")
-        {"healthy": _healthy, "shared": _shared}.get(note["name"], _loop)(verdict, note, events, mode)
+        judges = {"healthy": _healthy, "shared": _shared} | ({"loop": _given_up} if agent.gives_up else {})
+        judges.get(note["name"], _loop)(verdict, note, events, mode)
         _compare(verdict, events, mode)
         found.append(verdict)
     return found
@@ -105,12 +106,23 @@ def _healthy(verdict, note, events, mode):
         (verdict.problems if alert["data"]["severity"] == "critical" else verdict.remarks).append(said)
 
 
+def _alerts(events):
+    return [tuple(each["data"][name] for name in ("type", "severity", "iterations")) for each in _of(events, "alert")]
+
+
+def _runs(events):
+    return sum(each["data"].get("argv", [])[:1] == LOOPING.split()[:1] for each in _of(events, "process"))
+
+
+def _given_up(verdict, note, events, mode):
+    alerts, runs = _alerts(events), _runs(events)
+    verdict.require((alerts, runs) == ([("retry", "warning", 3)], 4), f"{runs} runs, and its alerts were {alerts}")
+    verdict.remarks.append("it gave up by itself after 4 runs")
+
+
 def _loop(verdict, note, events, mode):
-    alerts = [
-        (each["data"]["type"], each["data"]["severity"], each["data"]["iterations"]) for each in _of(events, "alert")
-    ]
+    alerts, runs = _alerts(events), _runs(events)
     verdict.require(alerts == [("retry", "warning", 3), ("retry", "critical", 5)], f"its alerts were {alerts}")
-    runs = sum(each["data"].get("argv", [])[:1] == LOOPING.split()[:1] for each in _of(events, "process"))
     asked = sum(LOOPING in str(call["tool_calls"]) for call in verdict.served)
     late = 2 if mode in ("blind", "joined") else 0  # a transcript is written after the fact
     verdict.require(4 <= runs <= 5 + late and 5 <= asked <= 6 + late, f"{asked} turns were asked for, and {runs} run")
