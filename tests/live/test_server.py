@@ -9,7 +9,7 @@ import urllib.request
 
 import psutil
 
-from tests.live.harness import COLLECTOR, PATIENCE, eventually
+from tests.live.harness import COLLECTOR, PATIENCE, eventually, read_events
 
 AGENT = """
     import subprocess
@@ -64,9 +64,12 @@ def test_it_follows_rotation_and_ends_when_the_collector_is_killed(stage):
     eventually(lambda: ask(trace, "scene")["scene"]["actions"], "the kill on the dashboard")
     assert trace.log.with_name(f"{trace.log.name}.2").exists()
     scene = ask(trace, "scene")["scene"]
-    assert [(agent["state"], agent["commands"]) for agent in scene["agents"]] == [("stopped", 5)]
+    files = trace.log.parent.glob(f"{trace.log.name}*")
+    shells = sum(event["comm"] == "sh" for file in files for event in read_events(file, "process", "exec"))
+    assert [(agent["state"], agent["commands"]) for agent in scene["agents"]] == [("stopped", shells)]
     assert [loop["severity"] for loop in scene["incidents"]] == ["critical"]
-    assert [row["event"]["data"]["iterations"] for row in ask(trace, "events", "kind=alert")["found"]] == [5, 3]
+    alerts = ask(trace, "events", f"kind=alert&agent={scene['agents'][0]['id']}")["found"]
+    assert [row["event"]["data"]["iterations"] for row in alerts] == [5, 3]
 
     dashboard = dashboard_of(trace)
     trace.process.kill()

@@ -129,6 +129,7 @@ def test_a_loop_at_the_end_of_a_long_log_shows_before_all_of_it_is_read(tmp_path
 def test_agents_of_one_name_on_two_hosts_are_two(seen):
     scene = seen([{**event, "host": host} for event in failing_calls(6) for host in ("a", "b")])
     assert sorted(loop["agent"] for loop in scene["incidents"]) == ["bot-200@a", "bot-200@b"]
+    assert seen([{**event, "host": "a"} for event in failing_calls(6)])["incidents"][0]["agent"] == "bot-200"
 
 
 def test_totals_stay_whole_when_old_agents_and_loops_are_forgotten(seen, monkeypatch):

@@ -32,8 +32,9 @@ class Board:
         self.events = self.agents_seen = self.actions_seen = self.first = self.last = 0
         self.activity = Activity(most=1500)
         self.agents: dict[tuple[str | None, str], History] = {}
+        self.hosts: set[str | None] = set()
         self.loops = Loops(by_time if is_live else by_waste)
-        self.actions: deque[dict[str, Any]] = deque(maxlen=_MOST_ACTIONS)
+        self.actions: deque[tuple[History, dict[str, Any]]] = deque(maxlen=_MOST_ACTIONS)
         self.watched_since: dict[str | None, int] = {}  # an agent not heard of since then is beyond the trace
         self._selection = selection or Selection()
         self._configs: dict[str | None, DetectionConfig] = {}
@@ -128,7 +129,7 @@ class Board:
     def _action(self, agent: History, now: int, data: dict[str, Any]) -> None:
         said = {name: str(data.get(name) or "") for name in ("type", "reason", "result", "incident")}
         agent.on_action(said["type"], said["result"])
-        self.actions.append(said | {"timestamp": now, "agent": agent.id, "had_effect": had_effect(said["result"])})
+        self.actions.append((agent, said | {"timestamp": now, "had_effect": had_effect(said["result"])}))
         self.actions_seen += 1
 
     def _close_loops(self, events: list[Event], host: str | None, ongoing: Ongoing) -> None:
@@ -140,7 +141,8 @@ class Board:
 
     def _admit(self, host: str | None, name: str, now: int) -> History:
         self.agents_seen += 1
-        agent = self.agents[host, name] = History(name, host, now, self._budget(host, name))
+        self.hosts.add(host)
+        agent = self.agents[host, name] = History(name, host, self.hosts, now, self._budget(host, name))
         return agent
 
     def _worth(self, agent: History) -> tuple[bool, bool, float]:

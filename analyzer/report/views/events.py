@@ -24,13 +24,13 @@ class Query:
 
     words: tuple[str, ...] = ()  # in lower case; each must be in some value of the event
     kind: str = ""
-    agent: str = ""  # a name, with @HOST if the event has a host
+    agent: str = ""  # a name, which @HOST may follow
     until: int | None = None
 
     def matches(self, event: Event) -> bool:
         if self.kind not in ("", event["event_type"]) or (self.until and event["timestamp"] > self.until):
             return False
-        if self.agent not in ("", f"{event['agent']}@{event.get('host')}" if event.get("host") else event["agent"]):
+        if self.agent not in ("", event["agent"], f"{event['agent']}@{event.get('host')}"):
             return False
         text = "\n".join(_values(_without_keys(event))).lower() if self.words else ""
         return all(word in text for word in self.words)

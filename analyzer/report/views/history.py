@@ -1,6 +1,7 @@
 """What the board remembers of one agent. Every part is bounded, and shrinks again when the agent ends."""
 
 from collections import deque
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,9 +43,10 @@ class Repeats:
 
 
 class History:
-    def __init__(self, name: str, host: str | None, now: int, budget: Budget) -> None:
+    def __init__(self, name: str, host: str | None, hosts: Sized, now: int, budget: Budget) -> None:
+        """`hosts` are all those on the board, now and later."""
         self.name, self.host, self.budget = name, host, budget
-        self.id = f"{name}@{host}" if host else name
+        self._hosts = hosts
         self.first = self.last = now
         self.activity = Activity(most=200)
         self.about: dict[str, Any] = {}  # from its start and its latest sample
@@ -55,6 +57,10 @@ class History:
         self.exited: deque[Process] = deque(maxlen=_MOST_EXITED)
         self.call_times: deque[int] = deque(maxlen=_STEPS_TO_MOVE_ON)
         self._command_times: deque[int] = deque(maxlen=_STEPS_TO_MOVE_ON)
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.host}" if self.host and len(self._hosts) > 1 else self.name
 
     def on_command(self, now: int, text: str) -> None:
         self.activity.add_command(now)

@@ -69,7 +69,7 @@ class Loops:
         known = self.by_agent.setdefault(agent, [])
         loop = next((loop for loop in reversed(known) if _is_about(alert, is_replayed, loop)), None)
         if loop is None:
-            name = digest(agent.id, alert.incident or alert.loop_type, str(alert.timestamp))
+            name = digest(agent.name, agent.host or "", alert.incident or alert.loop_type, str(alert.timestamp))
             known.append(loop := Loop(name, agent, alert, is_replayed, {}))
             self._count += 1
         elif _standing(alert) >= _standing(loop.alert):

@@ -34,9 +34,10 @@ def scene(board: Board, only: History | None = None) -> Data:
     activity = only.activity if only else board.activity
     loops = board.loops.by_agent.get(only, []) if only else board.loops.all()
     loops = sorted(loops, key=lambda loop: (board.is_live and _is_going(board, loop), board.loops.rank(loop)))[::-1]
-    actions = [action for action in reversed(board.actions) if not only or action["agent"] == only.id]
+    actions = [action | {"agent": agent.id} for agent, action in reversed(board.actions) if only in (None, agent)]
     counts = {
         "events": board.events,
+        "hosts": len(board.hosts),
         "agents": 1 if only else board.agents_seen,
         "active": sum(_state(board, agent) in _STATES for agent in agents),
         "actions": len(actions) if only else board.actions_seen,

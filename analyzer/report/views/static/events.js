@@ -73,6 +73,7 @@ export function eventsView({ scene, route, link }) {
       { href: linkWith({ until: "" }), title: "Show later events too" },
       `until ${moment(+route.until)} ×`,
     );
+  const rows = found.map((row) => eventRow(row, scene.totals.hosts > 1));
   const state = isBusy ? "Searching…" : `${plural(found.length, "event")}${next ? " so far" : ""}`;
   return el(
     "section.panel",
@@ -83,7 +84,7 @@ export function eventsView({ scene, route, link }) {
       until,
       el("small", { role: "status" }, state),
     ),
-    el("div.events", found.map(eventRow)),
+    el("div.events", rows),
     !found.length && !isBusy && empty("No event matches."),
     next && el("p.footnote", { "data-key": "older" }, el("button", { "data-do": "older" }, "Show older events")),
     link.held < scene.totals.events &&
@@ -94,7 +95,7 @@ export function eventsView({ scene, route, link }) {
   );
 }
 
-function eventRow({ id, event }) {
+function eventRow({ id, event }, namesHost) {
   const { event_type: kind, data, timestamp } = event;
   const tone =
     kind === "alert" ? toneOf(data.severity) : kind === "breaker" ? "acted" : kind === "ssl" ? "accent" : "plain";
@@ -102,7 +103,7 @@ function eventRow({ id, event }) {
     "summary",
     el("time", { title: fullMoment(timestamp) }, moment(timestamp)),
     el("span.clip", chip(typeof data.type === "string" ? data.type : kind, tone)),
-    el("span.clip.wide", agentOf(event)),
+    el("span.clip.wide", namesHost ? agentOf(event) : event.agent),
     el("code.clip", describe(event)),
   );
   return el("details", { "data-key": id }, summary, el("pre", JSON.stringify(event, null, 2)));

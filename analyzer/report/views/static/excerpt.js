@@ -6,7 +6,7 @@ const valuesOf = (value) =>
 
 // The rules of Query in events.py.
 function matches(event, { q, kind, agent, until }) {
-  if ((kind && kind !== event.event_type) || (agent && agent !== agentOf(event))) return false;
+  if ((kind && kind !== event.event_type) || (agent && agent !== event.agent && agent !== agentOf(event))) return false;
   if (until && event.timestamp > +until) return false;
   const text = q ? valuesOf(event).join("\n").toLowerCase() : "";
   return q
