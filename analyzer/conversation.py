@@ -6,6 +6,7 @@ its exit status, and lets it be judged one request earlier.
 
 from typing import Any
 
+from analyzer.habits import Frame, Remark
 from analyzer.keys import EDIT, RUN, TALK, Keys
 from analyzer.processes import exit_keys
 from analyzer.steps import History, Step, Turn
@@ -26,13 +27,14 @@ class Conversation:
         self.calls = 0
         self.prompt: Keys | None = None  # the latest
         self.uses_tools = False
+        self._frame, self._remark = Frame(), Remark()
 
     def answered(self, results: list[Keys], texts: Any) -> list[Step]:
         """The pending steps that these results finish. Without ids, results answer calls in order."""
         pending, finished = self.pending, []
         if len(results) == 1 == len(pending) and pending[0].keys["id"] == results[0]["id"] and type(texts[0]) is dict:
             step, self.pending = pending[0], []  # the usual turn
-            step.finish(results[0])
+            step.finish(self._unframed(step.keys["tool"], results[0]) if self._frame.possible else results[0])
             step.content = texts[0].get("content")
             return pending
         for index, result in enumerate(results):
@@ -44,11 +46,23 @@ class Conversation:
                     continue
                 step = pending[0]
             pending.remove(step)
-            step.finish(result)
+            # Results that come together may share one count.
+            step.finish(self._frame.without(result) if index else self._unframed(step.keys["tool"], result))
             text = texts[index]
             step.content = text.get("content") if type(text) is dict else None
             finished.append(step)
         return finished
+
+    def unframed_prompt(self, prompt: Keys) -> Keys:
+        """A harness frames its rejections as it does its results. A person's message has no frame."""
+        return self._unframed(TALK, prompt) if self._frame.fits(prompt) else prompt
+
+    def _unframed(self, tool: str, result: Keys) -> Keys:
+        frame, was_known = self._frame, self._frame.known
+        frame.learn(tool, result)
+        if frame.known and not was_known:
+            self.history.reread(frame.without)
+        return frame.without(result)
 
     def unanswered(self, prompt: Keys | None, text: object) -> list[Step]:
         """Finishes the steps that got no result: by their exit status, by the prompt, or with no answer."""
@@ -77,6 +91,8 @@ class Conversation:
     def ask(self, keys: Keys, turn: Turn) -> None:
         if calls := keys["calls"]:
             self.uses_tools = True
+            if self._remark.possible:
+                calls = list(map(self._remark.without, calls))
             if len(calls) == 1:
                 self.pending = [Step(calls[0], turn)]
             else:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 from analyzer.validation import require_patterns
 
@@ -127,7 +128,14 @@ class Diagnoses:
 
     def __init__(self, extra: Mapping[str, Diagnosis]) -> None:
         self.table = dict(extra) | {name: known for name, known in KNOWN.items() if name not in extra}
-        self._patterns = [(name, re.compile(entry.pattern, re.IGNORECASE)) for name, entry in self.table.items()]
+        self._own = [(name, re.compile(entry.pattern, re.IGNORECASE)) for name, entry in extra.items()]
+        # These are written in lower case, since ignoring case makes a search several times slower.
+        self._known = [(name, re.compile(entry.pattern)) for name, entry in KNOWN.items() if name not in extra]
+        self.cause_of = lru_cache(maxsize=256)(self._cause_of)
 
-    def cause_of(self, error: str) -> str | None:
-        return next((name for name, pattern in self._patterns if pattern.search(error)), None)
+    def _cause_of(self, error: str) -> str | None:
+        for patterns, text in ((self._own, error), (self._known, error.lower())):
+            for name, pattern in patterns:
+                if pattern.search(text):
+                    return name
+        return None

@@ -53,6 +53,7 @@ class Step:
     cut_off = False
     slept = False  # a sleep came between the previous step and this one
     excused = False  # waiting or backing off: no sign of a stall
+    backs_off = False
     incident: "Incident | None" = None
     origin: "tuple[Turn, int] | None" = None  # where this run of polls began, and its length
     identity = ""
@@ -163,8 +164,16 @@ class History:
         seen[key] = None
         return True
 
-    def excuse(self, step: Step) -> None:
+    def reread(self, reading: Callable[[Keys], Keys]) -> None:
+        """We have learnt how to read the results, so those of the steps so far may come again."""
+        for step in self.steps:
+            step.finish(reading(step.result))
+            for key in (step.keys["tool"], step.identity, ""):
+                self.is_new(key + step.outcome)
+
+    def excuse(self, step: Step, backs_off: bool = False) -> None:
         """Waiting and backing off are no sign of a stall."""
+        step.backs_off = backs_off
         if not step.excused:
             step.excused = True
             self.staleness = max(0, self.staleness - 1)

@@ -132,6 +132,7 @@ class Traffic:
     ) -> None:
         """A request that holds a prompt, or leaves steps without a result."""
         agent, prompt = self._agent, keys.get("prompt")
+        prompt = conversation.unframed_prompt(prompt) if prompt else None
         after_reply = False
         if conversation.pending and (prompt or "refusal" not in keys):
             after_reply = not steps

@@ -1,6 +1,6 @@
 """Measures detection on recorded runs, beside the rules that agents and other tools use.
 
-    python scripts/benchmark_detection.py FOLDER [--source NAME]... [--content MODE] [--list]
+    python scripts/benchmark_detection.py FOLDER [--source NAME]... [--content MODE] [--list] [--disguise NAME|each]...
 
 FOLDER holds SOURCE.jsonl.gz files in the log format, and labels.csv (docs/accuracy.md describes both). A loop is
 caught when a rule stops its run no later than the loop's fifth iteration.
@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+
+from disguises import DISGUISES
 
 from analyzer import Analyzer
 from analyzer.content import MODES, for_log
@@ -39,6 +41,9 @@ class Run:
     @property
     def escaped(self) -> bool:
         return self.is_healthy and self.label["notes"].startswith("holds_loop")
+
+    def until(self, time: int) -> "Run":
+        return Run(self.label, [event for event in self.events if event["timestamp"] <= time])
 
     def turns_after(self, time: int) -> int:
         return sum(event["timestamp"] > time for event in self.events)
@@ -148,7 +153,7 @@ RULES: dict[str, Rule] = {
 }
 
 
-def read_runs(folder: Path, sources: list[str], content: str | None) -> list[Run]:
+def read_runs(folder: Path, sources: list[str]) -> list[Run]:
     with (folder / "labels.csv").open(newline="", encoding="utf-8-sig") as file:
         labels = [row for row in csv.DictReader(file) if not sources or row["source"] in sources]
     runs = {row["agent"]: Run(row, []) for row in labels if row["label"] != "unclear"}
@@ -156,8 +161,23 @@ def read_runs(folder: Path, sources: list[str], content: str | None) -> list[Run
         with gzip.open(folder / f"{source}.jsonl.gz") as lines:
             for event in map(json.loads, lines):
                 if run := runs.get(event["agent"]):
-                    run.events.append(for_log(event, content) if content else event)
+                    run.events.append(event)
     return list(runs.values())
+
+
+def cut(runs: list[Run], content: str | None) -> list[Run]:
+    return [Run(run.label, [for_log(event, content) for event in run.events]) for run in runs] if content else runs
+
+
+def disguised_row(name: str, runs: list[Run], content: str | None) -> str:
+    """A disguise may change the times, so each loop is cut off at its fifth iteration first."""
+    loops = [run.until(int(run.label["fifth_timestamp"])) for run in runs if run.is_loop]
+    loop_free = [run for run in runs if run.is_healthy and not run.escaped]
+    cells = []
+    for group in (loops, loop_free):
+        copies = cut([Run(run.label, DISGUISES[name](run.events)) for run in group], content)
+        cells.append(share(sum(loopfuse(run) is not None for run in copies), len(group)))
+    return f"| {name} | {' | '.join(cells)} |"
 
 
 def is_caught(run: Run, stop: int | None) -> bool:
@@ -203,13 +223,23 @@ def main() -> None:
     parser.add_argument("--source", action="append", default=[], help="only this source")
     parser.add_argument("--content", choices=MODES, help="cut the runs as this mode would")
     parser.add_argument("--list", action="store_true", help="name the runs where Loopfuse and the label disagree")
+    parser.add_argument("--disguise", action="append", choices=[*DISGUISES, "each"], help="measure disguised copies")
     options = parser.parse_args()
     try:
-        runs = read_runs(options.folder, options.source, options.content)
+        runs = read_runs(options.folder, options.source)
     except OSError as error:
         parser.error(f"cannot read the runs: {error}")
     if not runs:
         sys.exit("error: no labelled runs")
+    if options.disguise:
+        print("| disguise | loops caught | loop-free healthy runs stopped |\n|---|---|---|")
+        for name in DISGUISES if "each" in options.disguise else options.disguise:
+            print(disguised_row(name, runs, options.content), flush=True)
+    else:
+        compare(cut(runs, options.content), options.list)
+
+
+def compare(runs: list[Run], list_runs: bool) -> None:
     sources = sorted({run.label["source"] for run in runs})
     judged = {name: [(run, rule(run)) for run in runs] for name, rule in RULES.items()}
     for name, results in judged.items():
@@ -220,7 +250,7 @@ def main() -> None:
     print(header("all sources"), *(row(name, results) for name, results in judged.items()), sep="\n")
     escaped = share(sum(run.escaped for run in runs), sum(run.is_healthy for run in runs))
     print(f"\nSuccessful runs that looped and escaped: {escaped}")
-    for run, stop in judged["Loopfuse"] if options.list else ():
+    for run, stop in judged["Loopfuse"] if list_runs else ():
         if run.is_loop and not is_caught(run, stop):
             print("missed", run.label["agent"], run.label["kind"], "never" if stop is None else "late")
         elif run.is_healthy and not run.escaped and stop is not None:

@@ -7,7 +7,7 @@ from analyzer.keys import EDIT, PROBE, READ, RUN, TALK
 from analyzer.limits import WARNING, Limits
 from analyzer.steps import History, Step
 
-_OWN_WORLD = {"shell", "remote"}  # another program or host may fail alike for its own reasons
+_OWN_WORLD = {"form", "remote"}  # another program or host may fail alike for its own reasons
 _ADVICE = "The arguments are not the problem, or the error does not say which is. Look at the tool and at its message."
 
 
@@ -38,7 +38,7 @@ def _word_for_word(step: Step, history: History) -> list[Step]:
     def belongs(other: Step) -> bool:
         if other.outcome != step.outcome or other.kind == TALK:
             return False
-        return _is_a_try(other, step) or not (other.is_command or _OWN_WORLD & (other.keys.keys() | step.keys.keys()))
+        return _is_a_try(other, step) or _share_a_world(other, step)
 
     def is_progress(other: Step) -> bool:
         if not _is_news(other):
@@ -61,7 +61,13 @@ def _much_the_same(step: Step, history: History) -> list[Step]:
 
 
 def _is_a_try(other: Step, step: Step) -> bool:
-    return other.failed and not other.changes and other.keys["tool"] == step.keys["tool"]
+    if not other.failed or other.changes or other.kind == TALK:
+        return False
+    return other.keys["tool"] == step.keys["tool"] or (other.error == step.error and _share_a_world(other, step))
+
+
+def _share_a_world(other: Step, step: Step) -> bool:
+    return not (other.is_command or _OWN_WORLD & (other.keys.keys() | step.keys.keys()))
 
 
 def _is_news(step: Step) -> bool:

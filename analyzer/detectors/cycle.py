@@ -28,8 +28,9 @@ class Cycle:
         rounds = max(-(-length // period), len(history.run_of(step.repeats, lambda other: other.fresh)))
         # Five rounds of a long cycle are too many to wait for.
         severity = CRITICAL if rounds > 2 and length - period >= 2 * limits.break_after else limits.severity(rounds)
-        if severity and (any(other.excused for other in cycle[-period:]) or is_backing_off(cycle[::period])):
-            history.excuse(step)
+        waits = any(other.excused and not other.backs_off for other in cycle[-period:])
+        if severity and (waits or is_backing_off(cycle[(length - 1) % period :: period])):
+            history.excuse(step, backs_off=not waits)
             severity = WARNING
         summary = f"The same {period} steps have come round {{count}} times, most lately `{{action}}` ({{outcome}})"
         return about_steps("cycle", severity, rounds, cycle, summary, _ADVICE)

@@ -10,9 +10,11 @@ from analyzer.steps import History, Step
 
 _PROBE_PAUSE_MS = 90
 _MODEL_PROBE_PAUSE_MS = 500
+_READ_PAUSE_MS = 900
 _JOB_PAUSE_MS = 10_000
 _LONG_PAUSE_MS = 30_000
 _NOTICEABLE_MS = 80
+_GROWTH = 2.5
 
 
 def backs_off(gaps: Sequence[float]) -> bool:
@@ -21,7 +23,7 @@ def backs_off(gaps: Sequence[float]) -> bool:
         return False
     least = min(gaps[:2])
     recent = gaps[-1] if len(gaps) == 2 else min(gaps[-2:])
-    grown = max(gaps) >= least * (1.4 if len(gaps) < 4 else 2.5)
+    grown = max(gaps) >= least * (1.4 if len(gaps) < 4 else _GROWTH)
     return grown and recent >= max(1.4 * least, least + _NOTICEABLE_MS) and recent >= gaps[0]
 
 
@@ -29,7 +31,8 @@ def is_backing_off(attempts: Sequence[Step]) -> bool:
     turns = [attempt.turn for attempt in attempts]
     gaps = [(later.paused - earlier.paused) / max(1, later.calls - earlier.calls) for earlier, later in pairwise(turns)]
     if len(gaps) > 4 and attempts[-2].excused and gaps[-1] >= max(gaps) / 2:
-        return True  # at the ceiling: the early pauses may have left the history
+        # At the ceiling. The early pauses may have left the history.
+        return attempts[0].excused or max(gaps) >= _GROWTH * min(gaps[:2])
     # Between model calls a pause includes the tool's own time, which varies by chance.
     steady = attempts[-1].is_command or all(later >= 0.75 * earlier for earlier, later in pairwise(gaps))
     return steady and backs_off(gaps)
@@ -52,7 +55,9 @@ def is_waiting(step: Step, previous: Step, history: History, limits: Limits) -> 
             return paced
         if step.failed:
             return step.kind == READ and (slept or (paced and any(other.kind == PROBE for other in lap)))
-        return paced if step.kind in (READ, IDLE) else slept or pause >= _JOB_PAUSE_MS
+        if step.kind == IDLE:
+            return paced
+        return slept or pause >= (_READ_PAUSE_MS if step.kind == READ else _JOB_PAUSE_MS)
     timed = "duration_ms" in step.turn.data
     if step.kind == PROBE:
         return slept or pause >= (_MODEL_PROBE_PAUSE_MS if timed else _LONG_PAUSE_MS) * len(lap)

@@ -75,4 +75,6 @@ def _may_be_a_sweep(run: list[Step]) -> bool:
     if "form" in step.keys:
         tinkers = step.kind in (READ, IDLE) and all(other.resembles(step, _NEARLY_EQUAL) for other in run)
         return not tinkers and len({other.keys.get("form") for other in run}) < 3
+    if "asks" in step.keys:  # an acknowledgement is short, and an answer is not
+        return "long" not in step.result
     return step.kind != READ or "brief" in step.result

@@ -17,7 +17,7 @@ class Retry:
         attempts = history.run_of(step.repeats, lambda other: _could_cure(other, step))
         severity = limits.severity(len(attempts))
         if severity and is_backing_off(attempts):
-            history.excuse(step)
+            history.excuse(step, backs_off=True)
             severity = WARNING
         summary = "`{action}` has failed {count} times in the same way ({outcome})"
         return about_steps("retry", severity, len(attempts), attempts, summary, _ADVICE)

@@ -6,6 +6,8 @@ shape    also equal across all numbers: one action over many items
 form     a command's programs and flags
 tool     the tool or program, with the host that it is aimed at
 sketch   for near-duplicates
+without  for each argument of free text, those keys as they are without it
+asks     a tool that nothing marks as changing anything, given a phrase and no other text
 shown    the start of a command, out of its wrapper: the one key that is text
 """
 
@@ -15,27 +17,23 @@ import shlex
 from typing import Any
 
 from analyzer.keys import EDIT, HANDOFF, IDLE, PROBE, READ, RUN, SHELL, WAIT, Keys, commands
+from analyzer.keys.arguments import is_a_question, is_prose, lone_command, meant_by, name_parts
 from analyzer.keys.text import as_text, digest, plain, sketch, without_accidents, without_numbers, words
 from analyzer.keys.vocabulary import Vocabulary
 
 SHOWN_LENGTH = 200
-_COMMENTARY = {
-    "explanation", "justification", "reasoning", "thought", "thoughts", "rationale", "timeout", "timeout_ms",
-    "yield_time_ms", "max_output_tokens", "request_id", "requestid", "trace_id", "call_id", "nonce", "timestamp",
-    "idempotency_key", "attempt", "security_risk",
-}  # fmt: skip
 _VERBS = (
     (HANDOFF, {"delegate", "handoff", "subagent", "coworker"}),
     (WAIT, {"poll", "wait", "sleep"}),
     (EDIT, {"edit", "write", "patch", "replace", "insert", "append", "multiedit", "revert", "undo"}),
-    (RUN, {"set", "update", "create", "delete", "run", "send", "add", "remove"}),
+    (RUN, {"set", "update", "create", "delete", "run", "send", "add", "remove", "save"}),
     (PROBE, {"status", "health", "ping", "logs", "log", "progress", "ready"}),
-    (READ, {"read", "view", "get", "list", "ls", "search", "find", "grep", "glob", "lookup", "show", "cat", "fetch"}),
-)
+    (READ, {"read", "view", "get", "list", "ls", "search", "find", "grep", "glob", "lookup", "show", "cat", "fetch",
+            "inspect", "describe", "retrieve"}),
+)  # fmt: skip
 _HANDS_OFF = re.compile(
     r"(transfer|hand_?off)_(back_)?to_.*|(task|agent)|(ask|call|spawn|run|message|send_to)_\w*agent"
 )
-_NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _VERB_ARGUMENTS = ("command", "action", "operation")
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "file", "filename", "absolute_path")
 _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
@@ -114,13 +112,18 @@ def _identity(exact: str, loose: str) -> Keys:
 
 
 def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> Keys:
-    meant = {key: value for key, value in arguments.items() if as_text(key).lower() not in _COMMENTARY}
+    meant = meant_by(name, arguments)
     kind = _tool_kind(name, meant, vocabulary)
-    # A description is a remark on the call, except where it may be the very thing that is being stored.
-    if len(meant) > 1 and not {"create", "update", "set", "add"} & _name_parts(name):
-        meant.pop("description", None)
-    text = "\n".join([name, *(f"{key} {_flat(meant[key])}" for key in sorted(meant, key=as_text))])
+    if kind is None and (script := lone_command(meant)):
+        return _terminal_keys(name, script, meant, vocabulary)
+    text = _spelled(name, meant)
     keys = _identity(text if kind == EDIT else " ".join(text.split()), text)
+    if kind is None and is_a_question(meant):
+        keys["asks"] = True
+    kind = kind or RUN
+    if prose := [key for key in meant if is_prose(meant[key])][-2:]:
+        texts = {key: _spelled(name, {other: meant[other] for other in meant if other != key}) for key in prose}
+        keys["without"] = {digest(as_text(key)): _identity(rest, rest) for key, rest in texts.items()}
     keys["tool"] = digest(name, *(as_text(meant[key]) for key in _HOST_ARGUMENTS if key in meant))
     keys["kind"] = kind
     if any(key in meant for key in _HOST_ARGUMENTS):
@@ -134,6 +137,20 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     return keys
 
 
+def _terminal_keys(name: str, script: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> Keys:
+    """An unknown tool that is given a command. It is only likely to run it, so policy waits for the exec."""
+    command = commands.from_text(script, vocabulary)
+    keys = command_keys(command, vocabulary, name) | {"form": digest(commands.form(command))}
+    keys["command"] = keys["action"]
+    if rest := {key: value for key, value in arguments.items() if value != script and not is_prose(value)}:
+        keys.update({key: digest(keys[key], _flat(rest)) for key in ("action", "like", "tool")})
+    return {key: value for key, value in keys.items() if key not in ("policy", "breach", "also")}
+
+
+def _spelled(name: str, arguments: dict[str, Any]) -> str:
+    return "\n".join([name, *(f"{key} {_flat(arguments[key])}" for key in sorted(arguments, key=as_text))])
+
+
 def _flat(value: Any, depth: int = 0) -> str:
     if depth > 20:
         return ""
@@ -144,11 +161,7 @@ def _flat(value: Any, depth: int = 0) -> str:
     return as_text(value)
 
 
-def _name_parts(name: str) -> set[str]:
-    return {part.lower() for part in _NAME_PARTS.findall(name)}
-
-
-def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> str:
+def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> str | None:
     lowered = name.lower()
     if lowered == "exec":  # code that calls one other tool is that tool
         called = re.findall(r"tools\.(\w+)\(", _flat(arguments))
@@ -160,7 +173,7 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     if _HANDS_OFF.fullmatch(lowered):
         return HANDOFF
     verbs = [value for key in _VERB_ARGUMENTS if isinstance(value := arguments.get(key), str) and value.isidentifier()]
-    kind = _kind_by_verb(_name_parts(" ".join(verbs))) or _kind_by_verb(_name_parts(name)) or RUN
+    kind = _kind_by_verb(name_parts(" ".join(verbs))) or _kind_by_verb(name_parts(name))
     path = next((as_text(arguments[key]) for key in _PATH_ARGUMENTS if key in arguments), "")
     if kind == READ and path.endswith((".log", ".out")):
         return PROBE
@@ -170,7 +183,7 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
 
 
 def _kind_by_verb(parts: set[str]) -> str | None:
-    return next((kind for kind, verbs in _VERBS if parts & verbs), None)
+    return READ if parts == {"open", "file"} else next((kind for kind, verbs in _VERBS if parts & verbs), None)
 
 
 def _replaces_nothing(arguments: dict[str, Any]) -> bool:

@@ -35,6 +35,12 @@ _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
 _SENDS = re.compile(r"-d|--data.*|-F|--form|-T|--json|(-X)?(POST|PUT|PATCH|DELETE)")
+_SHELL_SYNTAX = re.compile(r" --?[a-zA-Z]| \| | && | > | [~.]?/|\w/|\w\.\w+$")
+_TOOLCHAINS = {
+    "git", "make", "npm", "npx", "yarn", "pip", "pytest", "cargo", "go", "docker", "kubectl", "curl", "wget", "tar",
+    "sleep", "xargs", "apt", "apt-get",
+}  # fmt: skip
+_PROGRAMS = _TOOLCHAINS | _PREFIXES | _READS | _EDITS | _REMOTE | {"cd", "echo"}
 _DEEPEST = 4
 
 
@@ -67,6 +73,13 @@ def from_argv(argv: list[str], vocabulary: Vocabulary) -> Command:
     _add_words(command, argv, vocabulary, 0)
     command.text = command.text or shlex.join(argv)
     return command
+
+
+def looks_like_one(text: str) -> bool:
+    """For the arguments of a tool that is not known to run commands. "find the file" is none."""
+    line = text.lstrip()[:400].partition("\n")[0]
+    program = line.partition(" ")[0]
+    return bool((program in _PROGRAMS or _INTERPRETER.fullmatch(program)) and _SHELL_SYNTAX.search(line))
 
 
 def _name(program: str) -> str:

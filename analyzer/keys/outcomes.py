@@ -2,18 +2,20 @@
 
 outcome  equal for the same text, whatever its ids and times
 error    for a failure: equal for the same complaint, whatever it quotes
+long     three lines or more: an answer, where an acknowledgement would be short
 cause    the name of a known diagnosis
 """
 
-import json
 import re
 import zlib
 
 from analyzer.diagnosis import BY_EXIT_CODE
 from analyzer.keys import Keys
+from analyzer.keys.envelopes import opened, opened_for_show, outcome_keys
 from analyzer.keys.text import (
     digest,
     encoded,
+    has_digit,
     plain,
     sketch,
     without_accidents,
@@ -32,6 +34,7 @@ _COMPLAINT = re.compile(
     r"|refused|rejected|cannot|can't|could ?not|couldn't|unable to|not found|no such|does(?: not|n't) exist|timed out"
     r"|missing (?:operand|argument|required|param\w*)|not a valid"
     r"|malformed|unknown (?:tool|command|option|action|function)|not (?:permitted|allowed|recognized)"
+    r"|nothing happen(?:s|ed)|had no effect|not (?:been )?applied|(?<=[a-z] )error(?:s|\(s\))"
     r"|fehler|fehlgeschlagen|erreur|échec|errore|erro|falló|ошибка|не удалось)"
     r"(?![\w/(-]|\.\w|[\"']?[:=] ?(?:0\b|null|none|false|\"\"|\[\]))"  # a name or a count of nothing is no complaint
     r"|错误|失败|錯誤|失敗|エラー|오류|실패|خطأ",
@@ -55,31 +58,38 @@ _UNFINISHED = re.compile(
     re.IGNORECASE,
 )
 _FRAME = re.compile(r"</?\w+>|(?:Output|Starting .{0,40}\.\.\.):?|Traceback \(most recent call last\):")
-_LEAD_IN = re.compile(r"[\w ]{1,80}(?:result|output|observation|response|returned)[\w ]{0,80}:", re.IGNORECASE)
+_COUNTER = re.compile(
+    r"(?im)^(?=.*\b(?:step|turn|round|iteration|token|context|cost|budget|time|left|remaining|used)s?\b).*$"
+)
+_FIELDS = re.compile(r"\w+: \S+(?: \w+: \S+)*")
 _PLACE = re.compile(r"\A.*: line \d+: ")
 _QUOTED = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _LISTS_AND_PATHS = re.compile(r"(?<=\w )\[.*|(?<!\S)\S*/\S*")
 _STRUCTURE = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^[ \t]*(?:[|+*•-]|\d+[.)] )[^\n]*$")
-_OUTPUT_FIELD = re.compile(r'"output": ?"(?!")')
-_ENVELOPE = re.compile(r"^\{", re.MULTILINE)
 _BRIEF = 30
+_LINES_READ = 40
 _HUGE = 100_000
 _CHANT_REPEATS = 10
 
 
 def result_keys(content: str, is_error: bool, vocabulary: Vocabulary) -> Keys:
-    text = _cleaned(content, vocabulary)
-    keys: Keys = {"outcome": digest(without_accidents(text))}
+    text, flagged, hollow, labels = opened(content)
+    text = _cleaned(text, vocabulary)
+    keys: Keys = outcome_keys(text)
     code = _exit_code(text)
     lines = _lines(text)
-    if is_error or (code if code is not None else _complains(lines)):
+    if is_error or (code if code is not None else flagged or _complains(lines)):
         keys["failed"] = "said" if is_error or code else "seems"
-    if not lines:
+    if hollow or not lines:
         keys["empty"] = True
     elif len(text) < _BRIEF:
         keys["brief"] = True
+    elif len(lines) > 2 and sum(not _FIELDS.fullmatch(line) for line in lines[:6]) > 2:
+        keys["long"] = True
     if "failed" in keys:
         keys |= _failure_keys(text, lines, code, vocabulary)
+        if labels and keys["failed"] == "seems":  # records of different things that failed are no one error
+            keys["error"] = digest(keys["error"], without_accidents(vocabulary.without_noise(labels)))
     if len(text) < 600 and _UNFINISHED.search(text):
         keys["unfinished"] = True
     return keys
@@ -87,16 +97,20 @@ def result_keys(content: str, is_error: bool, vocabulary: Vocabulary) -> Keys:
 
 def prompt_keys(prompt: str, beside_results: bool, vocabulary: Vocabulary) -> Keys | None:
     """None when no user typed anything."""
-    text = _cleaned(prompt, vocabulary)
+    text = _cleaned(opened(prompt).text, vocabulary)
     if not text:
         return None
     lines = _lines(text)
     corrects = _CORRECTION.search(text[:300]) is not None
     rejects = corrects or _complains(lines)
-    said = without_accidents(text) if rejects or beside_results else " ".join(text.split())
-    # Text that rides along with results is seldom a person's, and a counter in it is no news.
-    outcome = digest(without_numbers(said) if beside_results or corrects else said)
-    keys: Keys = {"outcome": outcome, "sketch": sketch(words(said))}
+    if beside_results or corrects:
+        said = without_accidents(_without_counters(text))
+        keys: Keys = {"outcome": digest(said)}
+    else:
+        said, keys = without_accidents(text), outcome_keys(text)
+        if not rejects:
+            keys["outcome"] = digest(" ".join(text.split()))
+    keys["sketch"] = sketch(words(said))
     if vocabulary.is_summary(text):
         keys["summary"] = True
     elif rejects:
@@ -106,9 +120,17 @@ def prompt_keys(prompt: str, beside_results: bool, vocabulary: Vocabulary) -> Ke
     return keys
 
 
+def _without_counters(text: str) -> str:
+    """Text beside results is seldom a person's. A short one is a reminder; a long one may be a page, with data."""
+    if text.count("\n") < 2:
+        return without_numbers(text)
+    return _COUNTER.sub(lambda line: without_numbers(line[0]), text)
+
+
 def reply_keys(text: str) -> Keys:
     tokens = words(without_accidents(plain(text)))
-    keys: Keys = {"action": digest(*tokens) if tokens else digest(text.strip()), "sketch": sketch(tokens)}
+    said = " ".join(tokens) or text.strip()
+    keys: Keys = {"action": digest(said), "shape": digest(without_numbers(said)), "sketch": sketch(tokens)}
     if not text.strip():
         keys["empty"] = True
     elif len(tokens) <= 2:
@@ -131,27 +153,11 @@ def error_line(text: str) -> str:
 
 def output_of(text: str) -> str:
     """A result as a person would read it, out of its envelope."""
-    if field := _OUTPUT_FIELD.search(text[:400]) if _ENVELOPE.search(text, 0, 200) else None:
-        # Not by a JSON parser: the log may have cut the text.
-        text = text[field.end() :].replace("\\n", "\n").replace('\\"', '"').removesuffix('"}')
-    return without_allowances(plain(_unwrapped(text)))
+    return without_allowances(plain(opened_for_show(text)))
 
 
 def _cleaned(text: str, vocabulary: Vocabulary) -> str:
-    return without_allowances(vocabulary.without_noise(plain(_unwrapped(text))))
-
-
-def _unwrapped(text: str) -> str:
-    """A result in a JSON envelope, as lines. A few lines may come before the envelope."""
-    start = _ENVELOPE.search(text, 0, 200)
-    if start is None or len(text) > _HUGE:
-        return text
-    try:
-        fields = json.loads(text[start.start() :])
-        lines = [f"{key}: {value}" for key, value in sorted(fields.items()) if value not in (None, "", [], {})]
-    except (ValueError, RecursionError):
-        return text
-    return text[: start.start()] + "\n".join(lines)
+    return without_allowances(vocabulary.without_noise(plain(text)))
 
 
 def _exit_code(text: str) -> int | None:
@@ -160,8 +166,14 @@ def _exit_code(text: str) -> int | None:
 
 
 def _lines(text: str) -> list[str]:
-    lines = (line.strip()[:400] for line in text.split("\n"))
-    return [line for line in lines if line and not _FRAME.fullmatch(line) and not _is_status(line)]
+    """Those near either end that say something."""
+    every = list(filter(None, map(str.strip, text.split("\n"))))
+    del every[_LINES_READ:-_LINES_READ]
+    return [line[:400] for line in every if len(line) > 60 or not _is_frame(line)]
+
+
+def _is_frame(line: str) -> bool:
+    return bool(_FRAME.fullmatch(line) or (line[-1] in "0123456789>)].}" and _is_status(line)))
 
 
 def _is_status(line: str) -> bool:
@@ -172,14 +184,21 @@ def _complains(lines: list[str]) -> bool:
     """Tools say that they failed in their first line, programs in their last. Elsewhere the words may be data."""
     if not lines:
         return False
-    # A harness may announce the result in a sentence of its own.
-    opening = " ".join(line[:160] for line in lines[: 2 if _LEAD_IN.fullmatch(lines[0]) else 1])
+    start = next((index for index, line in enumerate(lines[:4]) if not _is_heading(line)), 0)
+    opening = " ".join(line[:160] for line in lines[: start + 1])
     complaint, success = _COMPLAINT.search(opening) or _CORRECTION.search(opening), _SUCCESS.search(opening)
     if complaint or success:
         return complaint is not None and (success is None or complaint.start() < success.start())
-    if _FINAL_COMPLAINT.match(lines[-1]):
+    if any(map(_FINAL_COMPLAINT.match, lines[-2 if _is_heading(lines[-1]) else -1 :])):
         return True
     return len(lines) <= 4 and any(_COMPLAINT.search(line[:160]) for line in lines[1:])
+
+
+def _is_heading(line: str) -> bool:
+    """A harness may announce a result, or count it, in a line of its own."""
+    if line.startswith("#") or line.endswith(":") or _FIELDS.fullmatch(line):
+        return True
+    return len(line) < 120 and has_digit(line) and not line[0].isdigit()
 
 
 def _complaint(lines: list[str]) -> str:

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 from zlib import crc32
 
 _LONGEST = 16_000
+_SHORT_LINE = 300
 _SKETCH_WORDS = 32
 _SKETCH_BITS = 256
 
@@ -43,7 +45,9 @@ _ALLOWANCE = re.compile(
     r"\b(?:left|remaining|used)\b",
     re.IGNORECASE,
 )
+_TALLY = re.compile(r"(?i)\b((?:read|used|called|tried|asked|repeated|failed)\b[^\d.]{1,30})\d+ ?(?:times\b|\u00d7)")
 _DIGITS = re.compile(r"\d+")
+_ASCII_WORDS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
 # Scripts written without spaces count by the character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -72,21 +76,37 @@ def plain(text: str) -> str:
 
 
 def without_allowances(text: str) -> str:
-    """Drops a count of turns or tokens left from the first and last lines, where harnesses put it."""
+    """Drops counts of turns left and of times asked from the first and last lines, where harnesses put them."""
     lines = text.strip().split("\n")
-    for index in (-1, 0):
-        if len(lines) > 1 and len(lines[index]) < 200 and _ALLOWANCE.search(lines[index]):
-            del lines[index]
+    for index in (-2, -1, 1, 0) if len(lines) > 4 else (-1, 0):
+        if len(lines[index]) < 200 and has_digit(lines[index]):
+            if len(lines) > 1 and _ALLOWANCE.search(lines[index]):
+                del lines[index]
+            else:
+                lines[index] = _TALLY.sub(r"\1#", lines[index])
     return "\n".join(lines).strip()
+
+
+def has_digit(text: str) -> bool:
+    return _DIGITS.search(text) is not None
 
 
 def without_accidents(text: str) -> str:
     """Ids, times, durations and temporary names become one mark. Other numbers stay: one digit may be progress."""
-    if "/tmp" in text or "/pytest-" in text:
-        text = _TEMPORARY.sub("#", text)
-    if _DIGITS.search(text):
-        text = _ACCIDENTS.sub("#", _LABELLED.sub("#", text))
-    return " ".join(text.split())
+    lines = [(_remembered_line if len(line) < _SHORT_LINE else _steady_line)(line) for line in text.split("\n")]
+    return " ".join(filter(None, lines))
+
+
+def _steady_line(line: str) -> str:
+    if "/tmp" in line or "/pytest-" in line:
+        line = _TEMPORARY.sub("#", line)
+    if has_digit(line):
+        line = _ACCIDENTS.sub("#", _LABELLED.sub("#", line))
+    return " ".join(line.split())
+
+
+# An agent sees and writes the same lines again and again.
+_remembered_line = lru_cache(maxsize=2048)(_steady_line)
 
 
 def without_numbers(text: str) -> str:
@@ -94,13 +114,13 @@ def without_numbers(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+    return text.lower().translate(_ASCII_WORDS).split() if text.isascii() else _WORD.findall(text.casefold())
 
 
 def sketch(tokens: Iterable[str]) -> str:
     """A bit for each of the tokens with the lowest hashes, so that similar texts share most of their bits."""
     bits = 0
-    for value in sorted({crc32(encoded(token)) for token in set(tokens)})[:_SKETCH_WORDS]:
+    for value in sorted(map(crc32, encoded(" ".join(set(tokens))).split()))[:_SKETCH_WORDS]:
         bits |= 1 << value % _SKETCH_BITS
     return f"{bits:x}"
 
@@ -111,3 +131,9 @@ def similarity(one: str, other: str) -> float:
         return 1.0
     first, second = int(one, 16), int(other, 16)
     return (first & second).bit_count() / max(1, (first | second).bit_count())
+
+
+def share_within(part: str, whole: str) -> float:
+    """An estimate of the share of one text's words that another holds."""
+    bits = int(part, 16)
+    return (bits & int(whole, 16)).bit_count() / max(1, bits.bit_count())

@@ -252,3 +252,11 @@ def test_a_person_who_runs_a_failing_agent_again_is_no_supervisor():
 
 def test_a_job_that_succeeds_every_time_it_is_started_is_not_a_loop():
     assert verdicts(restarted(20, lambda run: run.command("git pull") and 0, supervisor="cron-1")) == []
+
+
+@pytest.mark.parametrize(("pause", "stopped"), [(0, True), (0.3, True), (2, False)])
+def test_reading_one_file_without_end_is_a_repeat_unless_it_is_paced(pause, stopped):
+    run = Run()
+    for _ in range(30):
+        run.command("cat config.yaml", pause=pause)
+    assert verdicts(run) == loop("repeat")[: 1 + stopped]

@@ -1,5 +1,6 @@
 """Agents seen through their model calls, alone or with their commands."""
 
+import random
 import shlex
 
 import pytest
@@ -98,6 +99,23 @@ def test_edit_and_revert_is_a_cycle():
 def test_new_fixes_that_break_each_other_warn_of_a_cycle():
     run = repeated(16, lambda run, n: run.edit(f"v{n}", f"v{n + 1}").bash("pytest", f"FAILED test_{'ab'[n % 2]}"))
     assert kinds(run) == [("cycle", "warning")]
+
+
+def two_failures(pauses):
+    run = Run()
+    for n, pause in enumerate(pauses):
+        run.bash(*(("npm install", "Error: no tree"), ("npm run build", "Error: no vite"))[n % 2]).wait(pause)
+    return run
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pauses_that_vary_by_chance_do_not_excuse_a_cycle(seed):
+    chance = random.Random(seed)
+    assert critical(two_failures(chance.uniform(4, 18) for _ in range(16))) != []
+
+
+def test_a_cycle_that_backs_off_to_a_ceiling_only_warns():
+    assert kinds(two_failures(min(2 ** (n // 2), 60) for n in range(80))) == [("cycle", "warning")]
 
 
 @pytest.mark.parametrize("period", range(2, 9))
