@@ -32,6 +32,7 @@ from collector.errors import UserError
 from collector.trace.channel import Outbox, Root
 from collector.trace.logfile import LogFile
 from collector.trace.options import Options
+from collector.trace.priority import favour_own_session
 from collector.trace.reload import Reloaded, read_again
 from collector.trace.services import Services
 from collector.trace.summary import summary
@@ -106,6 +107,8 @@ class Tracer:
         covered = self._capture.start()
         with contextlib.suppress(OSError):
             os.nice(-10)  # this thread alone: a late drain loses records
+        if self._options.breaker.is_automatic:
+            favour_own_session()
         self._pump_until(covered.is_set, rest=_BETWEEN_DRAINS)
         self._outbox.tell(Attached(boot_time()))
         self._pump_until(lambda: self._services.is_ready)

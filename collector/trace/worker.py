@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -29,6 +28,7 @@ from collector.trace.channel import Root, batches
 from collector.trace.clock import Clock
 from collector.trace.options import Options
 from collector.trace.pipeline import Pipeline
+from collector.trace.priority import favour_worker
 from collector.trace.reload import Reloaded
 from collector.trace.surroundings import TraceSurroundings
 
@@ -185,7 +185,6 @@ def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
         root.ask("failed", reason=str(error))
         return
     if options.breaker.is_automatic:
-        with contextlib.suppress(OSError):
-            os.nice(-5)  # this thread alone: on a busy host, a verdict must not wait behind the agents
+        favour_worker()
     drop_privileges("loopfuse-worker")
     worker.run(pipe)
