@@ -90,7 +90,9 @@ class Agent(Subject):
         if keys["kind"] == SHELL:
             self.processes.promote(pid)
             return
-        housekeeping = "housekeeping" in keys and self.profile in keys["housekeeping"]
+        if "editor" in keys and (self.blind or not self.uses_tools):
+            self.start_afresh()
+        housekeeping = "editor" in keys or ("housekeeping" in keys and self.profile in keys["housekeeping"])
         self.processes.begin(Command(pid, now, keys, data, housekeeping))
         host.timed[self.name] = None
         if host.on_command and (self.blind or not self.uses_tools) and not housekeeping:

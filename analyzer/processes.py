@@ -20,9 +20,14 @@ def exit_keys(code: int) -> Keys:
 def exit_code_of(data: dict[str, Any]) -> int | None:
     """Negative for a signal."""
     code, signal = data.get("exit_code"), data.get("signal")
-    if signal and type(signal) is int:
-        return -signal
-    return code if type(code) is int else None
+    if signal and (number := _whole(signal)):
+        return -number
+    return code if type(code) is int else _whole(code)
+
+
+def _whole(value: object) -> int | None:
+    """jq and pandas may leave 1 as 1.0."""
+    return value if type(value) is int else int(value) if type(value) is float and value.is_integer() else None
 
 
 class Command:

@@ -28,14 +28,24 @@ def backs_off(gaps: Sequence[float]) -> bool:
 
 
 def is_backing_off(attempts: Sequence[Step]) -> bool:
-    turns = [attempt.turn for attempt in attempts]
+    # A turn out of a history has no time of its own.
+    turns = [attempt.turn for attempt in attempts if "recovered" not in attempt.turn.data]
     gaps = [(later.paused - earlier.paused) / max(1, later.calls - earlier.calls) for earlier, later in pairwise(turns)]
     if len(gaps) > 4 and attempts[-2].excused and gaps[-1] >= max(gaps) / 2:
         # At the ceiling. The early pauses may have left the history.
-        return attempts[0].excused or max(gaps) >= _GROWTH * min(gaps[:2])
+        return attempts[0].excused or (max(gaps) >= _GROWTH * min(gaps[:2]) and _rises(gaps) > 1)
     # Between model calls a pause includes the tool's own time, which varies by chance.
     steady = attempts[-1].is_command or all(later >= 0.75 * earlier for earlier, later in pairwise(gaps))
-    return steady and backs_off(gaps)
+    return steady and backs_off(gaps) and (len(gaps) < 4 or _rises(gaps) > 1)
+
+
+def _rises(gaps: Sequence[float]) -> int:
+    """How often the pauses reach a new level. Once is a host that got busy."""
+    count, level = 0, min(gaps[:2])
+    for gap in gaps[1:]:
+        if gap >= max(1.3 * level, level + _NOTICEABLE_MS / 2):
+            count, level = count + 1, gap
+    return count
 
 
 def is_waiting(step: Step, previous: Step, history: History, limits: Limits) -> bool:

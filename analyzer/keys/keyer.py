@@ -76,6 +76,8 @@ class Keyer:
         line = " ".join(argv) if "shell" in keys else " ".join(command.lines())
         if housekeepers := vocabulary.housekeepers(line):
             keys["housekeeping"] = housekeepers
+        if "shell" not in keys and vocabulary.is_editor(line):
+            keys["editor"] = True
         return keys
 
     def _file(self, path: str) -> Keys:

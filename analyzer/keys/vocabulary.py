@@ -46,6 +46,7 @@ class Vocabulary:
         self._wrappers = _compiled(every.wrappers)
         self._embedded = _compiled(every.embedded_commands)
         self._noise = _compiled(every.reminders + every.result_noise)
+        self._editors = _compiled(every.editors)
         self._summaries = _compiled(every.summaries)
         self._state_files = re.compile("|".join(map(fnmatch.translate, every.state_files)))
         self._housekeeping = {name: _compiled(profile.housekeeping) for name, profile in self.profiles.items()}
@@ -86,6 +87,9 @@ class Vocabulary:
 
     def is_probe(self, program: str, arguments: list[str]) -> bool:
         return any(words.issubset(arguments) for words in self._probes.get(program, ()))
+
+    def is_editor(self, line: str) -> bool:
+        return any(pattern.search(line) for pattern in self._editors)
 
     def housekeepers(self, line: str) -> list[str]:
         """The profiles whose agent runs this for itself."""

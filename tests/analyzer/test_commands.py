@@ -260,3 +260,25 @@ def test_reading_one_file_without_end_is_a_repeat_unless_it_is_paced(pause, stop
     for _ in range(30):
         run.command("cat config.yaml", pause=pause)
     assert verdicts(run) == loop("repeat")[: 1 + stopped]
+
+
+@pytest.mark.parametrize("pauses", [[3, 8, 8, 8, 8], [3, 3, 8, 8.5, 8], [0, 0.44, 0.45, 0.44, 0.45]])
+def test_a_host_that_gets_busy_is_no_back_off(pauses):
+    run = Run()
+    for pause in pauses:
+        run.command("./upload.py", 1, pause=pause)
+    assert verdicts(run) == loop("retry")
+
+
+def test_exit_codes_that_a_tool_turned_into_floats_still_count():
+    run = Run()
+    for _ in range(6):
+        run.command("./upload.py", 1.0)
+    assert verdicts(run) == loop("retry")
+
+
+def test_edits_by_a_helper_whose_writes_are_unseen_are_progress():
+    run = Run("codex")
+    for _ in range(9):
+        run.exit(run.exec("codex", "--codex-run-as-fs-helper")).command("pytest", 1)
+    assert verdicts(run) == []

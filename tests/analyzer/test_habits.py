@@ -6,10 +6,7 @@ import pytest
 
 from tests.analyzer.runs import Run, critical, loop, verdicts
 
-WHYS = [
-    f"I would like to see the {word} part now"
-    for word in ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-]
+WHYS = [f"I would like to see part {letter} of it now" for letter in "abcdefghi"]
 FRAMES = {
     "a header": lambda text, n: f"== Runde {n} ==\n{text}",
     "a footer": lambda text, n: f"{text}\nquedan {9000 - 137 * n} fichas",

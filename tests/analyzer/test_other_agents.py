@@ -9,26 +9,10 @@ import pytest
 
 from tests.analyzer.runs import Run, critical
 
-THINGS = [
-    "amber",
-    "birch",
-    "cedar",
-    "dune",
-    "elm",
-    "fern",
-    "grove",
-    "heath",
-    "iris",
-    "juniper",
-    "kelp",
-    "larch",
-    "moss",
-    "nettle",
-    "oak",
-    "pine",
-    "quince",
-    "reed",
-]
+THINGS = (
+    "amber", "birch", "cedar", "dune", "elm", "fern", "grove", "heath", "iris", "juniper", "kelp", "larch", "moss",
+    "nettle", "oak", "pine", "quince", "reed",
+)  # fmt: skip
 GOALS = [f"Find out whether the {thing} section has what we need" for thing in THINGS]
 LISTING = "\n".join(f"{number}: total += price[{number}]" for number in range(40))
 HITS = "1. Tax rates by country, a survey\n2. Where firms pay least\n3. A guide to moving a company abroad"

@@ -331,3 +331,10 @@ def test_code_is_no_state_file_wherever_it_lies(path):
 def test_a_change_in_the_middle_of_a_huge_result_is_progress():
     filler = "a line of output\n" * 2000
     assert verdicts(repeated(7, lambda run, n: run.bash("./report", filler + "x" * n + filler))) == []
+
+
+def test_a_loop_that_began_before_the_trace_is_stopped():
+    run = Run().bash("x", MISSING, recovered=True, seconds=0)
+    repeated(6, lambda run, n: run.wait(0.45 * bool(n)).bash("x", MISSING, seconds=0), run)
+    del run.events[0]["data"]["input_tokens"]
+    assert verdicts(run) == loop("retry")
