@@ -58,11 +58,9 @@ class Conversation:
         return self._unframed(TALK, prompt) if self._frame.fits(prompt) else prompt
 
     def _unframed(self, tool: str, result: Keys) -> Keys:
-        frame, was_known = self._frame, self._frame.known
-        frame.learn(tool, result)
-        if frame.known and not was_known:
-            self.history.reread(frame.without)
-        return frame.without(result)
+        if self._frame.learn(tool, result):
+            self.history.reread(self._frame.without)
+        return self._frame.without(result)
 
     def unanswered(self, prompt: Keys | None, text: object) -> list[Step]:
         """Finishes the steps that got no result: by their exit status, by the prompt, or with no answer."""

@@ -21,10 +21,12 @@ class Frame:
         self._results = 0
         self._first: tuple[str, str, int] | None = None
 
-    def learn(self, tool: str, result: Keys) -> None:
+    def learn(self, tool: str, result: Keys) -> bool:
+        """Returns whether results now read otherwise than before."""
         self._results += 1
         if not self.possible or (self.known and self._results > _ENOUGH):
-            return
+            return False
+        before = self.known and len(self._lines)
         body, length, lines = _edges(result)
         if self._first is None:
             self._first, self._lines = (tool, body, length), lines
@@ -35,15 +37,18 @@ class Frame:
             self.known |= body != first_body and (tool != first_tool or abs(length - first_length) >= _OTHER_WORDING)
         self.possible = bool(self._lines)
         self.known &= self.possible
+        return before != (self.known and len(self._lines))
 
     def fits(self, prompt: Keys) -> bool:
         return bool(self._lines) and self._lines.keys() <= _edges(prompt)[2].keys()
 
     def without(self, result: Keys) -> Keys:
-        if not self.known or "edges" not in result:
-            return result
-        body, _, lines = _edges(result)
-        return result | {"outcome": body + "".join(own for shape, own in lines.items() if shape not in self._lines)}
+        whole: Keys = result.get("whole", result)
+        if not self.known or "edges" not in whole:
+            return whole
+        body, _, lines = _edges(whole)
+        own = "".join(numbers for shape, numbers in lines.items() if shape not in self._lines)
+        return whole | {"outcome": body + own, "whole": whole}
 
 
 def _edges(result: Keys) -> tuple[str, int, dict[str, str]]:

@@ -74,3 +74,10 @@ def test_silent_commands_in_an_envelope_are_no_repeat():
         silence = {"exit_code": 0, "truncated": False, "interrupted": False, "lines": 0, "stdout": "", "stderr": ""}
         run.bash(f"./setup --site main --user app {flags} {n % 2}", json.dumps(silence))
     assert verdicts(run.done()) == []
+
+
+def test_a_status_that_looked_like_a_counter_costs_no_try():
+    run = Run().bash("./serve", json.dumps({"returncode": 0, "output": ""}))
+    for _ in range(5):
+        run.bash("./tool", json.dumps({"returncode": 3, "output": "Error: cannot open data.json\n"}))
+    assert verdicts(run) == loop("retry")
