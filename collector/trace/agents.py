@@ -39,6 +39,7 @@ class Member:
     starter: str
     belongs_to: "Agent | None" = None
     own: "Agent | None" = None
+    origin: int = 0  # its nearest logged ancestor when it was forked
     logged_under: str = ""  # the agent of its exec event, if it has one
 
     @property
@@ -80,6 +81,8 @@ class Agents:
             starter=notice.starter or (_name_of(parent) if parent and not parent.program.interactive else ""),
             belongs_to=parent.agent if parent and not parent.program.interactive else None,
         )
+        if parent:
+            member.origin = parent.pid if parent.logged_under or parent.own else parent.origin
         self.tree.add(member)
         if notice.selected and not member.belongs_to:
             self.promote(member, self._clock.at(notice.time))
@@ -195,12 +198,14 @@ class Agents:
     def _log_exec(self, member: Member, agent: Agent, now: int) -> None:
         program = member.program
         known = (above.pid for above in self.tree.ancestors(member) if above.logged_under or above.own)
+        # `sh -c 'server &'` may end before the server's exec. That is still its child, and no new command.
+        is_orphan = member.origin and member.belongs_to and not self.tree.get(member.origin)
         data = {
             "type": "exec",
             "exec": shlex.join(program.argv),
             "argv": list(program.argv),
             "path": program.path,
-            "ppid": next(known, member.ppid),
+            "ppid": member.origin if is_orphan else next(known, member.ppid),
             "uid": member.uid,
             "cwd": program.cwd,
         }

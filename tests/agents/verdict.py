@@ -131,12 +131,11 @@ def _loop(verdict, note, events, mode):
     verdict.require([each["data"]["result"] for each in actions] == ["stopped"], "the breaker did not stop it once")
     callers = {event["pid"] for event in _of(events, "ssl")}
     verdict.require({each["pid"] for each in actions} <= callers, "the target did not hold the connection")
-    left = [command for pid, command in note["survivors"] if pid in callers or command.endswith(LINGERING)]
+    is_known = mode != "joined"  # what it detached before the trace began is nobody's
+    left = [line for pid, line in note["survivors"] if pid in callers or (is_known and line.endswith(LINGERING))]
     verdict.require(not left, f"these lived on: {left}")
     exits = [each["data"] for each in _of(events, "process") if each["data"].get("command") == LINGERING]
-    verdict.require(
-        mode == "joined" or any(each["signal"] == _SIGKILL for each in exits), "no detached command was killed"
-    )
+    verdict.require(not is_known or any(each["signal"] == _SIGKILL for each in exits), "no detached command was killed")
 
 
 def _shared(verdict, note, events, mode):
