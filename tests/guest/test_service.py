@@ -12,6 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import psutil
+import pytest
 
 from collector import demo, paths
 from collector.demo.endpoint import Endpoint
@@ -92,6 +93,7 @@ def abilities():
     return {name for name, holds in found.items() if holds}
 
 
+@pytest.mark.timeout(90 * PATIENCE)
 def test_the_service_stops_a_loop_tells_of_it_reloads_and_is_restarted_when_it_hangs(tmp_path):
     with Web() as web:
         (secret := tmp_path / "url").write_text(f"json://{web.address}/hook\n")
