@@ -31,7 +31,7 @@ PROFILE = Profile(
     summaries=(r"Another language model started to solve this problem",),
     result_noise=(
         r"(?m)^((Chunk ID|Wall time|Original token count):? .*|Script completed)$",
-        r'"?(chunk_id|wall_time_seconds|duration_seconds|original_token_count)"?: ?"?[\w.-]+"?',
+        r'(chunk_id|wall_time_seconds|duration_seconds|original_token_count)"?: ?"?[\w.-]+"?',
     ),
     transcripts=tuple(f"{top}/sessions/**/rollout-*.jsonl" for top in (".codex", "$CODEX_HOME")),
 )

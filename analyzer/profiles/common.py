@@ -46,7 +46,8 @@ PROFILE = Profile(
     ),
     reminders=(
         r"(?s)<environment_details>(?:(?!<environment_details>).)*?</environment_details>",
-        r"(?s)(?:<hook_context>\s{0,9})?\[loopfuse\](?:(?!\[loopfuse\]).)*?\[/loopfuse\](?:\s{0,9}</hook_context>)?",
+        r"(?s)\[loopfuse\](?:(?!\[loopfuse\]).)*?\[/loopfuse\]",
+        r"<hook_context>\s{0,20}</hook_context>",  # what is left around it
     ),
     summaries=(
         r"(?i)summary of (the |our )?(previous|earlier|conversation|work so far)",

@@ -16,6 +16,8 @@ def scenes_of(agent: Agent, mode: str) -> list[str]:
     """Only a first run can be late or joined, and only Codex's terminals share a process."""
     if mode in ("late", "joined"):
         return ["healthy" if mode == "late" else "varied"]
+    if mode == "blind":
+        return ["varied", "healthy"]
     is_shared = mode == "interactive" and agent.package.name == "@openai/codex"
     return [name for name in SCENES if name != "shared" or is_shared]
 
