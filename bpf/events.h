@@ -96,7 +96,8 @@ struct piece {
     u32 received;
     u32 size;
     u16 requests; /* how many have begun on this stream */
-    u16 on_wire;  /* taken from packets, which may come twice or out of order */
+    u8 on_wire;   /* taken from packets, which may come twice or out of order */
+    u8 early;     /* read while another thread's write had not returned: it may answer bytes that are yet to come */
 };
 
 /* An IPv6 address is cut to its last four bytes, which also makes an IPv4-mapped one equal to the plain one. */

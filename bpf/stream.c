@@ -19,6 +19,7 @@ struct writer {
     u64 last;
     u64 second_began;
     u64 in_this_second;
+    u64 connection; /* of a write that has not returned, or 0 */
 };
 
 /* Stream id -> the request count at which the collector found it unrelated. A verdict that arrives after the next
@@ -41,6 +42,10 @@ INLINE bool is_post(union peek *peek) {
     return peek->words[0] == WORD('P', 'O', 'S', 'T') && peek->bytes[4] == ' ';
 }
 
+INLINE bool is_upgraded(union peek *peek) {
+    return peek->words[0] == WORD('H', 'T', 'T', 'P') && peek->words[2] == WORD(' ', '1', '0', '1');
+}
+
 /* The mode that a write of these bytes starts, or MODE_IDLE. */
 INLINE u16 opening(union peek *peek) {
     if (is_post(peek) || peek->words[0] == WORD('P', 'R', 'I', ' '))
@@ -58,7 +63,7 @@ INLINE bool admit(struct stream *stream, struct piece *head, union peek *peek, u
     if (is_captured(stream)) {
         u16 *verdict = verdicts.lookup(&id);
         bool is_reply = stream->mode == MODE_UPGRADE && head->kind == KIND_RECEIVED;
-        if ((verdict && *verdict == stream->requests) || (is_reply && peek->words[2] != WORD(' ', '1', '0', '1'))) {
+        if ((verdict && *verdict == stream->requests) || (is_reply && !is_upgraded(peek))) {
             u32 kind = head->kind;
             head->stream = id;
             emit_notice(head, KIND_CLOSED);

@@ -7,6 +7,7 @@ struct tls_call {
     u64 connection;
     u64 buffer;
     u64 size_at; /* the _ex forms return 1, not a length: that comes back through their fourth argument */
+    u64 pid;
 };
 
 struct tls_key {
@@ -37,20 +38,26 @@ INLINE bool is_websocket_frame(union peek *peek) {
 }
 
 /* Call at the entry of every TLS write: a marked process dies here, and the wire's bytes are accounted for. */
-INLINE void tls_before_write(u32 pid) {
+INLINE void begin_write(u32 pid, u64 connection) {
     enforce(pid);
     u64 now = bpf_ktime_get_boot_ns();
     struct writer *writer = tls_writers.lookup(&pid);
     if (!writer || now - writer->second_began > SECOND) {
-        struct writer fresh = {.last = now, .second_began = now};
+        struct writer fresh = {.last = now, .second_began = now, .connection = connection};
         tls_writers.update(&pid, &fresh);
         return;
     }
     writer->last = now;
+    writer->connection = connection;
     if (++writer->in_this_second == BUSY_WRITES) {
         struct head busy = {.kind = KIND_BUSY, .pid = pid, .time = now};
         ring.ringbuf_output(&busy, sizeof(busy), 0);
     }
+}
+
+/* For a write that is copied at its entry. */
+INLINE void tls_before_write(u32 pid) {
+    begin_write(pid, 0);
 }
 
 /* `size` bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. */
@@ -63,6 +70,13 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     else if (size >= 5)
         bpf_probe_read_user(&peek, 5, (void *)buffer);
     u16 opens = kind == KIND_SENT ? opening(&peek) : MODE_IDLE;
+    if (kind == KIND_RECEIVED) {
+        /* A near server can answer, and a reader thread get the answer, before the writer runs again. */
+        struct writer *writer = tls_writers.lookup(&pid);
+        head.early = writer && writer->connection == connection;
+        if (head.early && is_upgraded(&peek))
+            opens = MODE_CAPTURE;
+    }
 
     struct tls_state *state = tls_connections.lookup(&key);
     if (kind == KIND_RECEIVED && is_post(&peek) && !(state && is_captured(&state->stream))) {
@@ -75,7 +89,7 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
         struct tls_state fresh = {.stream.mode = MODE_IGNORE};
         if (kind == KIND_RECEIVED) {
             /* Remember an HTTP/2 server, lest its replies be taken for requests. */
-            if (peek.words[0] != WORD('P', 'R', 'I', ' '))
+            if (!opens && peek.words[0] != WORD('P', 'R', 'I', ' '))
                 return;
         } else if (is_request_frame(&peek, size)) {
             opens = MODE_CAPTURE;
@@ -84,7 +98,7 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
         } else if (!opens) {
             return;
         }
-        tls_connections.update(&key, &fresh);
+        tls_connections.insert(&key, &fresh);
         state = tls_connections.lookup(&key);
         if (!state) {
             count(LOST_MAP_UPDATES, 1);
@@ -118,9 +132,9 @@ INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
     if (!pid)
         return 0;
     if (is_write)
-        tls_before_write(pid);
+        begin_write(pid, ARG1(regs));
     u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call call = {.connection = ARG1(regs), .buffer = ARG2(regs), .size_at = size_at};
+    struct tls_call call = {.connection = ARG1(regs), .buffer = ARG2(regs), .size_at = size_at, .pid = pid};
     if (tls_calls.update(&thread, &call))
         count(LOST_MAP_UPDATES, 1);
     return 0;
@@ -135,13 +149,17 @@ INLINE int finish_call(u64 *regs, u32 kind) {
         return 0;
     struct tls_call call = *noted;
     tls_calls.delete(&thread);
+    u32 pid = call.pid;
     int result = RESULT(regs);
-    if (result <= 0)
-        return 0;
-    u64 size = result;
-    if (call.size_at)
-        bpf_probe_read_user(&size, sizeof(size), (void *)call.size_at);
-    tls_capture(current_pid(), call.connection, kind, call.buffer, size);
+    if (result > 0) {
+        u64 size = result;
+        if (call.size_at)
+            bpf_probe_read_user(&size, sizeof(size), (void *)call.size_at);
+        tls_capture(pid, call.connection, kind, call.buffer, size);
+    }
+    struct writer *writer = kind == KIND_SENT ? tls_writers.lookup(&pid) : 0;
+    if (writer && writer->connection == call.connection)
+        writer->connection = 0;
     return 0;
 }
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _WRAP = 1 << 32
 _MOST_HELD_BYTES = 4 << 20
+_MOST_EARLY_PIECES = 256
 
 
 class Data(NamedTuple):
@@ -68,6 +69,13 @@ class Reassembly:
     def __init__(self, sent: int, received: int, on_wire: bool) -> None:
         self._directions = {True: _Direction(True, sent), False: _Direction(False, received)}
         self._on_wire = on_wire
+        self._early: list[Data | Hole] = []
+
+    def add_early(self, received: int, content: bytes) -> list[Data | Hole]:
+        """Bytes that one thread read before another's write had returned. They wait for that write."""
+        incoming = self._directions[False]
+        self._early += incoming.reach(received) + incoming.add(received, content)
+        return self._take_early() if len(self._early) > _MOST_EARLY_PIECES else []
 
     def add(self, is_sent: bool, sent: int, received: int, content: bytes) -> list[Data | Hole]:
         own, other = (sent, received) if is_sent else (received, sent)
@@ -76,9 +84,16 @@ class Reassembly:
         parts = [] if self._on_wire and opposite.lacks_one_byte(other) else opposite.reach(other)
         if not self._on_wire:
             parts += self._directions[is_sent].reach(own)
-        return parts + self._directions[is_sent].add(own, content)
+        parts += self._directions[is_sent].add(own, content)
+        if not self._early:
+            return parts
+        return parts + self._take_early() if is_sent else self._take_early() + parts
 
     def close(self, sent: int, received: int) -> list[Data | Hole]:
         if self._on_wire:
             return self._directions[True].flush() + self._directions[False].flush()
-        return self._directions[True].reach(sent) + self._directions[False].reach(received)
+        return self._directions[True].reach(sent) + self._take_early() + self._directions[False].reach(received)
+
+    def _take_early(self) -> list[Data | Hole]:
+        early, self._early = self._early, []
+        return early

@@ -12,6 +12,7 @@ _HEADER = re.sub(r"/\*.*?\*/", "", (SOURCES / "events.h").read_text(), flags=re.
 _CONSTANTS = {name: int(value) for name, value in re.findall(r"(\w+) = (\d+),", _HEADER)}
 _TYPES: dict[str, Any] = {
     "char": ctypes.c_ubyte,
+    "u8": ctypes.c_uint8,
     "u16": ctypes.c_uint16,
     "u32": ctypes.c_uint32,
     "u64": ctypes.c_uint64,

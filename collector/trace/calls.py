@@ -79,7 +79,10 @@ class Calls:
                 stream = self._open(client, piece, now)
             stream.requests = piece.requests
             content = records.payload(piece, record)
-            parts = stream.order.add(piece.kind == records.SENT, piece.sent, piece.received, content)
+            if piece.early:
+                parts = stream.order.add_early(piece.received, content)
+            else:
+                parts = stream.order.add(piece.kind == records.SENT, piece.sent, piece.received, content)
             self._feed(client, stream, parts, now)
 
     def tick(self, now: int) -> None:

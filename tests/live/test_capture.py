@@ -338,3 +338,37 @@ def test_a_noisy_process_cannot_crowd_another_out_of_the_ring(stage, server):
     (call,) = (event["data"] for event in trace.events("ssl", "api_call") if event["pid"] == quiet.pid)
     assert (call["text"], call["status"]) == ("Hello.", 200)
     assert "content bytes" in trace.output
+
+
+def test_a_reply_that_another_thread_reads_before_the_write_returns_still_follows_its_request(stage):
+    """The stand-in library's write returns only when the reader is done, as a preempted one does by chance."""
+    library = """
+        #include <string.h>
+        #include <unistd.h>
+        int SSL_write(void *c, const void *b, int n) { usleep(400000); return n; }
+        int SSL_read(void *c, char *b, int n) { return strlen(b); }
+    """
+    assert stage.run("cc", "-shared", "-fPIC", "-o", "libssl.so", stage.write("ssl.c", library)) == 0
+    program = r"""
+        import ctypes, json, threading, time
+        ssl = ctypes.CDLL("./libssl.so")
+        def exchange(asked, answered):
+            writer = threading.Thread(target=ssl.SSL_write, args=(1, asked, len(asked)))
+            writer.start()
+            time.sleep(0.1)
+            ssl.SSL_read(1, answered, 0)
+            writer.join()
+        def frame(message, mask):
+            return bytes([0x81, len(text := json.dumps(message).encode()) | len(mask) * 32]) + mask + text
+        upgrade = b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+        exchange(b"GET /v1/responses HTTP/1.1\r\nHost: x\r\n" + upgrade, b"HTTP/1.1 101 OK\r\n" + upgrade)
+        exchange(
+            frame({"type": "response.create", "model": "gpt-4o", "input": "hello"}, bytes(4)),
+            frame({"type": "response.completed", "response": {"usage": {"input_tokens": 7, "output_tokens": 3}}}, b""),
+        )
+    """
+    trace = stage.trace(config={"capture": {"prepare": [str(stage.folder / "libssl.so")]}})
+    assert stage.run(sys.executable, stage.write("agent.py", program)) == 0
+
+    (call,) = (event["data"] for event in trace.stop().events("ssl", "api_call"))
+    assert (call["prompt"], call["input_tokens"], call["output_tokens"]) == ("hello", 7, 3)
