@@ -101,7 +101,7 @@ def test_after_kill_9_of_either_process_nothing_stays_and_the_next_start_appends
     stage.trace("--duration", "0.1", log=log).process.wait()
 
     lines = log.read_text().splitlines()
-    assert [line for line in lines if not line.endswith("}}")] == ['{"v":1,"timestamp":17']
+    assert [line for line in lines if not line.endswith("}")] == ['{"v":1,"timestamp":17']
     assert sum('"type":"start","version"' in line for line in lines) == 3
 
 
