@@ -56,7 +56,9 @@ def _empty_probes(library: str) -> Iterator[None]:
 def _bpftrace(bench: Bench, library: str) -> Iterator[None]:
     """Its probes are on the isolation's private copy of the library, so it sees nothing else."""
     script = _COPYING.replace("LIBRARY", library)
-    process = bench.stage.start("bpftrace", "-e", script, env={"BPFTRACE_STRLEN": "200"}, stdout=subprocess.DEVNULL)
+    process = bench.stage.start(
+        "bpftrace", "-e", script, env={"BPFTRACE_STRLEN": "200"}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     time.sleep(4)
     assert process.poll() is None, "bpftrace did not start"
     yield

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 from tests.breaker.cast import actions, collector, start_agent, state, wait_for_actions, write_agent
 from tests.live.harness import COLLECTOR, PATIENCE, read_events
@@ -92,3 +93,24 @@ def test_spending_survives_a_restart_and_a_reload_raises_the_limit(stage):
     saved = stage.folder / "state/spending.json"
     assert (saved.stat().st_uid, saved.stat().st_mode & 0o777) == (0, 0o600)
     assert json.loads(saved.read_text())["accounts"]["host"]["usd"] == len(server.calls()) == 14
+
+
+def test_limits_on_memory_cpu_and_time_trip_the_ladder(stage):
+    doings = {"hoarder": "held = b'x' * 200_000_000", "spinner": "while time.process_time() < 30: pass", "idler": ""}
+    overrides = [{"agent": "idler", "budget": {"seconds": 2}}]
+    config = {"detection": {"resources": {"memory_mb": 100, "cpu_seconds": 2}, "overrides": overrides}}
+    trace = stage.trace(
+        "--comm", ",".join(doings), "--break", "kill", config=config | {"capture": {"sample_seconds": 1}}
+    )
+    agents = [
+        stage.start(stage.write(name, f"#!{sys.executable} -S\nimport time\n{doing}\ntime.sleep(50)"))
+        for name, doing in doings.items()
+    ]
+
+    assert [agent.wait(WAIT) for agent in agents] == [-signal.SIGKILL] * 3
+    critical = [event for event in trace.stop().events("alert") if event["data"]["severity"] == "critical"]
+    assert {event["comm"]: event["data"]["type"] for event in critical} == {
+        "hoarder": "resource",
+        "spinner": "resource",
+        "idler": "budget",
+    }

@@ -53,6 +53,7 @@ class Enforcer:
         self._callers: list[Caller] = []
         self._targets = Targets(processes, ())
         self._is_automatic = False
+        self._signals.send_due(float("inf"))
 
     def configure(self, settings: Settings) -> None:
         """Unless the settings ask for more, it acts only while somebody waits on the control socket."""
@@ -65,12 +66,13 @@ class Enforcer:
 
     def patience(self, seconds: float) -> float:
         """How much of `seconds` may pass before the next `collect`."""
-        return max(0.0, min(seconds, min(self._ends.values(), default=float("inf")) - time.monotonic()))
+        return max(0.0, min(seconds, min([self._signals.next_due, *self._ends.values()]) - time.monotonic()))
 
     def collect(self) -> None:
         """Call before a drain, and `announce` after it: the worker then knows all that led up to each question."""
         self._undecided.update(dict.fromkeys(self._holds.poll(), 0.0))
         now = time.monotonic()
+        self._signals.send_due(now)
         for kind, pid in [reason for reason, end in self._ends.items() if end <= now]:
             self._release(pid, kind)
         if self._control:
@@ -107,6 +109,7 @@ class Enforcer:
     def let_go(self) -> None:
         """The trace is ending. Nothing waits for a worker that has a backlog to finish."""
         self._is_automatic = False
+        self._signals.send_due(float("inf"))
         for kind, pid in list(self._ends):
             self._release(pid, kind)
         for pid in list(self._undecided):

@@ -2,16 +2,22 @@
 
 import os
 import signal
+import time
 
 from collector.capture import procfs, records
 from collector.capture.kernel import Kernel
 from collector.capture.processes import Process
+
+# A marked process can start no TLS write and no program. This long, it may still read a reply that is on its way, whose
+# tokens are spent either way and would otherwise be missing from the log.
+_LAST_REPLY_SECONDS = 0.025
 
 
 class Signals:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._killed: set[int] = set()
+        self._reprieved: dict[Process, float] = {}
 
     def send(self, tree: list[Process], number: signal.Signals) -> list[Process]:
         """Returns those that it reached."""
@@ -20,8 +26,20 @@ class Signals:
         # The kernel may kill a marked process before we do.
         marked = [member for member in tree if self._mark(member)]
         for member in marked:
-            send_one(member.pid, member.birth, number)
+            if member.is_client:
+                self._reprieved.setdefault(member, time.monotonic() + _LAST_REPLY_SECONDS)
+            else:
+                send_one(member.pid, member.birth, number)
         return marked
+
+    @property
+    def next_due(self) -> float:
+        return min(self._reprieved.values(), default=float("inf"))
+
+    def send_due(self, now: float) -> None:
+        for process in [process for process, due in self._reprieved.items() if due <= now]:
+            del self._reprieved[process]
+            send_one(process.pid, process.birth, signal.SIGKILL)
 
     def on_fork(self, child: Process) -> None:
         """One that was born during the kill goes too."""
