@@ -7,7 +7,11 @@ kernel_apt() {
     shift
     mkdir -p "$state/lists/partial"
     mirror=$(grep -om1 '[a-z+]*://[^ ]*' "$ROOT/etc/apt/sources.list")
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $kernel_suite main" >"$state/sources"
+    local deb="deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+    echo "$deb $mirror $kernel_suite main" >"$state/sources"
+    # A release's newer kernel series come through its security archive.
+    [[ $kernel_suite == @(sid|unstable|experimental|*-*) ]] ||
+        echo "$deb ${mirror%/}-security $kernel_suite-security main" >>"$state/sources"
     "$program" -o "Dir::State=$state" -o Dir::State::status=/dev/null -o "Dir::Cache=$state" \
         -o "Dir::Etc::SourceList=$state/sources" -o Dir::Etc::SourceParts=- -o APT::Sandbox::User=root \
         -o "APT::Architecture=$arch" -o "APT::Architectures=$arch" "$@"

@@ -2,11 +2,13 @@
 
 import re
 import shutil
+import socket
 import sys
 import time
 from collections.abc import Iterator
 
 from scripts.overhead.bench import HERE, Bench, Row, system_libssl
+from tests.live.harness import eventually
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
@@ -36,6 +38,7 @@ def measure(bench: Bench) -> Iterator[Row]:
     bench.certificate()
     shutil.copy(system_libssl(), bench.stage.folder / "remote.so")
     bench.stage.start("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
+    eventually(lambda: socket.socket().connect_ex(("127.0.0.1", 8443)) == 0, "nginx")
     yield Row("nginx serving TLS: time a request", "1.02", bench.traced_over_untraced(lambda: _request_time(bench)))
 
 
