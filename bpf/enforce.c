@@ -7,7 +7,7 @@ BPF_HASH(marks, u32, u32, 32768);
 
 INLINE void enforce(u32 pid) {
     u32 *mark = marks.lookup(&pid);
-    if (mark && *mark == MARK_KILL)
+    if (mark)
         bpf_send_signal(SIGKILL);
 }
 
@@ -18,4 +18,6 @@ INLINE void inherit_mark(u32 ppid, u32 pid) {
         marks.delete(&pid);
     else if (marks.update(&pid, mark))
         count(LOST_MAP_UPDATES, 1);
+    if (mark && *mark == MARK_LAST_REPLY)
+        bpf_send_signal(SIGKILL);
 }

@@ -35,6 +35,7 @@ enum limit {
 
 enum mark {
     MARK_KILL = 1,
+    MARK_LAST_REPLY = 2, /* the same, and a fork kills too: the signal is held back, and it must not outlive a child */
 };
 
 struct head {

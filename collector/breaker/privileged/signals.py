@@ -24,9 +24,11 @@ class Signals:
         if number != signal.SIGKILL:
             return [member for member in tree if send_one(member.pid, member.birth, number)]
         # The kernel may kill a marked process before we do.
-        marked = [member for member in tree if self._mark(member)]
+        awaits_reply = len(tree) == 1 and tree[0].is_client
+        mark = records.MARK_LAST_REPLY if awaits_reply else records.MARK_KILL
+        marked = [member for member in tree if self._mark(member, mark)]
         for member in marked:
-            if member.is_client:
+            if awaits_reply:
                 self._reprieved.setdefault(member, time.monotonic() + _LAST_REPLY_SECONDS)
             else:
                 send_one(member.pid, member.birth, number)
@@ -49,11 +51,11 @@ class Signals:
     def on_exit(self, process: Process) -> None:
         self._killed.discard(process.pid)
 
-    def _mark(self, process: Process) -> bool:
+    def _mark(self, process: Process, mark: int) -> bool:
         self._killed.add(process.pid)
         if not procfs.is_alive(process.pid, process.birth):
             return False
-        self._kernel.mark(process.pid, records.MARK_KILL)
+        self._kernel.mark(process.pid, mark)
         if not procfs.is_alive(process.pid, process.birth):  # the mark must not outlast it, on a pid that is free
             self._kernel.unmark(process.pid)
         return True
