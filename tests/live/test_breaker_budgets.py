@@ -77,7 +77,7 @@ def test_spending_survives_a_restart_and_a_reload_raises_the_limit(stage):
         )
         assert "is not root's alone" in reload(json.dumps(config), owner=1501)
         assert reload(json.dumps(config)).startswith("reloaded")
-        assert state(late.pid) == "t"
+        assert state(late.pid) in ("t", "D")  # D: it waits in vfork for a child that is held
         assert collector("resume", late.pid)[0] == 0
         assert late.wait(WAIT) == 0
         second.stop()
