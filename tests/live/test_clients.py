@@ -123,10 +123,9 @@ def test_a_call_that_the_gateway_forwards_after_its_client_hung_up_counts_once(s
 def test_a_gateway_whose_unseen_client_loops_is_spared(stage, server):
     """The gateway alone runs as the watched user, so the loop shows only in the calls that it forwards."""
     write_failing_tool(stage)
-    as_user = "import os, sys; os.setresuid(4321, 0, 0); os.execv(sys.executable, [sys.executable, sys.argv[1]])"
     trace = stage.trace("--uid", "4321", "--break", "kill")
-    argv = [sys.executable, "-c", as_user, PROGRAMS / "middlebox.py"]
-    gateway = stage.start(*argv, env=server.environment(), stdout=subprocess.PIPE)
+    argv = ["/usr/bin/python3", "-c", (PROGRAMS / "middlebox.py").read_text()]
+    gateway = stage.start(*argv, env=server.environment(), stdout=subprocess.PIPE, user=4321, cwd="/")
     start_agent(stage, server, "loop", OPENAI_BASE_URL=f"{gateway.stdout.readline().decode().strip()}/v1")
     (action,) = trace.wait_for("breaker")
     trace.stop()
