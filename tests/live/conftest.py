@@ -19,7 +19,7 @@ KEPT = ("LOOPFUSE_DEBUG", "LOOPFUSE_TEST_CACHE")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_protocol(item):
+def pytest_runtest_protocol(item, nextitem):
     if "live" not in item.path.parts or is_isolated() or item.get_closest_marker("outside"):
         return None
     copies = [str(file) for mark in item.iter_markers("private_copy") for file in mark.args]
@@ -48,6 +48,8 @@ def pytest_runtest_protocol(item):
         duration=time.monotonic() - started,
     )
     item.ihook.pytest_runtest_logreport(report=report)
+    # What an earlier test left set up for this one must not be left for the next.
+    item.session._setupstate.teardown_exact(nextitem)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
     return True
 
