@@ -69,8 +69,10 @@ def test_prometheus_counts_what_the_model_server_served_and_fills_the_dashboard(
         served = server.calls()
 
     calls = [event["data"] for event in trace.events("ssl", "api_call")]
-    answered = [call for call, logged in zip(served, calls, strict=True) if not logged.get("error")]
-    assert values("sum(agent_tokens_used_total)") == [sum(it["input_tokens"] + it["output_tokens"] for it in answered)]
+    # The kill may cut the last reply. That call counts with its estimate, and every other with the server's figures.
+    assert not any(logged.get("error") for logged in calls[:-1])
+    counted = [logged if logged.get("error") else call for call, logged in zip(served, calls, strict=True)]
+    assert values("sum(agent_tokens_used_total)") == [sum(it["input_tokens"] + it["output_tokens"] for it in counted)]
     assert values("sum(agent_cost_dollars_total)") == [pytest.approx(sum(it.get("cost_usd") or 0 for it in calls))]
     assert values("sum(agent_cost_dollars_total)")[0] > 0
     expected = {
