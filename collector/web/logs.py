@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from analyzer.events import Event
 from analyzer.printable import printable
-from analyzer.readers.loopfuse import parse_block
+from analyzer.readers.loopfuse import parse_passage
 from collector.errors import UserError
 from collector.follow import Follower, rotated_files
 
@@ -39,7 +39,7 @@ class Logs(Follower):
             block = os.pread(file.fileno(), size, start)
             lines[:0] = block.split(b"\n")[bool(start) :]
             size -= len(block)
-        return parse_block(list(filter(None, lines)))[0]
+        return parse_passage(b"\n".join(filter(None, lines)))[0]
 
     def tidy(self) -> None:
         """Lets go of files that were deleted, so that their space is freed."""
@@ -117,5 +117,5 @@ class HandedLogs(Logs):
 
 def _is_foreign(head: bytes) -> bool:
     """One bad line may be the remains of a crash, or still being written."""
-    events, skipped = parse_block(head.split(b"\n"))
+    events, skipped = parse_passage(head)
     return not events and (skipped > 2 or b"\0" in head.strip(b"\0"))
