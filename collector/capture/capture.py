@@ -38,7 +38,6 @@ class Capture:
     ) -> None:
         """Without a scanner no traffic is captured. Whoever drops something adds it to `lost`."""
         self.on_fork: Callable[[Process], None] = lambda _: None
-        self.on_exec: Callable[[Process], None] = lambda _: None
         self.on_exit: Callable[[Process], None] = lambda _: None
         self.files: Files | None = None
         self._kernel = kernel
@@ -119,7 +118,6 @@ class Capture:
         process, inode = self._processes.on_exec(record)
         if self._scanner and process.admitted:
             self._scanner.executed(process.pid, _program_of(process, inode))
-        self.on_exec(process)
 
     def _on_exit(self, record: bytes) -> None:
         if self._changes:
