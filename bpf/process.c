@@ -16,8 +16,7 @@ int on_sched_process_fork(u64 *args) {
     struct fork_record record = {.kind = KIND_FORK, .pid = pid, .time = bpf_ktime_get_boot_ns(),
                                  .birth = birth_of(child), .ppid = current_pid(), .uid = bpf_get_current_uid_gid()};
     inherit_mark(record.ppid, pid);
-    if (ring.ringbuf_output(&record, sizeof(record), 0))
-        count(LOST_PROCESS_RECORDS, 1);
+    emit_record(&record, sizeof(record));
     return 0;
 }
 
@@ -54,6 +53,9 @@ int on_sched_process_exec(u64 *args) {
     if (!pid)
         return 0;
     enforce(pid);
+    /* A thread that execs takes over its leader's id, and no exit reports the one that it had. */
+    u64 former_thread = bpf_get_current_pid_tgid() >> 32 << 32 | (u32)args[1];
+    tls_calls.delete(&former_thread);
     u64 task = args[0], binprm = args[2];
     u64 memory = FIELD(u64, task, task_struct, mm);
     u64 start = FIELD(u64, memory, mm_struct, arg_start);
@@ -80,7 +82,8 @@ int on_sched_process_exec(u64 *args) {
     bpf_get_current_comm(record->comm, sizeof(record->comm));
     record->names_bytes = bpf_probe_read_kernel_str(record->names, NAMES_BYTES, (void *)path);
     add_cwd(record, task);
-    ring.ringbuf_submit(record, 0);
+    ring.ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    ring_news_bell();
     return 0;
 }
 
@@ -101,7 +104,6 @@ int on_sched_process_exit(u64 *args) {
     else
         record.status = FIELD(u32, task, task_struct, exit_code);
     marks.delete(&pid);
-    if (ring.ringbuf_output(&record, sizeof(record), 0))
-        count(LOST_PROCESS_RECORDS, 1);
+    emit_record(&record, sizeof(record));
     return 0;
 }

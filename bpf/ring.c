@@ -1,8 +1,14 @@
 /* The one ring that keeps all records in order. Records are built in place: a uprobe can be preempted, so a per-CPU
- * scratch buffer would not be safe. The kernel wakes the reader only when it has caught up, and the reader waits
- * between drains, so wake-ups come once a batch. */
+ * scratch buffer would not be safe.
+ *
+ * No record wakes the reader: that would cost more than all else, once for each token of a reply. Two bells do, and
+ * what rings neither waits for the reader's next look. A bell is a ring of its own, rung for as long as it is not empty. */
 
 BPF_RINGBUF_OUTPUT(ring, RING_PAGES);
+/* A process or a connection began or ended, or the ring is filling. */
+BPF_RINGBUF_OUTPUT(news_bell, 1);
+/* A turn of a conversation may have ended. The reader listens only while a breaker may have to act on that. */
+BPF_RINGBUF_OUTPUT(turn_bell, 1);
 BPF_ARRAY(counters, u64, COUNTERS);
 
 #define SECOND 1000000000ull
@@ -10,15 +16,38 @@ BPF_ARRAY(counters, u64, COUNTERS);
 /* The last eighth of the ring is kept for process records: content is shed before commands. */
 #define CONTENT_ROOM (RING_BYTES - RING_BYTES / 8)
 
-/* BCC 0.26 has no ringbuf_query method. It numbers maps from -1 down until it loads them, and the ring is the first. */
+/* BCC 0.26 has no ringbuf_query method. It numbers maps from -1 down until it loads them, and these are the first. */
+#define UNREAD(map) bpf_ringbuf_query((void *)bpf_pseudo_fd(BPF_PSEUDO_MAP_FD, map), BPF_RB_AVAIL_DATA)
+#define RING -1
+#define NEWS_BELL -2
+#define TURN_BELL -3
+
 INLINE u64 ring_backlog(void) {
-    return bpf_ringbuf_query((void *)bpf_pseudo_fd(BPF_PSEUDO_MAP_FD, -1), BPF_RB_AVAIL_DATA);
+    return UNREAD(RING);
+}
+
+INLINE void ring_news_bell(void) {
+    u64 nothing = 0;
+    if (!UNREAD(NEWS_BELL))
+        news_bell.ringbuf_output(&nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+INLINE void ring_turn_bell(void) {
+    u64 nothing = 0;
+    if (!UNREAD(TURN_BELL))
+        turn_bell.ringbuf_output(&nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 
 INLINE void count(u32 counter, u64 amount) {
     u64 *total = counters.lookup(&counter);
     if (total)
         __sync_fetch_and_add(total, amount);
+}
+
+INLINE void emit_record(void *record, const u64 size) {
+    if (ring.ringbuf_output(record, size, BPF_RB_NO_WAKEUP))
+        count(LOST_PROCESS_RECORDS, 1);
+    ring_news_bell();
 }
 
 struct share {
@@ -64,10 +93,10 @@ INLINE struct piece *reserve_piece(struct piece *head, u64 size, u64 capacity) {
 
 INLINE void finish_piece(struct piece *piece, u64 size, long unreadable) {
     if (unreadable) {
-        ring.ringbuf_discard(piece, 0);
+        ring.ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
         count(LOST_UNREADABLE_BYTES, size);
     } else {
-        ring.ringbuf_submit(piece, 0);
+        ring.ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
     }
 }
 
@@ -134,6 +163,5 @@ INLINE void emit_user_buffer(struct piece *head, u32 *position, u64 address, u64
 INLINE void emit_notice(struct piece *head, u32 kind) {
     head->kind = kind;
     head->size = 0;
-    if (ring.ringbuf_output(head, sizeof(*head), 0))
-        count(LOST_PROCESS_RECORDS, 1);
+    emit_record(head, sizeof(*head));
 }

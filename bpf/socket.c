@@ -49,8 +49,7 @@ INLINE void on_connect(u64 sock) {
                                     .port = __builtin_bswap16(FIELD(u16, sock, sock_common, skc_dport))};
     u64 address = record.family == AF_INET6 ? OFFSET(sock_common, skc_v6_daddr) : OFFSET(sock_common, skc_daddr);
     bpf_probe_read_kernel(record.address, sizeof(record.address), (void *)(sock + address));
-    if (ring.ringbuf_output(&record, sizeof(record), 0))
-        count(LOST_PROCESS_RECORDS, 1);
+    emit_record(&record, sizeof(record));
 }
 
 /* Only the change to SYN_SENT runs in the process, and it has no local port yet. For the later ones, being in our
@@ -193,6 +192,7 @@ int filter_packet(struct __sk_buff *packet) {
     if (is_post(&peek) && may_report_inbound(segment.key.remote_port, head.time)) {
         struct piece inbound = {.kind = KIND_INBOUND, .time = head.time, .handle = segment.key.remote_port};
         emit_payload(&inbound, packet, segment.start, segment.size < INBOUND_BYTES ? segment.size : INBOUND_BYTES);
+        ring_news_bell();
     }
     if (!state)
         return 0;
@@ -205,14 +205,20 @@ int filter_packet(struct __sk_buff *packet) {
             state->is_tls = 1;
             head.kind = KIND_HELLO;
             emit_payload(&head, packet, segment.start, segment.size);
+            ring_news_bell();
             return 0;
         }
         check_seen(state, &head, &peek, segment.size);
     }
     if (state->is_tls || !admit((struct stream *)state, &head, &peek, is_sent ? opening(&peek) : MODE_IDLE))
         return 0;
-    if (segment.size && is_within_share(&head, segment.size))
+    if (segment.size && is_within_share(&head, segment.size)) {
         emit_payload(&head, packet, segment.start, segment.size);
+        u32 tail = 0;
+        if (segment.size >= PEEK_BYTES)
+            bpf_skb_load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
+        ring_bells(bells_for(&head, &peek, tail, segment.size));
+    }
     if (!is_sent && segment.flags & TCP_FIN) {
         head.received += segment.size;
         emit_notice(&head, KIND_CLOSED);

@@ -85,6 +85,31 @@ INLINE bool admit(struct stream *stream, struct piece *head, union peek *peek, u
     return is_captured(stream);
 }
 
+/* A whole line of a chunked body, which the last chunk must follow, or one HTTP/2 DATA frame that leaves its stream open. */
+INLINE bool is_mid_reply(union peek *peek, u32 tail, u64 size) {
+    if (tail == WORD('\n', '\n', '\r', '\n') || tail == WORD('}', '\n', '\r', '\n'))
+        return true;
+    u8 *bytes = peek->bytes;
+    return !bytes[0] && (bytes[1] << 8 | bytes[2]) + 9 == size && !bytes[3] && !bytes[4];
+}
+
+enum bells { FOR_TURN = 1, FOR_NEWS = 2 };
+
+/* `tail` is the last four bytes of a read. */
+INLINE u64 bells_for(struct piece *head, union peek *peek, u32 tail, u64 size) {
+    if (head->kind == KIND_SENT)
+        return head->requests == 1 && opening(peek) ? FOR_TURN | FOR_NEWS : FOR_TURN;
+    return is_mid_reply(peek, tail, size) ? 0 : FOR_TURN;
+}
+
+/* Call once the read or the write is in the ring. */
+INLINE void ring_bells(u64 bells) {
+    if (bells & FOR_TURN)
+        ring_turn_bell();
+    if (bells & FOR_NEWS || ring_backlog() > RING_BYTES / 64)
+        ring_news_bell();
+}
+
 /* A few reports a second tell a gateway from an agent; a busy server must not fill the ring with more. */
 INLINE bool may_report_inbound(u64 server, u64 now) {
     u64 *last = last_inbound.lookup(&server);

@@ -3,8 +3,9 @@
 
 #define BUSY_WRITES 300
 
+/* One for each thread in scope, kept from call to call: finding it costs less than finding the thread's pid again. */
 struct tls_call {
-    u64 connection;
+    u64 connection; /* 0 between calls */
     u64 buffer;
     u64 size_at; /* the _ex forms return 1, not a length: that comes back through their fourth argument */
     u64 pid;
@@ -21,7 +22,7 @@ struct tls_state {
     u32 received;
 };
 
-BPF_HASH(tls_calls, u64, struct tls_call, 16384);
+BPF_HASH(tls_calls, u64, struct tls_call, 32768);
 BPF_TABLE("lru_hash", struct tls_key, struct tls_state, tls_connections, 16384);
 
 /* An HTTP/2 HEADERS frame on a client's stream, which does not begin with a status. */
@@ -51,7 +52,7 @@ INLINE void begin_write(u32 pid, u64 connection) {
     writer->connection = connection;
     if (++writer->in_this_second == BUSY_WRITES) {
         struct head busy = {.kind = KIND_BUSY, .pid = pid, .time = now};
-        ring.ringbuf_output(&busy, sizeof(busy), 0);
+        emit_record(&busy, sizeof(busy));
     }
 }
 
@@ -62,7 +63,7 @@ INLINE void tls_before_write(u32 pid) {
 
 /* `size` bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. */
 INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size) {
-    struct piece head = {.kind = kind, .pid = pid, .time = bpf_ktime_get_boot_ns(), .handle = connection};
+    struct piece head = {.kind = kind, .pid = pid, .handle = connection};
     struct tls_key key = {.connection = connection, .pid = pid};
     union peek peek = {};
     if (size >= PEEK_BYTES)
@@ -70,6 +71,11 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     else if (size >= 5)
         bpf_probe_read_user(&peek, 5, (void *)buffer);
     u16 opens = kind == KIND_SENT ? opening(&peek) : MODE_IDLE;
+    struct tls_state *state = tls_connections.lookup(&key);
+    bool may_open = peek.words[0] == WORD('P', 'R', 'I', ' ') || is_post(&peek) || is_upgraded(&peek);
+    if (kind == KIND_RECEIVED && !state && !may_open)
+        return;
+    head.time = bpf_ktime_get_boot_ns();
     if (kind == KIND_RECEIVED) {
         /* A near server can answer, and a reader thread get the answer, before the writer runs again. */
         struct writer *writer = tls_writers.lookup(&pid);
@@ -77,12 +83,12 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
         if (head.early && is_upgraded(&peek))
             opens = MODE_CAPTURE;
     }
-
-    struct tls_state *state = tls_connections.lookup(&key);
     if (kind == KIND_RECEIVED && is_post(&peek) && !(state && is_captured(&state->stream))) {
         head.kind = KIND_INBOUND;
-        if (may_report_inbound((u64)pid << 16, head.time))
+        if (may_report_inbound((u64)pid << 16, head.time)) {
             emit_user_piece(&head, buffer, size < INBOUND_BYTES ? size : INBOUND_BYTES, INBOUND_BYTES);
+            ring_news_bell();
+        }
         return;
     }
     if (!state) {
@@ -110,8 +116,15 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     if (!admit(&state->stream, &head, &peek, opens))
         return;
     *(kind == KIND_SENT ? &state->sent : &state->received) += size;
-    if (is_within_share(&head, size))
-        emit_user_buffer(&head, kind == KIND_SENT ? &head.sent : &head.received, buffer, size, BUFFER_PIECES);
+    if (!is_within_share(&head, size))
+        return;
+    u32 tail = 0;
+    if (kind == KIND_RECEIVED)
+        bpf_probe_read_user(&tail, sizeof(tail), (void *)(buffer + size - sizeof(tail)));
+    u64 bells = bells_for(&head, &peek, tail, size);
+    FORGET(bells);
+    emit_user_buffer(&head, kind == KIND_SENT ? &head.sent : &head.received, buffer, size, BUFFER_PIECES);
+    ring_bells(bells);
 }
 
 INLINE void tls_close(u32 pid, u64 connection) {
@@ -127,28 +140,41 @@ INLINE void tls_close(u32 pid, u64 connection) {
     tls_connections.delete(&key);
 }
 
-INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
-    u32 pid = current_pid();
-    if (!pid)
-        return 0;
-    if (is_write)
-        begin_write(pid, ARG1(regs));
+/* Returns the thread's pid, or 0 when it is out of scope. */
+INLINE u32 note(u64 connection, u64 buffer, u64 size_at) {
     u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call call = {.connection = ARG1(regs), .buffer = ARG2(regs), .size_at = size_at, .pid = pid};
-    if (tls_calls.update(&thread, &call))
+    struct tls_call *known = tls_calls.lookup(&thread);
+    struct tls_call call = {connection, buffer, size_at, known ? known->pid : current_pid()};
+    if (known)
+        *known = call;
+    else if (call.pid && tls_calls.update(&thread, &call))
         count(LOST_MAP_UPDATES, 1);
-    return 0;
+    return call.pid;
 }
 
 /* Only a thread in scope has a noted call. Taking the note away also makes a second probe on the same code harmless,
  * as when two containers reach one file through different overlays. */
-INLINE int finish_call(u64 *regs, u32 kind) {
+INLINE bool take_note(struct tls_call *call) {
     u64 thread = bpf_get_current_pid_tgid();
     struct tls_call *noted = tls_calls.lookup(&thread);
-    if (!noted)
+    if (!noted || !noted->connection)
+        return false;
+    *call = *noted;
+    noted->connection = 0;
+    return true;
+}
+
+INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
+    u32 pid = note(ARG1(regs), ARG2(regs), size_at);
+    if (pid && is_write)
+        begin_write(pid, ARG1(regs));
+    return 0;
+}
+
+INLINE int finish_call(u64 *regs, u32 kind) {
+    struct tls_call call;
+    if (!take_note(&call))
         return 0;
-    struct tls_call call = *noted;
-    tls_calls.delete(&thread);
     u32 pid = call.pid;
     int result = RESULT(regs);
     if (result > 0) {

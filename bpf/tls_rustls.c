@@ -93,6 +93,7 @@ INLINE void rustls_capture_rest(u32 pid, u64 encrypter, struct rustls_outbound *
             emit_user_piece(&head, slice.start, slice.size, RUSTLS_LARGEST_RECORD);
         head.sent += slice.size;
     }
+    ring_bells(FOR_TURN);
 }
 
 int tls_on_rustls_encrypt(u64 *regs) {
@@ -119,26 +120,21 @@ int tls_on_rustls_decrypt(u64 *regs) {
     u64 *encrypter = rustls_pairs.lookup(&key);
     if (!encrypter)
         return 0;
-    u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call call = {.connection = *encrypter};
-    bpf_probe_read_user(&call.buffer, sizeof(call.buffer), (void *)ARG3(regs));
-    if (tls_calls.update(&thread, &call))
-        count(LOST_MAP_UPDATES, 1);
+    u64 buffer = 0;
+    bpf_probe_read_user(&buffer, sizeof(buffer), (void *)ARG3(regs));
+    note(*encrypter, buffer, 0);
     return 0;
 }
 
 int tls_on_rustls_decrypted(u64 *regs) {
-    u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call *noted = tls_calls.lookup(&thread);
-    if (!noted)
+    struct tls_call call;
+    if (!take_note(&call))
         return 0;
-    struct tls_call call = *noted;
-    tls_calls.delete(&thread);
     struct rustls_inbound result = {};
     bpf_probe_read_user(&result, sizeof(result), (void *)RESULT(regs));
     /* A record is decrypted in place, after a nonce of 8 bytes at most. A failure points elsewhere. */
     bool is_record = result.payload.start - call.buffer <= 8 && result.payload.size - 1 < RUSTLS_LARGEST_RECORD;
     if (is_record && result.type == RUSTLS_APPLICATION_DATA)
-        tls_capture(current_pid(), call.connection, KIND_RECEIVED, result.payload.start, result.payload.size);
+        tls_capture(call.pid, call.connection, KIND_RECEIVED, result.payload.start, result.payload.size);
     return 0;
 }

@@ -91,7 +91,7 @@ def _compile(source: str, flags: list[str]) -> Image:
     asked = ("fd", "type", "key_size", "leaf_size", "max_entries", "flags")
     maps = {
         name: [_ask(library, f"bpf_table_{fact}", module, name) for fact in asked]
-        for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|delete|ringbuf_reserve)\(", source))
+        for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|delete|ringbuf_\w+)\(", source))
     }
     kinds = {"tls": bcc.BPF.KPROBE, "on": bcc.BPF.RAW_TRACEPOINT, "filter": bcc.BPF.SOCKET_FILTER}
     functions = re.findall(r"^int ((tls|on|filter)_\w+)\(", source, flags=re.MULTILINE)

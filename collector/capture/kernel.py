@@ -29,6 +29,20 @@ def runtime_library() -> ctypes.CDLL:
     return library
 
 
+class Bell:
+    """Its descriptor is readable from when the kernel rings it until it is answered. See bpf/ring.c."""
+
+    def __init__(self, library: ctypes.CDLL, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._lib = library
+        self._callback = _OnRecord(lambda *_: 0)
+        self._ring = ctypes.c_void_p(library.bpf_new_ringbuf(descriptor, self._callback, None))
+
+    def answer(self) -> None:
+        """Call before the drain: what comes later rings again."""
+        self._lib.bpf_consume_ringbuf(self._ring)
+
+
 class Kernel:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
@@ -38,10 +52,11 @@ class Kernel:
         self._batch: list[bytes] = []
         self._batch_bytes = 0
         self._callback = _OnRecord(self._on_record)
-        self.ring_descriptor = descriptors["ring"]
-        self._ring = ctypes.c_void_p(self._lib.bpf_new_ringbuf(self.ring_descriptor, self._callback, None))
+        self._ring = ctypes.c_void_p(self._lib.bpf_new_ringbuf(descriptors["ring"], self._callback, None))
         if not self._ring:
             raise UserError("the BPF ring buffer cannot be mapped. Lower capture.ring_megabytes in the config")
+        self.news_bell = Bell(self._lib, descriptors["news_bell"])
+        self.turn_bell = Bell(self._lib, descriptors["turn_bell"])
 
     def attach_tracepoints(self, *, sockets: bool) -> None:
         # Exit first, so that no process is seen to start whose end could be missed.

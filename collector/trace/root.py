@@ -40,8 +40,8 @@ from collector.trace.systemd import Systemd
 from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
-_BETWEEN_DRAINS = 0.004  # while busy; what comes meanwhile costs the traced programs no wake-up
-_AT_REST = 0.25
+_BETWEEN_DRAINS = 0.004  # after news; what comes meanwhile costs the traced programs no wake-up
+_AT_REST = 0.25  # the longest that a record waits when it rings no bell
 _TICK_SECONDS = 1.0
 _LAST_DRAIN_SECONDS = 2.0
 _WORKER_PATIENCE_SECONDS = 60.0
@@ -167,10 +167,15 @@ class Tracer:
 
     def _pump_until(self, is_done: Callable[[], bool], rest: float = _AT_REST) -> None:
         next_tick = time.monotonic() + _TICK_SECONDS
-        sources = [self._kernel.ring_descriptor, *(self._capture.files.descriptors if self._capture.files else ())]
+        bells = (self._kernel.news_bell, self._kernel.turn_bell)
+        news = {bells[0].descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
+        ready: set[int] = set()
         while not (self._stopping or is_done()):
             now = boot_time()
-            is_busy = self._capture.pump()
+            for bell in bells:
+                if bell.descriptor in ready:
+                    bell.answer()
+            self._capture.pump()
             if not self._kernel.has_more:
                 self._enforcer.announce()
             # SIGHUP also says that the terminal is gone.
@@ -183,13 +188,18 @@ class Tracer:
                 self._outbox.tell(Tick(now))
                 if self._control:
                     self._control.tick()
-            if is_busy:
-                self._wait([], 0 if self._kernel.has_more else _BETWEEN_DRAINS)
+            turns = [bells[1].descriptor] if self._options.breaker.is_automatic else []
+            if self._kernel.has_more:
+                ready = self._wait([], 0)
+            elif ready & news:
+                ready = self._wait(turns, _BETWEEN_DRAINS)
             else:
-                self._wait([*sources, *self._enforcer.descriptors], rest)
+                # A record that another CPU has not finished hides those behind it, so look once more after a bell.
+                patience = _BETWEEN_DRAINS if bells[1].descriptor in ready else rest
+                ready = self._wait([*news, *turns, *self._enforcer.descriptors], patience)
 
-    def _wait(self, sources: list[int], seconds: float) -> None:
-        """Sends what there is, and serves the worker if it asks."""
+    def _wait(self, sources: list[int], seconds: float) -> set[int]:
+        """Sends what there is, and serves the worker if it asks. Returns the descriptors that were ready."""
         channel = self._worker.channel
         try:
             self._outbox.flush()
@@ -206,6 +216,7 @@ class Tracer:
         if channel.fileno() in ready and not self._services.serve_one(channel):
             raise self._worker_died()
         self._enforcer.collect()
+        return set(ready)
 
     def _worker_died(self) -> UserError:
         if self._services.failure:
