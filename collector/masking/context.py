@@ -7,6 +7,7 @@ with NUL between the items, so a flag and its value are seen together, and such 
 import re
 from collections.abc import Iterator
 
+from collector.masking.cues import Cues
 from collector.masking.formats import Span
 from collector.masking.names import HINTS, LONGEST_NAME, Kind, is_secret, kind_of, looks_random
 
@@ -15,6 +16,7 @@ _NAMED = re.compile(
     rf"(?:{'|'.join(HINTS)})[\w-]{{0,32}}"
     rf"(?P<separator>{_QUOTE}?\]?[ \t]{{0,32}}(?::=|=>|=(?!=)|:(?!:))[ \t]{{0,32}}|{_QUOTE}, ?(?={_QUOTE})|[ \t\0>])"
 )
+_HINTS = Cues(HINTS)
 _NAME_BACKWARDS = re.compile(r"[\w-]*", re.ASCII)
 _SPACES = re.compile(r"[ \t]*")
 _OPENING_QUOTE = re.compile(rf"(?:[bfr](?=[\"']))?({_QUOTE})")
@@ -36,7 +38,9 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 _BEARER = re.compile(r"bearer(?: {1,8}|%20)([a-z0-9._~+/=-]{8,})")
 _URL_PASSWORD = re.compile(r"""://([^\s\0/:@"'<>]{0,256})(?::([^\s\0/"<>]{1,4096}))?@""")
-_QUERY = re.compile(r"""[?&](key|code|sig|signature|x-amz-signature|x-goog-signature|jwt)=([^\s\0&#"'<>\\]{8,})""")
+_PARAMETERS = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature", "jwt")
+_QUERY = re.compile(rf"""[?&]({"|".join(_PARAMETERS)})=([^\s\0&#"'<>\\]{{8,}})""")
+_QUERIES = Cues(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS)
 
 # Programs whose password flag has no telling name. After mysql's -p and a space comes the database.
 _GAP = r"[ \t\0]"
@@ -52,6 +56,7 @@ _PROGRAM_FLAGS = {
 }
 _FLAG_OF = {program: flag for programs, flag in _PROGRAM_FLAGS.items() for program in programs}
 _PROGRAM = re.compile(rf"({'|'.join(_FLAG_OF)})[a-z]{{0,6}}(?=[ \t\0])")
+_PROGRAMS = Cues(_FLAG_OF)
 _PORTS_OR_FLAG = re.compile(r"[\d.]+:[\d:]+|--?[a-z-]+")
 _END_OF_COMMAND = re.compile(r"(?<!\\)\n|; | && | \|")
 _LONGEST_COMMAND = 2048
@@ -87,7 +92,7 @@ def _bearer_tokens(text: str, lower: str) -> Iterator[Span]:
 
 
 def _query_secrets(text: str, lower: str) -> Iterator[Span]:
-    for match in _QUERY.finditer(lower):
+    for match in _QUERIES.matches(_QUERY, lower):
         value = text[match.start(2) : match.end(2)].replace("%", "")
         if is_secret(Kind.DOUBTFUL if match[1] in ("key", "code") else Kind.TOKEN, value):
             yield match.span(2)
@@ -95,7 +100,7 @@ def _query_secrets(text: str, lower: str) -> Iterator[Span]:
 
 def _program_flags(text: str) -> Iterator[Span]:
     searched: dict[str, int] = {}  # how far, for each program: no stretch is searched twice
-    for program in _PROGRAM.finditer(text):
+    for program in _PROGRAMS.matches(_PROGRAM, text):
         name, start = program[1], program.end()
         if start < searched.get(name, 0):
             continue
@@ -122,7 +127,9 @@ def _flag_value(text: str, flag_start: int, at: int) -> Span:
 
 def _named_values(text: str, lower: str) -> Iterator[Span]:
     at = 0
-    while cue := _NAMED.search(lower, at):
+    for hint, _ in _HINTS.find(lower):
+        if hint < at or not (cue := _NAMED.match(lower, hint)):
+            continue
         at = cue.end()
         name_end = cue.start("separator")
         name_start = name_end - _match(_NAME_BACKWARDS, text[max(0, name_end - LONGEST_NAME) : name_end][::-1], 0)[1]

@@ -1,11 +1,13 @@
 """Secrets that show what they are by their own shape: providers' keys, JWTs, private keys and webhook addresses.
 
-All shapes form one expression whose branches start with a literal, which lets the engine skip most of a text. No
-branch can fail after an unbounded run, so the time is linear; what a branch cannot check is checked afterwards.
+All shapes form one expression, which is tried only where one of their prefixes stands. No branch can fail after an
+unbounded run, so the time is linear; what a branch cannot check is checked afterwards.
 """
 
 import re
 from collections.abc import Iterator
+
+from collector.masking.cues import Cues
 
 Span = tuple[int, int]
 
@@ -63,11 +65,12 @@ def _any_key() -> re.Pattern[str]:
 
 
 _KEY = _any_key()
+_PREFIXES = Cues(prefix for prefixes, _ in _KEYS for prefix in prefixes.split())
 _WORDS = re.compile(r"(?:[a-z]{1,15}\d?[-_.]){2,12}[a-z0-9]{1,12}")
 
 
 def known_keys(text: str) -> Iterator[Span]:
-    for match in _KEY.finditer(text):
+    for match in _PREFIXES.matches(_KEY, text):
         key = match.group().rstrip(".")
         if not (_WORDS.fullmatch(key) or (key.startswith("eyJ") and "." not in key)):
             yield match.start(), match.start() + len(key)

@@ -79,8 +79,9 @@ def estimate_tokens(body: bytes) -> int:
 
 
 def credentials(headers: dict[str, str]) -> list[str]:
-    """The keys alone, without a scheme such as Bearer."""
-    return [words[-1] for name in _KEY_HEADERS if (words := headers.get(name, "").split())]
+    """The keys alone, without a scheme such as Bearer. AWS's signature is none: it is good for one request."""
+    keys = [words[-1] for name in _KEY_HEADERS if (words := headers.get(name, "").split())]
+    return [key for key in keys if "Signature=" not in key]
 
 
 def fingerprint(newest: Turn) -> str:
