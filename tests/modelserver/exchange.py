@@ -78,6 +78,7 @@ class Answer:
     cache_write_tokens: int = 0
     output_tokens: int = 0  # reasoning included
     reasoning_tokens: int = 0
+    piece_size: int = 0
 
     @property
     def fresh_tokens(self) -> int:
@@ -111,9 +112,9 @@ def sse(events: list[Json], *, named: bool = False) -> Response:
     return Response([frame(event) for event in events], "text/event-stream", streamed=True)
 
 
-def pieces(text: str) -> list[str]:
+def pieces(text: str, size: int = 0) -> list[str]:
     """Cut a text as a model would stream it: in a few parts, with no regard for its syntax."""
-    size = max(7, len(text) // 4)
+    size = size or max(7, len(text) // 4)
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 

@@ -157,7 +157,7 @@ def compose(response_id: str, turn: Turn, question: Question, size: int, dialect
         tool_call(f"call_{response_id[-14:]}_{index}", step, turn.description, question.tools)
         for index, step in enumerate(turn.calls)
     ]
-    answer = Answer(response_id, turn.text, turn.reasoning, calls)
+    answer = Answer(response_id, turn.text, turn.reasoning, calls, piece_size=turn.piece_size)
     written = len(turn.text) + len(turn.reasoning) + sum(len(call.arguments_text) for call in calls)
     answer.input_tokens = count_tokens(size) if turn.input_tokens is None else turn.input_tokens
     answer.output_tokens = count_tokens(written) if turn.output_tokens is None else turn.output_tokens

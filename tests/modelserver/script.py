@@ -31,6 +31,7 @@ class Turn:
     times: int = MAX_TURNS
     delay: float = 0  # seconds before the reply
     pace: float = 0  # seconds between the events of a stream
+    piece_size: int = 0  # characters of text in each event of a Chat Completions stream; by default a quarter of it
     abort_after: int | None = None  # drop the connection after this many events of a stream
     encoding: str = ""  # gzip, deflate, br or zstd
     input_tokens: int | None = None  # by default they grow with the history

@@ -62,7 +62,7 @@ def message(answer: Answer) -> Json:
 def deltas(answer: Answer) -> list[Json]:
     result: list[Json] = [{"role": "assistant", "content": ""}]
     result += [{"reasoning_content": piece} for piece in pieces(answer.reasoning)]
-    result += [{"content": piece} for piece in pieces(answer.text)]
+    result += [{"content": piece} for piece in pieces(answer.text, answer.piece_size)]
     for index, call in enumerate(answer.tool_calls):
         parts = [function_call(call, ""), *({"function": {"arguments": each}} for each in pieces(call.arguments_text))]
         result += [{"tool_calls": [{"index": index} | part]} for part in parts]
