@@ -8,7 +8,8 @@ from collector.breaker.budgets import Ledger
 from collector.breaker.circuits import Circuits
 from collector.breaker.desk import Desk
 from collector.breaker.ladder import Ladder, Rungs
-from collector.breaker.notices import AtExec, Called, Restored
+from collector.breaker.leashes import Leashes
+from collector.breaker.notices import AtExec, Called, CaughtUp, Restored
 from collector.breaker.nudges import Nudges
 from collector.breaker.pauses import Pauses
 from collector.breaker.policy import Policy
@@ -27,8 +28,10 @@ class Breaker:
         self._ledger = Ledger(around, self._ladder.on_loop)
         self._policy = Policy(around, rungs.circuits)
         self._desk = Desk(around, rungs, self._policy, self._ledger, self._sharing)
+        self.leashes = Leashes(around)
         self.handlers: dict[type, Callable[[Any], None]] = {
             AtExec: self._policy.on_exec,
+            CaughtUp: self.leashes.on_caught_up,
             Restored: self._ledger.restore,
         }
 
@@ -62,6 +65,7 @@ class Breaker:
 
     def on_exit(self, pid: int) -> None:
         self._policy.on_exit(pid)
+        self.leashes.on_exit(pid)
 
     def on_called(self, caller: Called) -> None:
         self._around.ask_root("reply", ticket=caller.ticket, answer=self._desk.serve(caller))

@@ -23,6 +23,13 @@ class Called(NamedTuple):
     message: bytes
 
 
+class CaughtUp(NamedTuple):
+    """Follows the start of a hasty agent's turn. The agent waits until the worker has read this far."""
+
+    pid: int
+    turn: int
+
+
 class Restored(NamedTuple):
     """Spending that an earlier trace saved."""
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from analyzer.config import Budget, DetectionConfig
-from collector.breaker.config import BreakerConfig, Rule
+from collector.breaker.config import SIGNALS, BreakerConfig, Rule
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,13 @@ class Settings:
         scopes: tuple[BreakerConfig | Rule, ...] = (self.breaker, *self.breaker.rules)
         acts = any(scope.ladder or scope.calls_per_minute for scope in scopes)
         return self.has_policy or (acts and not self.is_off)
+
+    @cached_property
+    def may_halt(self) -> bool:
+        """Whether a verdict can keep an agent from its next request."""
+        scopes: tuple[BreakerConfig | Rule, ...] = (self.breaker, *self.breaker.rules)
+        actions = {action for scope in scopes for action in scope.ladder or ()}
+        return not (self.is_off or self.dry_run or actions.isdisjoint(("pause", *SIGNALS)))
 
     @cached_property
     def has_agent_budgets(self) -> bool:

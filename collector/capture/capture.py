@@ -39,6 +39,7 @@ class Capture:
         """Without a scanner no traffic is captured. Whoever drops something adds it to `lost`."""
         self.on_fork: Callable[[Process], None] = lambda _: None
         self.on_exit: Callable[[Process], None] = lambda _: None
+        self.on_traffic: Callable[[Any], None] = lambda _: None
         self.files: Files | None = None
         self._kernel = kernel
         self._processes = processes
@@ -190,6 +191,7 @@ class Capture:
                 self._note_client(process)
             self._processes.watch(process, piece.time)
             self._tell(records.trimmed(piece, record))
+            self.on_traffic(piece)
         elif piece.kind != records.CLOSED:
             self._kernel.ignore_stream(piece.stream, piece.requests)
 

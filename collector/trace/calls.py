@@ -44,6 +44,7 @@ class Calls:
         self, agents: Agents, blind: Blind, pipeline: Pipeline, prices: Prices, clock: Clock, root: Root
     ) -> None:
         self.on_asked: list[Callable[[Agent, Asked, int], None]] = []
+        self.before_asked: Callable[..., None] = lambda pid, is_alone: None
         self._agents = agents
         self._blind = blind
         self._pipeline = pipeline
@@ -155,11 +156,13 @@ class Calls:
                     self._on_answered(client, observation, now)
 
     def _on_asked(self, client: _Client, asked: Asked, now: int) -> None:
+        forwards = client.forwarded or (client.member.own and client.member.own.gateway)
+        self.before_asked(client.member.pid, is_alone=not (client.open_calls or forwards))
         for credential in asked.credentials:
             self._pipeline.masker.learn(credential)
         is_gateway = self._gateways.is_gateway(client.member.pid)
-        own = sum(fingerprint == asked.fingerprint for fingerprint in client.open_calls.values()) if is_gateway else 0
-        if is_gateway and (self._in_flight[asked.fingerprint] > own or self._take_abandoned(asked.fingerprint, now)):
+        alike = list(client.open_calls.values()).count(asked.fingerprint) if is_gateway else 0
+        if is_gateway and (self._in_flight[asked.fingerprint] > alike or self._take_abandoned(asked.fingerprint, now)):
             client.forwarded.add(asked.call)
             return
         client.open_calls[asked.call] = asked.fingerprint

@@ -92,6 +92,7 @@ class Tracer:
         requests["alive"] = self._systemd.alive
         self._services = Services(kernel, processes, self._capture, self._log, requests)
         self._capture.on_fork = self._enforcer.on_fork
+        self._capture.on_traffic = self._enforcer.leashes.on_traffic
         self._capture.on_exit = self._on_exit
         if options.process and options.config.capture.files:
             try:

@@ -57,6 +57,7 @@ class Worker:
         self._around = TraceSurroundings(options, self._agents, pipeline, clock, root)
         self._breaker = breaker = Breaker(self._around)
         pipeline.listeners.append(breaker.on_event)
+        self._calls.before_asked = breaker.leashes.before_request
         self._calls.on_asked.append(lambda agent, _, time: breaker.on_request(agent.name, time))
         self._next_tick_event = self._next_sample = 0
         self._handlers: dict[type, Callable[[Any], None]] = {

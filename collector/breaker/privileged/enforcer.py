@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from collector.breaker.notices import AtExec, Called
+from collector.breaker.notices import AtExec, Called, CaughtUp
 from collector.breaker.privileged import ptrace, terminal
 from collector.breaker.privileged.control import Caller, Control
 from collector.breaker.privileged.holds import GATES, Holds, Reason
+from collector.breaker.privileged.leashes import Leashes
 from collector.breaker.privileged.signals import Signals, send_one
 from collector.breaker.privileged.targets import Targets
 from collector.breaker.settings import Settings
@@ -24,10 +25,11 @@ from collector.capture.processes import Process, Processes
 Answer = dict[str, Any]
 
 _SIGNALS = {"interrupt": signal.SIGINT, "terminate": signal.SIGTERM, "kill": signal.SIGKILL}
-_HOLDS = ("pause", "throttle", *GATES)
+_HOLDS = ("pause", "throttle", "verdict", *GATES)
 _DEBUGGERS = {"gdb", "gdbserver", "lldb", "lldb-server", "strace", "ltrace", "rr", "dlv", "proot"}
 _MOST_NAMED = 1000
 _ASK_AGAIN_SECONDS = 5.0
+_VERDICT_SECONDS = 0.1  # the longest that a hasty agent waits in one turn, however far behind the worker is
 
 
 class Enforcer:
@@ -35,10 +37,13 @@ class Enforcer:
         self, kernel: Kernel, processes: Processes, control: Control | None, tell: Callable[[Any], None], dry_run: bool
     ) -> None:
         self.has_stopped_an_agent = False
+        self.leashes = Leashes()
         self.requests: dict[str, Callable[..., Answer | None]] = {
             "signal": self._signal,
             "hold": self._hold,
             "release": self._release,
+            "leash": self._leash,
+            "caught_up": self._caught_up,
             "decide": self._decide,
             **({"reply": control.reply} if control else {}),
         }
@@ -50,6 +55,7 @@ class Enforcer:
         self._holds = Holds()
         self._ends: dict[Reason, float] = {}  # of every hold
         self._undecided: dict[int, float] = {}  # when to ask the worker about each
+        self._unjudged: dict[int, int] = {}  # the latest turn of each hasty agent that is held
         self._callers: list[Caller] = []
         self._targets = Targets(processes, ())
         self._is_automatic = False
@@ -80,6 +86,8 @@ class Enforcer:
 
     def announce(self) -> None:
         now = time.monotonic()
+        for pid, turn in self.leashes.take_hasty().items():
+            self._await_verdict(pid, turn, now + _VERDICT_SECONDS)
         for pid in [pid for pid, due in self._undecided.items() if due <= now]:
             self._undecided[pid] = now + _ASK_AGAIN_SECONDS  # a notice can be shed
             self._ask_about(pid)
@@ -103,6 +111,8 @@ class Enforcer:
     def on_exit(self, process: Process) -> None:
         self._signals.on_exit(process)
         self._undecided.pop(process.pid, None)
+        self._unjudged.pop(process.pid, None)
+        self.leashes.take_off(process.pid)
         for kind in _HOLDS if self._ends else ():
             self._release(process.pid, kind)
 
@@ -121,7 +131,7 @@ class Enforcer:
         def send(tree: list[Process]) -> list[Process]:
             reached = self._signals.send(tree, number)
             self.has_stopped_an_agent |= bool(reached)
-            for kind in ("pause", "throttle"):
+            for kind in ("pause", "throttle", "verdict"):
                 self._release(pid, kind)
             return reached
 
@@ -143,6 +153,28 @@ class Enforcer:
         if answer.get("target") == [] and procfs.is_alive(pid, birth):
             return {"failed": "it cannot be traced: a debugger or another collector holds it, or ptrace is forbidden"}
         return answer
+
+    def _leash(self, pid: int, is_on: bool) -> None:
+        process = self._processes.tree.get(pid)
+        if is_on and process and process.watched and not self._targets.reason_to_spare(process):
+            self.leashes.put_on(pid, boot_time())
+        else:
+            self.leashes.take_off(pid)
+
+    def _await_verdict(self, pid: int, turn: int, end: float) -> None:
+        process = self._processes.tree.get(pid)
+        if not process or not self._is_automatic or self._dry_run:
+            return
+        if self._holds.add(pid, process.birth, {("verdict", pid)}):
+            self._ends["verdict", pid], self._unjudged[pid] = end, turn
+            self._tell(CaughtUp(pid, turn))
+        else:
+            self.leashes.take_off(pid)
+
+    def _caught_up(self, pid: int, turn: int) -> None:
+        if self._unjudged.get(pid) == turn:
+            del self._unjudged[pid]
+            self._release(pid, "verdict")
 
     def _release(self, pid: int, kind: str) -> Answer:
         was_held = self._ends.pop((kind, pid), None) is not None
