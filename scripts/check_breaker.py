@@ -97,8 +97,7 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
     eventually(lambda: len(server.calls()) > calls, "a request after the resume", SECONDS)
     eventually(lambda: pauses(2), "the second pause", SECONDS)
     found["typed text went to the agent"] = not (project / "typed").exists() and "touch typed" in terminal.screen
-    if name != "codex":  # its loop runs in a daemon, which has no terminal
-        found["the terminal says how to resume"] = "collector resume" in screen
+    found["the terminal says how to resume"] = "collector resume" in screen
     if has_hooks:
         given = [event for event in trace.events("breaker", "nudge") if event["data"]["target"]]
         numbered = enumerate(server.record(), 1)

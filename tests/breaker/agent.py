@@ -2,6 +2,7 @@
 
 stubborn: goes on after SIGINT and SIGTERM. hooked: runs $HOOK after each command, and passes on what it says.
 threads: has threads that tick into the file `ticks`. idle: stays, in silence, once the model is done.
+plain: uses no TLS. A tool call with the argument `echo` gets that as its result, at once.
 """
 
 import http.client
@@ -18,7 +19,10 @@ TOOLS = [{"type": "function", "function": {"name": "bash", "parameters": SCHEMA}
 
 
 def converse(script, modes=(), task="Fix it."):
-    connection = http.client.HTTPSConnection(os.environ["MODEL_URL"].removeprefix("https://"))
+    if "plain" in modes:
+        connection = http.client.HTTPConnection(os.environ["MODEL_PLAIN_URL"].removeprefix("http://"))
+    else:
+        connection = http.client.HTTPSConnection(os.environ["MODEL_URL"].removeprefix("https://"))
     messages = [{"role": "user", "content": f"{task} [script:{script}]"}]
     for _ in range(200):
         body = json.dumps({"model": "gpt-4o", "messages": messages, "tools": TOOLS})
@@ -27,7 +31,8 @@ def converse(script, modes=(), task="Fix it."):
         if not reply.get("tool_calls"):
             return
         for call in reply["tool_calls"]:
-            result = run(json.loads(call["function"]["arguments"]).get("command"), script)
+            arguments = json.loads(call["function"]["arguments"])
+            result = arguments.get("echo") or run(arguments.get("command"), script)
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": result + hook(modes)})
 
 

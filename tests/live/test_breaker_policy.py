@@ -8,6 +8,7 @@ import sys
 from tests.breaker.cast import Terminal, actions, collector, results, start_agent, state
 from tests.live.harness import COLLECTOR, PATIENCE, eventually, read_events
 from tests.modelserver import ModelServer
+from tests.sinks.receivers import log_daemon
 
 WAIT = 60 * PATIENCE
 ENDED = 126 if platform.machine() == "x86_64" else -signal.SIGKILL
@@ -31,7 +32,7 @@ def test_commands_are_denied_or_held_before_their_first_instruction(stage):
         "held": turns("./deploy one && echo after", "./deploy two", approve_own, "./deploy orphan", "echo alive"),
     }
     config = {"detection": {"policy": {"deny": ["mkdir"]}}, "breaker": {"hold": ["deploy "]}}
-    with ModelServer(scripts) as server:
+    with ModelServer(scripts) as server, log_daemon("/run/systemd/journal/socket") as journal:
         trace = stage.trace(config=config)
         denied, asking = (start_agent(stage, server, name, name, "threads") for name in scripts)
 
@@ -47,11 +48,13 @@ def test_commands_are_denied_or_held_before_their_first_instruction(stage):
         assert collector("deny", own)[0] == 0
         held(trace, 4)
         assert denied.wait(WAIT) == 0
+        eventually(lambda: len(journal) == len(trace.events("alert")) + len(trace.events("breaker")), "the audit")
         trace.process.kill()
         assert asking.wait(WAIT) == 0
 
     assert (stage.folder / "deployed").read_text() == "one\n"
     assert [status for status, _ in results(stage, "held")] == [0, ENDED, 0, -signal.SIGKILL, 0]
+    assert sum("LOOPFUSE_TYPE=approve\n" in record for record in journal) == 2  # one given, one refused
     assert not any((stage.folder / name).exists() for name in ("direct", "inner"))
     direct, wrapped, fine = results(stage, "denied")
     assert direct == (ENDED, "loopfuse: `mkdir direct` was not run: it is on the deny list of this host\n")

@@ -206,3 +206,39 @@ def test_a_pid_that_changed_hands_before_the_verdict_is_not_signalled(stage):
     trace.stop()
     assert actions(trace) == [("kill", "it had already ended")]
     assert heir.poll() is None
+
+
+def test_an_agent_that_never_pauses_gets_one_more_request_out_at_most(stage):
+    loop = {"turns": [{"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}]}
+    pages = {"turns": [{"tool_calls": [{"name": "fetch", "arguments": {"echo": "Page {turn}"}}], "repeat": 50}]}
+    with ModelServer({"tls": loop, "plain": loop, "pages": pages}) as server:
+        trace = stage.trace("--break", "kill")
+        for way in ("tls", "plain"):
+            assert start_agent(stage, server, way, way, way).wait(WAIT) == -signal.SIGKILL
+        healthy = start_agent(stage, server, "reader", "pages", "idle")
+        eventually(lambda: sum(call["pid"] == healthy.pid for call in trace.events("ssl", "api_call")) == 51)
+        eventually(lambda: "TracerPid:\t0\n" in Path(f"/proc/{healthy.pid}/status").read_text(), "it to be let go")
+        assert (healthy.poll(), actions(trace.stop(), healthy.pid)) == (None, [])
+
+    # The sixth request brings the fifth failure, and its reply trips the breaker.
+    assert {len(server.calls(way)) for way in ("tls", "plain")} <= {6, 7}
+
+
+INTERFACE = """
+    import subprocess, sys, agent
+    if sys.argv[1:]:
+        agent.converse("loop")
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    subprocess.call([sys.executable, __file__, "serve"], start_new_session=True, **quiet)
+    input()
+"""
+
+
+def test_a_daemon_that_is_stopped_says_why_on_the_terminal_of_its_interface(stage):
+    write_tools(stage)
+    stage.write("agent.py", AGENT.read_text())
+    with ModelServer({"loop": LOOP | {"delay": 0}}) as server:
+        stage.trace("--break", "kill")
+        terminal = Terminal(stage, sys.executable, stage.write("interface.py", INTERFACE), env=server.environment())
+        terminal.wait_for("loopfuse: killed python")
+        assert terminal.process.poll() is None

@@ -10,7 +10,6 @@ import ssl
 import subprocess
 import sys
 import sysconfig
-import threading
 from pathlib import Path
 
 import trustme
@@ -19,7 +18,7 @@ from collector.isolation import isolated
 from tests.clients.errand import PROGRAMS
 from tests.live.harness import COLLECTOR, PATIENCE, eventually
 from tests.modelserver import ModelServer
-from tests.sinks.receivers import Web, mail_server
+from tests.sinks.receivers import Web, log_daemon, mail_server
 
 COMMAND = r"printf '<!channel> @everyone <b>x</b>\r\nBcc: a@example.com\nPRIORITY=7'; exit 1"
 SCRIPTS = {"default": {"turns": [{"shell": COMMAND, "repeat": 30, "delay": 0.05}]}}
@@ -54,25 +53,6 @@ def hide_from_others(folder):
     for entry in hidden.iterdir():
         Path(folder, entry.name).symlink_to(entry)
     assert subprocess.run(["ls", folder], user=65534, capture_output=True).returncode
-
-
-@contextlib.contextmanager
-def log_daemon(path):
-    """Gives a list of the datagrams that have come."""
-    records = []
-
-    def receive():
-        while record := daemon.recv(1 << 20):
-            records.append(record.decode())
-
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as daemon:
-        daemon.bind(path)
-        os.chmod(path, 0o666)
-        (receiver := threading.Thread(target=receive, daemon=True)).start()
-        yield records
-        daemon.sendto(b"", path)
-        receiver.join()
 
 
 def run_looping_agent(stage, server):

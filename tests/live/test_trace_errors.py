@@ -70,7 +70,9 @@ def test_the_log_belongs_to_whoever_ran_sudo_and_parsing_is_not_done_as_root(sta
 
 
 def test_rotation_keeps_every_event_and_a_deleted_log_comes_back(stage):
-    trace = stage.trace("--comm", "python", "--no-ssl", "--max-log-size", "100KB", config={"log": {"keep": 50}})
+    os.utime(stage.write("trace1.jsonl.40", '{"v":1}\n'), (0, 0))
+    retention = {"log": {"keep": 50, "max_age_days": 30}}
+    trace = stage.trace("--comm", "python", "--no-ssl", "--max-log-size", "100KB", config=retention)
     assert stage.run(sys.executable, "-c", LOOP) == 0
     eventually(lambda: trace.events("agent", "end"))
     files = sorted(stage.folder.glob("trace1.jsonl*"), key=lambda path: -int(f"0{path.suffix[1:].strip('jsonl')}"))
@@ -78,6 +80,7 @@ def test_rotation_keeps_every_event_and_a_deleted_log_comes_back(stage):
 
     assert [argv[1] for argv in argvs if argv[0] == "/bin/true"] == [str(n) for n in range(300)]
     assert len(files) > 2
+    assert min(file.stat().st_mtime for file in files) > 0  # the file that was past its age is gone
     assert all(file.stat().st_size <= 100 * 1024 for file in files)
     assert all(read_events(file)[0]["data"]["type"] == "start" for file in files)
     trace.log.unlink()

@@ -82,6 +82,14 @@ def test_keys_are_handed_over_for_masking_and_stay_out_of_the_event():
     assert "made-up" not in str(call)
 
 
+def test_a_signature_that_changes_with_each_request_is_not_remembered_as_a_key():
+    client = Client()
+    signed = "AWS4-HMAC-SHA256 Credential=made-up/20260101, SignedHeaders=host, Signature=0123456789abcdef"
+    headers = {"Authorization": signed, "X-Amz-Security-Token": "made-up-token"}
+    client.call(Chat().request(TASK), Chat().reply(BOTH), "/v1/chat/completions", headers=headers)
+    assert client.of(Asked)[0].credentials == ["made-up-token"]
+
+
 def test_azure_names_its_deployment_in_the_path():
     client = Client()
     path, host = "/openai/deployments/prod/chat/completions", "acme.openai.azure.com"

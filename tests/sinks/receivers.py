@@ -4,6 +4,7 @@ import contextlib
 import email
 import email.policy
 import json
+import os
 import socket
 import threading
 import time
@@ -122,3 +123,22 @@ def mail_server():
         yield controller.port, mails
     finally:
         controller.stop()
+
+
+@contextlib.contextmanager
+def log_daemon(path):
+    """Gives a list of the datagrams that have come."""
+    records = []
+
+    def receive():
+        while record := daemon.recv(1 << 20):
+            records.append(record.decode())
+
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as daemon:
+        daemon.bind(path)
+        os.chmod(path, 0o666)
+        (receiver := threading.Thread(target=receive, daemon=True)).start()
+        yield records
+        daemon.sendto(b"", path)
+        receiver.join()

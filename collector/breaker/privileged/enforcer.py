@@ -4,6 +4,7 @@ An answer has "target", the pids acted on; or "spared" or "failed", with the rea
 """
 
 import contextlib
+import itertools
 import signal
 import time
 from collections.abc import Callable
@@ -191,7 +192,10 @@ class Enforcer:
             return {"target": [member.pid for member in tree[:_MOST_NAMED]], "dry": True}
         if not (self._is_automatic or (self._control and self._control.is_serving)):
             return {"failed": "the breaker is off"}
-        with terminal.terminal_of(pid) as screen:
+        # A daemon, as Codex has one, tells the interface that started it.
+        above = self._processes.tree.ancestors(process)
+        kin = itertools.takewhile(lambda it: (it.uid, it.program.comm) == (process.uid, process.program.comm), above)
+        with terminal.terminal_of(pid, *(it.pid for it in kin)) as screen:
             if reached := act(tree):
                 terminal.write_line(screen, line)
         return {"target": [member.pid for member in reached[:_MOST_NAMED]]}

@@ -23,19 +23,22 @@ _libc = ctypes.CDLL(None)
 
 
 @contextlib.contextmanager
-def terminal_of(pid: int) -> Iterator[int | None]:
-    """Its controlling terminal, if it also has that open. Taken before acting, while the process is still there."""
+def terminal_of(*pids: int) -> Iterator[int | None]:
+    """That of the first process which has one. Taken before acting, while the process is still there."""
     with contextlib.ExitStack() as opened:
-        terminal = None
-        with contextlib.suppress(OSError, IndexError):
-            device = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[4])
-            for number in (2, 1, 0) if device else ():
-                with contextlib.suppress(FileNotFoundError):
-                    place = _kept(opened, os.open(f"/proc/{pid}/fd/{number}", os.O_PATH))
-                    if stat.S_ISCHR((status := os.fstat(place)).st_mode) and status.st_rdev == device:
-                        terminal = _kept(opened, os.open(f"/proc/self/fd/{place}", _WRITING))
-                        break
-        yield terminal
+        yield next(filter(None, (_open_terminal(pid, opened) for pid in pids)), None)
+
+
+def _open_terminal(pid: int, opened: contextlib.ExitStack) -> int | None:
+    """Its controlling terminal, if it also has that open."""
+    with contextlib.suppress(OSError, IndexError):
+        device = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[4])
+        for number in (2, 1, 0) if device else ():
+            with contextlib.suppress(FileNotFoundError):
+                place = _kept(opened, os.open(f"/proc/{pid}/fd/{number}", os.O_PATH))
+                if stat.S_ISCHR((status := os.fstat(place)).st_mode) and status.st_rdev == device:
+                    return _kept(opened, os.open(f"/proc/self/fd/{place}", _WRITING))
+    return None
 
 
 def write_line(terminal: int | None, text: str) -> None:
