@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import socket
+from collections.abc import Iterator
 
 from collector.capture.kernel import Kernel
 
@@ -11,26 +12,37 @@ _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
+@contextlib.contextmanager
+def inside_network_of(pid: int) -> Iterator[None]:
+    """Moves the calling thread into the process's namespace for a moment. A socket made there stays there."""
+    with open("/proc/thread-self/ns/net", "rb", 0) as own, open(f"/proc/{pid}/ns/net", "rb", 0) as other:
+        is_foreign = not os.path.sameopenfile(own.fileno(), other.fileno())
+        if is_foreign and _libc.setns(other.fileno(), _CLONE_NEWNET):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        try:
+            yield
+        finally:
+            if is_foreign:
+                _libc.setns(own.fileno(), _CLONE_NEWNET)
+
+
 class Networks:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._own = os.open("/proc/self/ns/net", os.O_RDONLY)
+        self._own = os.stat("/proc/self/ns/net").st_ino
         self._own_socket = kernel.open_packet_socket()
         self._others: dict[int, tuple[socket.socket, set[int]]] = {}
 
     def cover(self, pid: int) -> None:
-        """Moves the calling thread into the process's namespace for a moment."""
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/ns/net", "rb", buffering=0) as namespace:
-            inode = os.fstat(namespace.fileno()).st_ino
-            if inode == os.fstat(self._own).st_ino:
+        with contextlib.suppress(OSError):
+            if (inode := os.stat(f"/proc/{pid}/ns/net").st_ino) == self._own:
                 return
             if inode not in self._others:
-                if _libc.setns(namespace.fileno(), _CLONE_NEWNET):
-                    return
-                try:
+                with inside_network_of(pid):
+                    # It may have moved since, and two sockets in one namespace would copy everything twice.
+                    if os.stat("/proc/thread-self/ns/net").st_ino != inode:
+                        return
                     self._others[inode] = (self._kernel.open_packet_socket(), set())
-                finally:
-                    _libc.setns(self._own, _CLONE_NEWNET)
             self._others[inode][1].add(pid)
 
     def forget_process(self, pid: int) -> None:

@@ -13,7 +13,6 @@ NANOSECONDS_PER_TICK = 1_000_000_000 // os.sysconf("SC_CLK_TCK")
 _KERNEL_THREAD = 0x00200000
 _CONTAINER_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])")
 _POD_UID = re.compile(r"[-/]pod([0-9a-f]{8}(?:[-_]?[0-9a-f]{4}){3}[-_]?[0-9a-f]{12})\b")
-_LISTENING = "0A"
 
 
 class Stat(NamedTuple):
@@ -101,21 +100,6 @@ def socket_inodes(pid: int) -> set[int]:
             if (target := os.readlink(f"/proc/{pid}/fd/{name}")).startswith("socket:["):
                 inodes.add(int(target[8:-1]))
     return inodes
-
-
-def listening_ports(pid: int) -> list[int]:
-    """Read in the process's own network namespace, which sock_diag would not reach."""
-    inodes = socket_inodes(pid)
-    ports = set()
-    for table in ("tcp", "tcp6"):
-        with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/net/{table}") as rows:
-            next(rows, None)
-            for row in map(str.split, rows):
-                if row[3] != _LISTENING:
-                    break  # listeners come first, and a busy host has very many of the rest
-                if int(row[9]) in inodes:
-                    ports.add(int(row[1].rpartition(":")[2], 16))
-    return sorted(ports)
 
 
 def _read(pid: int, name: str) -> bytes:

@@ -16,10 +16,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from collector.capture import mapped, procfs
+from collector.capture import mapped
 from collector.capture.config import CaptureConfig
 from collector.capture.inspector import Inspector
 from collector.capture.kernel import Kernel
+from collector.capture.listeners import listening_ports
 from collector.capture.networks import Networks
 from collector.capture.notices import Unseen
 from collector.capture.probing import EVERY_PROCESS, Probing, TlsFile
@@ -168,7 +169,7 @@ class Scanner:
 
     def _on_busy(self, pid: int, program: mapped.Candidate) -> None:
         with contextlib.suppress(OSError):
-            if procfs.listening_ports(pid):
+            if listening_ports(pid):
                 subject = self._subjects.setdefault(pid, _Subject(pid, program))
                 self._look(subject)
                 self._probing.spare(pid, subject.files, spared=True)

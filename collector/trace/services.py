@@ -10,6 +10,7 @@ from analyzer.printable import printable
 from collector.capture import procfs
 from collector.capture.capture import Capture
 from collector.capture.kernel import Kernel
+from collector.capture.listeners import listening_ports
 from collector.capture.processes import Process, Processes
 from collector.trace.channel import MESSAGE_BYTES
 from collector.trace.logfile import LogFile
@@ -91,7 +92,7 @@ class Services:
                 self._kernel.follow_socket(pid, _packed(*local), _packed(*remote))
 
     def _listening(self, pid: int) -> Answer:
-        return {"ports": procfs.listening_ports(pid)[:1000]} if self._is_watched(pid) else None
+        return {"ports": listening_ports(pid)[:1000]} if self._is_watched(pid) else None
 
     def _watch_files(self, pid: int) -> None:
         if self._capture.files and self._is_watched(pid):

@@ -127,4 +127,7 @@ def test_the_hosts_budget_and_an_agents_dollars_an_hour_trip_the_ladder(stage):
         trace.stop()
 
     assert [len(server.calls(name)) for name in ("hasty", "second")] == [3, 4]
-    assert [summary for severity, summary in summaries(trace) if severity == "critical"] == []
+    assert [summary.partition(" of ")[0] for severity, summary in summaries(trace) if severity == "critical"] == [
+        "The agent has used $3.00 in an hour",
+        "This host's agents have used $7.00",
+    ]

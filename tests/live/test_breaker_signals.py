@@ -220,8 +220,7 @@ def test_an_agent_that_never_pauses_gets_one_more_request_out_at_most(stage):
         eventually(lambda: "TracerPid:\t0\n" in Path(f"/proc/{healthy.pid}/status").read_text(), "it to be let go")
         assert (healthy.poll(), actions(trace.stop(), healthy.pid)) == (None, [])
 
-    # The sixth request brings the fifth failure, and its reply trips the breaker.
-    assert {len(server.calls(way)) for way in ("tls", "plain")} <= {6, 7}
+    assert {len(server.calls(way)) for way in ("tls", "plain")} <= {5, 6}  # the fifth reply trips the breaker
 
 
 INTERFACE = """

@@ -113,7 +113,7 @@ class Enforcer:
         self._signals.on_exit(process)
         self._undecided.pop(process.pid, None)
         self._unjudged.pop(process.pid, None)
-        self.leashes.take_off(process.pid)
+        self.leashes.on_exit(process.pid)
         for kind in _HOLDS if self._ends else ():
             self._release(process.pid, kind)
 
@@ -158,7 +158,7 @@ class Enforcer:
     def _leash(self, pid: int, is_on: bool) -> None:
         process = self._processes.tree.get(pid)
         if is_on and process and process.watched and not self._targets.reason_to_spare(process):
-            self.leashes.put_on(pid, boot_time())
+            self.leashes.put_on(pid)
         else:
             self.leashes.take_off(pid)
 
