@@ -1,0 +1,75 @@
+"""What the fault tests share: the collector's processes and BPF objects, and agents that loop or only seem to."""
+
+import contextlib
+import signal
+import sys
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from tests.live.harness import PATIENCE, eventually
+from tests.live.programs import CHAT
+
+WAIT = 120 * PATIENCE
+
+# It fails the same way every `pause` seconds, until it is stopped.
+LOOPER = """
+import subprocess
+{before}
+for attempt in range(600):
+    chat(connect(), "Why does it fail?")
+    subprocess.run(["/bin/false", "again"])
+    time.sleep({pause})
+"""
+
+
+def start_agent(stage, server, name, body, **options):
+    """Starts a Python program that has CHAT's functions."""
+    return stage.start(sys.executable, stage.write(f"{name}.py", CHAT + body), env=server.environment(), **options)
+
+
+def start_looper(stage, server, before="", pause=0.05):
+    return start_agent(stage, server, "looper", LOOPER.format(before=before, pause=pause))
+
+
+def assert_stopped(trace, looper):
+    assert looper.wait(WAIT) == -signal.SIGKILL
+    eventually(lambda: looper.pid in killed(trace), "the kill to be logged")
+    assert looper.pid in {event["pid"] for event in trace.events("ssl", "api_call")}
+
+
+def killed(trace):
+    return {event["pid"] for event in trace.events("breaker", "kill")}
+
+
+def losses(trace):
+    return sum((Counter(event["data"]["counts"]) for event in trace.events("status", "lost")), Counter())
+
+
+def children(trace, name):
+    found = []
+    for child in psutil.Process(trace.process.pid).children():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [child] if child.name() == name and child.status() != psutil.STATUS_ZOMBIE else []
+    return found
+
+
+@contextlib.contextmanager
+def stalled(process):
+    process.send_signal(signal.SIGSTOP)
+    eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED, "the process to stop")
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def descriptors(pid):
+    """{descriptor: what the kernel says of it}. BPF objects have a `map_id` or a `prog_id`."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fdinfo").glob("*"):
+        with contextlib.suppress(OSError):
+            rows = (line.partition(":") for line in path.read_text().splitlines())
+            found[int(path.name)] = {name: value.strip() for name, _, value in rows}
+    return found
