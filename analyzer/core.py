@@ -6,7 +6,7 @@ from typing import Any
 from analyzer.agent import Agent
 from analyzer.config import DetectionConfig
 from analyzer.detectors.base import Host, Predecessor
-from analyzer.events import Event
+from analyzer.events import LOSSES_OF_TRAFFIC, Event
 from analyzer.incidents import Ongoing
 from analyzer.keys.text import as_text
 from analyzer.processes import exit_code_of
@@ -44,6 +44,8 @@ class Analyzer:
             if type(now) is not int:
                 now = int(now)
             agent = self._agents.get(event.get("agent"))
+            if now <= self._gaps_until and agent is not None:
+                agent.start_afresh()
             # Nearly all events are of these three kinds, for an agent that is known.
             if agent is not None and kind == "process":
                 agent.now = agent.last_life = now
@@ -88,6 +90,7 @@ class Analyzer:
         self._agents: dict[str, Agent] = {}
         self._default_lists = self._host.keyer.settings is None
         self._next_sweep: float = 0
+        self._gaps_until = -1
 
     def _route(self, event: Event, kind: str, now: int, data: dict[str, Any], agent: Agent | None) -> None:
         action, pid = data["type"], event.get("pid")
@@ -123,6 +126,9 @@ class Analyzer:
         if action == "start" and not (data.get("continued") and self._agents):
             self._restart(data)
         elif action == "lost":  # what was lost may have been progress
+            if not name and (counts := data.get("counts")) and LOSSES_OF_TRAFFIC.issuperset(counts):
+                return
+            self._gaps_until = max(self._gaps_until, int(data.get("until", -1)))
             for agent in self._agents.values():
                 if not name or agent.name == name:
                     agent.start_afresh()

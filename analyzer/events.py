@@ -163,10 +163,15 @@ class BreakerAction(TypedDict, total=False):
     incident: str
 
 
+# Each connection shows its own holes, so these counts of a `status lost` say nothing about other agents.
+LOSSES_OF_TRAFFIC = frozenset({"content_bytes", "unreadable_bytes", "messages"})
+
+
 class Status(TypedDict, total=False):
     type: str  # start, stop, tick, lost, blind or reload
     version: str
     filters: dict[str, str]  # in start: what narrowed this log; empty when nothing did
     counts: dict[str, int]
     reason: str
+    until: int  # in lost: events up to this time may have gaps between them
     detection: dict[str, Any]  # in start: the detection settings in force, so that a replay judges alike

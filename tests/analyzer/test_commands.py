@@ -2,6 +2,7 @@
 
 import pytest
 
+from analyzer.events import new_event
 from tests.analyzer.runs import Run, alerts, critical, loop, verdicts
 
 TOOL = "./failing_tool.py --input data.json"
@@ -210,6 +211,25 @@ def test_lost_records_may_have_been_progress():
     for _ in range(10):
         classic(2, run).emit("status", type="lost", counts={"file_queue_overflows": 1})
     assert verdicts(run) == []
+
+
+def lose(run, counts, **more):
+    run.events.append(new_event("status", run.now, {"type": "lost", "counts": counts, **more}))
+
+
+def test_no_loop_is_built_from_the_stretch_that_has_gaps_and_the_next_one_is_caught():
+    run = Run()
+    lose(run, {"process_records": 9}, until=run.now + 600_000)
+    assert verdicts(classic(10, run)) == []
+    assert verdicts(classic(5, run.wait(600))) == loop("retry")
+
+
+@pytest.mark.parametrize("counts", [{"content_bytes": 9}, {"messages": 1}])
+def test_traffic_that_another_program_loses_does_not_hide_a_loop(counts):
+    run = Run()
+    for _ in range(5):
+        lose(classic(1, run), counts)
+    assert verdicts(run) == loop("retry")
 
 
 def restarted(times, life, pauses=None, **start):

@@ -26,7 +26,9 @@ from tests.modelserver import ModelServer
 
 MB = 1 << 20
 RING_MB = 8
-STAND_IN = "int SSL_write(void *c, const void *b, int n) { return n; }\nint SSL_read(void *c, void *b, int n) { return 0; }"
+STAND_IN = (
+    "int SSL_write(void *c, const void *b, int n) { return n; }\nint SSL_read(void *c, void *b, int n) { return 0; }"
+)
 # flood CLIENTS BYTES PAUSE: each client is a process that sends one request through the stand-in library.
 FLOOD = r"""
     #include <stdio.h>
@@ -161,7 +163,9 @@ chat(connect(), "over TLS")
     (stage.folder / "full").touch()
     assert agent.wait(WAIT) == 0
     eventually(lambda: losses(trace)["map_updates"], "the loss to be counted")
-    retrier = stage.start(sys.executable, "-c", "import os, time\nfor _ in range(900): os.system('false x'); time.sleep(.1)")
+    retrier = stage.start(
+        sys.executable, "-c", "import os, time\nfor _ in range(900): os.system('false x'); time.sleep(.1)"
+    )
     eventually(lambda: retrier.poll() is not None and retrier.pid in killed(trace), "a loop of commands to be stopped")
 
     for undo in undoings:
