@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from analyzer.events import LOSSES_OF_TRAFFIC
 from collector.capture import host, mapped, records
 from collector.capture.config import CaptureConfig
 from collector.capture.couriers import sender_of
@@ -18,6 +19,8 @@ from collector.capture.processes import Process, Processes
 from collector.capture.scanner import Scanner
 
 _MOST_REMEMBERED_PEERS = 2048
+_SECOND = 1_000_000_000
+_FEWEST_IN_A_FULL_RING = 14  # records
 _CLIENT_RANDOM = slice(11, 43)  # in a TLS ClientHello
 
 
@@ -48,6 +51,8 @@ class Capture:
         self._tell = tell
         self._lost = lost
         self._reported: Counter[str] = Counter()
+        self._gaps_until = 0
+        self._missed_processes = False
         self._changes: list[Change] = []
         self._peers: dict[tuple[int, int], str] = {}
         self._hellos: dict[tuple[int, int], bytes] = {}
@@ -87,6 +92,8 @@ class Capture:
         self._changes = self.files.read() if self.files else []
         had_changes = bool(self._changes)
         batch = self._kernel.drain()
+        if had_changes or len(batch) >= _FEWEST_IN_A_FULL_RING:
+            self._warn_of_gaps(batch)
         for record in batch:
             self._handlers.get(record[0], self._on_traffic)(record)
         self._tell_changes(boot_time(), lambda _: True)
@@ -95,12 +102,31 @@ class Capture:
         return had_changes or bool(batch)
 
     def report_losses(self) -> None:
-        totals = Counter(self._kernel.losses()) + self._lost
-        if news := totals - self._reported:
-            self._reported = totals
-            self._tell(Lost(boot_time(), dict(news)))
-            if news["process_records"]:
-                self._processes.pick_up_running(boot_time())
+        self._report(self._new_losses())
+        # Only once the ring is drained: /proc is ahead of it, and lacks processes whose records are still to come.
+        if self._missed_processes and not self._kernel.has_more:
+            self._missed_processes = False
+            self._processes.pick_up_running(boot_time())
+
+    def _warn_of_gaps(self, batch: list[bytes]) -> None:
+        """The warning goes ahead of the records, or what is left of an agent's steps could pass for a loop."""
+        now = boot_time()
+        if self._changes and batch and now - records.Head.from_buffer_copy(batch[0]).time > _SECOND:
+            self._lost["file_times"] += len(self._changes)  # the kernel also merges a file's repeated writes
+        if now >= self._gaps_until and (news := self._new_losses()).keys() - LOSSES_OF_TRAFFIC:
+            self._report(news)
+
+    def _new_losses(self) -> Counter[str]:
+        return Counter(self._kernel.losses()) + self._lost - self._reported
+
+    def _report(self, news: Counter[str]) -> None:
+        if news:
+            now, has_gaps = boot_time(), bool(news.keys() - LOSSES_OF_TRAFFIC)
+            self._reported += news
+            self._missed_processes |= "process_records" in news
+            if has_gaps:
+                self._gaps_until = now + _SECOND
+            self._tell(Lost(now, dict(news), self._gaps_until if has_gaps else 0))
 
     def _tell_changes(self, now: int, is_due: Callable[[Change], bool]) -> None:
         waiting = []

@@ -63,6 +63,7 @@ class Unseen(NamedTuple):
 class Lost(NamedTuple):
     time: int
     counts: dict[str, int]
+    until: int = 0  # if more than traffic was lost: records up to this time may have gaps between them
 
 
 class Tick(NamedTuple):

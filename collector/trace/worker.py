@@ -144,7 +144,8 @@ class Worker:
         self._pipeline.emit("status", self._clock.now(), {"type": "reload", "reason": notice.reason})
 
     def _on_lost(self, notice: notices.Lost) -> None:
-        self._lost(self._clock.at(notice.time), notice.counts, "records were dropped before they could be read")
+        gaps = {"until": self._clock.at(notice.until)} if notice.until else {}
+        self._lost(self._clock.at(notice.time), notice.counts, "records were dropped before they could be read", **gaps)
 
     def _on_tick(self, notice: notices.Tick) -> None:
         if not self._agents.live:
@@ -174,9 +175,9 @@ class Worker:
             traceback.print_exc()
         self._lost(self._pipeline.now, {"to_faults": 1}, f"an internal error: {type(sys.exc_info()[1]).__name__}")
 
-    def _lost(self, now: int, counts: dict[str, int], reason: str) -> None:
+    def _lost(self, now: int, counts: dict[str, int], reason: str, **more: int) -> None:
         self._pipeline.counts.update({f"lost_{name}": count for name, count in counts.items()})
-        self._pipeline.emit("status", now, {"type": "lost", "counts": counts, "reason": reason})
+        self._pipeline.emit("status", now, {"type": "lost", "counts": counts, "reason": reason, **more})
 
 
 def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
