@@ -53,6 +53,8 @@ class Keyer:
             text = as_text(data.get("exec") or data.get("path"))
             short = len(text) + sum(map(len, argv)) < _REMEMBERED_LENGTH
             keys = dict((self._remembered_exec if short else self._exec)(argv, "" if argv else text))
+            if not argv and data.get("exec") == "":  # its arguments were lost, and they may be what allows it
+                keys.pop("policy", None)
             if cwd := data.get("cwd"):
                 keys["place"] = digest(as_text(cwd))
         elif kind in ("write", "rename", "delete"):

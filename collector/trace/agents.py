@@ -210,6 +210,10 @@ class Agents:
             "cwd": program.cwd,
         }
         member.logged_under = agent.name
+        if not program.argv:  # without their arguments, different commands would look like one
+            self._pipeline.counts["lost_arguments"] += 1
+            lost = {"type": "lost", "counts": {"arguments": 1}, "reason": "a command's arguments were dropped"}
+            self._pipeline.emit("status", now, lost, pid=member.pid, comm=program.comm, agent=agent.name)
         self._pipeline.emit("process", now, data, pid=member.pid, comm=program.comm, agent=agent.name)
 
     def _end(self, agent: Agent, now: int, ending: dict[str, Any]) -> None:
