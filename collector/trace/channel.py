@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from collector.capture import records
-from collector.capture.notices import Notice
+from collector.capture.notices import Lost, Notice
 
 MESSAGE_BYTES = 1 << 17
 
@@ -37,6 +37,10 @@ class Outbox:
         self._batch_shares: Counter[int] = Counter()
         os.set_blocking(pipe, False)
 
+    @property
+    def is_full(self) -> bool:
+        return self.backlog > _BACKLOG
+
     def tell(self, notice: Notice) -> None:
         if isinstance(notice, bytes):
             pid = records.Head.from_buffer_copy(notice).pid
@@ -45,7 +49,7 @@ class Outbox:
             else:
                 self._batch_shares[pid] += len(notice)
                 self._batch.append(notice)
-        elif self.backlog > _BACKLOG:
+        elif self.is_full and not isinstance(notice, Lost):
             self._lost["process_notices"] += 1
         else:
             self._batch.append(notice)

@@ -172,6 +172,10 @@ class Tracer:
         news = {bells[0].descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
         ready: set[int] = set()
         while not (self._stopping or is_done()):
+            # What the ring drops is made good from /proc. What the outbox drops, the worker would never learn.
+            if self._outbox.is_full:
+                self._wait([], _AT_REST)
+                continue
             now = boot_time()
             for bell in bells:
                 if bell.descriptor in ready:
