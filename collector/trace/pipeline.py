@@ -41,7 +41,9 @@ class Pipeline:
         self.now = max(self.now, timestamp)
         whole = new_event(event_type, self.now, self.masker.mask(data), pid=pid, comm=comm, agent=agent)
         event = for_log(whole, self._options.content, self._options.config.detection)
-        alerts = self.analyzer.feed(event)
+        # A replay lacks the lines that the log could not take, but this analyzer has seen them.
+        is_about_log = event_type == "status" and "log_events" in data.get("counts", ())
+        alerts = [] if is_about_log else self.analyzer.feed(event)
         wanted = self._filters.get(event_type)
         self._deliver(event, logged=not wanted or wanted(whole))
         for alert in alerts:
