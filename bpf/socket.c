@@ -18,7 +18,8 @@
 _Static_assert(offsetof(struct socket_state, mode) == offsetof(struct stream, mode), "it begins with a stream");
 
 BPF_TABLE("lru_hash", u64, u32, connecting, 4096);
-BPF_TABLE("lru_hash", struct socket_key, struct socket_state, sockets, 16384);
+/* Not LRU: an evicted connection would never be followed again, and nothing could count that. */
+BPF_HASH(sockets, struct socket_key, struct socket_state, 32768);
 
 INLINE u64 handle_of(struct socket_key *key) {
     return (u64)*(u32 *)key->remote << 32 | (u64)key->remote_port << 16 | key->local_port;
