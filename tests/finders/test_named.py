@@ -8,6 +8,7 @@ from tests.finders.building import STATIC_OPENSSL, find, gcc, library, probed, r
 
 ROOT = Path(__file__).resolve().parents[2]
 WRITE, READ, FREE = ["write_call", "write_return"], ["call", "read_return"], ["free"]
+NSS_WRITE, NSS_READ = ["nspr_write_call", "write_return"], ["nspr_call", "read_return"]
 OPENSSL = {"SSL_write": WRITE, "SSL_read": READ, "SSL_free": FREE}
 OPENSSL_EX = {"SSL_write_ex": ["write_call_ex", "write_return"], "SSL_read_ex": ["call_ex", "read_return"]}
 
@@ -27,7 +28,7 @@ def shared_library(folder, functions, *flags):
         (
             "libnspr4.so",
             "nss",
-            {"PR_Write": WRITE, "PR_Send": WRITE, "PR_Read": READ, "PR_Recv": READ, "PR_Close": FREE},
+            {"PR_Write": NSS_WRITE, "PR_Send": NSS_WRITE, "PR_Read": NSS_READ, "PR_Recv": NSS_READ, "PR_Close": FREE},
         ),
     ],
 )

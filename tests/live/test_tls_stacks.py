@@ -55,11 +55,14 @@ def test_clients_on_each_library_have_their_calls_logged_whole(stage, server):
     if platform.machine() == "x86_64":
         programs.append(stripped(stage.folder / "static-openssl"))
     node = shutil.which("node")
+    plain = gcc("post.c", stage.folder / "nss-plain", "-DPLAIN", *LIBRARIES["nss"])
     trace = trace_prepared(stage, [*programs, node])
+    _, request = posting(stage, server, "short", plain.name, 100)
+    assert stage.run(plain, server.plain_url.rpartition(":")[2], request, stdout=DEVNULL) == 0
     for program in programs:
         assert stage.run(program, *posting(stage, server, "long", program.name, 200_000), stdout=DEVNULL) == 0
     assert stage.run(node, PROGRAMS / "fetch_agent.mjs", "stream", marker("errand"), env=server.environment()) == 0
-    assert_log_equals_record(trace, server, calls=3 * len(programs) + 4)
+    assert_log_equals_record(trace, server, calls=3 * len([plain, *programs]) + 4)
 
 
 def test_a_go_client_whose_stacks_grow_and_move_is_unharmed_and_read_once(stage, server):

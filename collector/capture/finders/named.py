@@ -32,7 +32,9 @@ FREE = Role("tls_on_free")
 OPENSSL = {"write": WRITE, "write_ex": WRITE_EX, "read": READ, "read_ex": READ_EX, "free": FREE}
 GNUTLS = {"record_send": WRITE, "record_recv": READ, "deinit": FREE}
 # NSS is a layer under NSPR's descriptors; its own read and write functions are static.
-NSPR = {"Write": WRITE, "Send": WRITE, "Read": READ, "Recv": READ, "Close": FREE}
+NSPR_WRITE = Role("tls_on_nspr_write_call", "tls_on_write_return")
+NSPR_READ = Role("tls_on_nspr_call", "tls_on_read_return")
+NSPR = {"Write": NSPR_WRITE, "Send": NSPR_WRITE, "Read": NSPR_READ, "Recv": NSPR_READ, "Close": FREE}
 
 ONLY_IN_BORINGSSL = "CTX_set_grease_enabled"
 ONLY_IN_LIBRESSL = "CTX_use_certificate_chain_mem"
@@ -58,7 +60,7 @@ def _openssl(elf: Elf) -> Found | None:
 
 def _stack(elf: Elf, stack: str, roles: dict[str, Role], functions: dict[str, set[int]]) -> Found | None:
     present = {name: role for name, role in roles.items() if name in functions}
-    if not {WRITE, WRITE_EX} & set(present.values()):
+    if not {WRITE, WRITE_EX, NSPR_WRITE} & set(present.values()):
         return None
     probes = [probe for name, role in present.items() for probe in role.probes(elf, functions[name])]
     return Found(stack, list(dict.fromkeys(probes)))

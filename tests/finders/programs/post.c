@@ -1,5 +1,5 @@
 /* Posts one request three times, each on a new connection: post PORT FILE. Built with -DOPENSSL, -DGNUTLS or -DNSS.
- * It talks only to the test's own server on loopback, and checks no certificate. */
+ * -DPLAIN makes NSS speak plain HTTP. It talks only to the test's own server on loopback, and checks no certificate. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,6 +58,9 @@ static SECStatus accept_any(void *unused, PRFileDesc *fd, PRBool signature, PRBo
 
 static connection tls_open(int fd) {
     NSS_NoDB_Init(NULL);
+#ifdef PLAIN
+    return PR_ImportTCPSocket(dup(fd));
+#endif
     PRFileDesc *ssl = SSL_ImportFD(NULL, PR_ImportTCPSocket(dup(fd)));
     SSL_AuthCertificateHook(ssl, accept_any, NULL);
     SSL_ResetHandshake(ssl, PR_FALSE);
