@@ -13,8 +13,8 @@ BPF_ARRAY(counters, u64, COUNTERS);
 
 #define SECOND 1000000000ull
 #define SMALLEST_PIECE 64
-/* The last eighth of the ring is kept for process records: content is shed before commands. */
-#define CONTENT_ROOM (RING_BYTES - RING_BYTES / 8)
+/* The ring's last sixteenth is kept for process records, and one more for their arguments: content is shed first. */
+#define KEPT_ROOM (RING_BYTES / 16)
 
 /* BCC 0.26 has no ringbuf_query method. It numbers maps from -1 down until it loads them, and these are the first. */
 #define UNREAD(map) bpf_ringbuf_query((void *)bpf_pseudo_fd(BPF_PSEUDO_MAP_FD, map), BPF_RB_AVAIL_DATA)
@@ -80,7 +80,7 @@ INLINE struct piece *reserve_piece(struct piece *head, u64 size, u64 capacity) {
     OPAQUE(other_kind);
     u64 is_content = -other_kind >> 63; /* without a branch, which would be a second way round the callers' loops */
     OPAQUE(is_content);
-    if (ring_backlog() * is_content < CONTENT_ROOM)
+    if (ring_backlog() + is_content * KEPT_ROOM < RING_BYTES - KEPT_ROOM)
         piece = ring.ringbuf_reserve(sizeof(struct piece) + capacity);
     if (!piece) {
         count(LOST_CONTENT_BYTES, size);
