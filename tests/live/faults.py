@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from collector.capture import procfs
 from tests.live.harness import PATIENCE, eventually
 from tests.live.programs import CHAT
 
@@ -53,6 +54,10 @@ def children(trace, name):
         with contextlib.suppress(psutil.NoSuchProcess):
             found += [child] if child.name() == name and child.status() != psutil.STATUS_ZOMBIE else []
     return found
+
+
+def memory_of(process, kind="RssAnon"):
+    return 1024 * procfs.status_field(process.pid, kind)
 
 
 @contextlib.contextmanager

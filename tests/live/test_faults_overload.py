@@ -16,6 +16,7 @@ from tests.live.faults import (
     descriptors,
     killed,
     losses,
+    memory_of,
     stalled,
     start_agent,
     start_looper,
@@ -25,7 +26,7 @@ from tests.live.programs import HELLO
 from tests.modelserver import ModelServer
 
 MB = 1 << 20
-RING_MB = 8
+RING_MB, BACKLOG_MB = 8, 256
 STAND_IN = (
     "int SSL_write(void *c, const void *b, int n) { return n; }\nint SSL_read(void *c, void *b, int n) { return 0; }"
 )
@@ -49,19 +50,26 @@ FLOOD = r"""
         }
     }
 """
-# A healthy agent: it looks stuck only to someone who misses what `step` changes each time.
 HEALTHY = """
-import subprocess
+from subprocess import run
+BULKY = {{f"V{{n}}": "x" * 120_000 for n in range(15)}}
 chat(connect(), "Starting.")
 wait_for("{name}.go")
-for turn in range(12):
-    {step}
+{work}
 open("{name}.done", "w").close()
 wait_for("end")
 """
-EDITS_AND_TESTS = 'open("app.py", "w").write(str(turn)); subprocess.run(["/bin/false", "tests"])'
-TRIES_EVER_NEW_THINGS = 'subprocess.run(["/bin/false", "abcdefghijkl"[turn] * 3], env=BULKY)'
-BULKY = 'BULKY = {f"V{n}": "x" * 120_000 for n in range(15)}\n'
+# These two look stuck to someone who misses the edits, or the arguments.
+EDITS_AND_TESTS = 'for turn in range(12): open("app.py", "w").write(str(turn)); run(["/bin/false", "tests"])'
+TRIES_EVER_NEW_THINGS = 'for letter in "abcdefghijkl": run(["/bin/false", letter * 3], env=BULKY)'
+BUILDS = 'for _ in range(200): run(["/bin/true"])'
+FILLS = """
+for _ in range(5000):
+    if not os.path.exists("enough"):
+        run(["/bin/true"], env=BULKY)
+for _ in range(20):
+    run(["/bin/true"], env=BULKY)
+"""
 FILLABLE = {"1", "9"}  # hash and LRU hash
 ALWAYS_FULL_OR_FLOODED = {"2", "6", "27"}  # arrays, and the ring
 PIDFD_GETFD = 438
@@ -73,10 +81,8 @@ def server():
         yield server
 
 
-def start_healthy(stage, server, trace, name, step):
-    agent = start_agent(stage, server, name, BULKY + HEALTHY.format(name=name, step=step))
-    eventually(lambda: agent.pid in {event["pid"] for event in trace.events("ssl", "api_call")}, "its first call")
-    return agent
+def start_healthy(stage, server, name, work):
+    return start_agent(stage, server, name, HEALTHY.format(name=name, work=work))
 
 
 def let_work(stage, name):
@@ -93,11 +99,11 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     assert stage.run("cc", "-o", "flood", stage.write("flood.c", FLOOD), "-L.", "-lssl", "-Wl,-rpath,$ORIGIN") == 0
     config = {"capture": {"ring_megabytes": RING_MB, "prepare": [str(stage.folder / "libssl.so")]}}
     trace = stage.trace("--break", "kill", "--quiet", config=config)
-    editor = start_healthy(stage, server, trace, "editor", EDITS_AND_TESTS)
-    explorer = start_healthy(stage, server, trace, "explorer", TRIES_EVER_NEW_THINGS)
-    filling = 'for _ in range(14): subprocess.run(["/bin/true"], env=BULKY); time.sleep(0.005)'
-    filler = start_healthy(stage, server, trace, "filler", filling)
-    builder = start_healthy(stage, server, trace, "builder", 'for _ in range(150): subprocess.run(["/bin/true"])')
+    works = {"editor": EDITS_AND_TESTS, "filler": FILLS, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
+    editor, _, explorer, builder = agents = [start_healthy(stage, server, *work) for work in works.items()]
+    trace.wait_for("ssl", "api_call", len(agents))
+
+    at_rest = memory_of(trace.process)
 
     # 2,000 clients send 1 MB each, and nothing drains the ring.
     with stalled(trace.process):
@@ -111,8 +117,12 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
 
     # The worker stands still until root's memory for it is used up, and then the ring. An agent starts meanwhile.
     with stalled(children(trace, "loopfuse-worker")[0]):
+        (stage.folder / "filler.go").touch()
+        eventually(lambda: memory_of(trace.process) > at_rest + BACKLOG_MB * MB, "root's backlog to fill")
+        (stage.folder / "enough").touch()
         for name in ("filler", "explorer", "builder"):
             let_work(stage, name)
+        assert memory_of(trace.process) < at_rest + (BACKLOG_MB + 64) * MB
         looper = start_looper(stage, server, before='wait_for("loop")', pause=0.6)
     eventually(lambda: losses(trace)["process_records"] and losses(trace)["arguments"], "the loss of commands")
 
@@ -122,12 +132,13 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     assert_stopped(trace, looper)
     assert noise.poll() is None
     (stage.folder / "end").touch()
-    assert [agent.wait(WAIT) for agent in (editor, explorer, filler, builder)] == [0] * 4
+    assert [agent.wait(WAIT) for agent in agents] == [0] * 4
     trace.stop()
 
     assert killed(trace) == {looper.pid}
-    missing = 12 * (1 + 14 + 150) - sum(len(commands_of(trace, agent)) for agent in (explorer, filler, builder))
-    assert 0 < missing <= losses(trace)["process_records"] <= 3 * missing + 10  # with each one's fork and exit
+    missing = 12 + 200 - len(commands_of(trace, explorer) + commands_of(trace, builder))
+    assert 0 < missing <= losses(trace)["process_records"]
+    assert sum(not event["data"]["argv"] for event in commands_of(trace, explorer)) > 5
     assert trace.replayed_alerts() == trace.live_alerts()
 
 
