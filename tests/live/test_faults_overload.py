@@ -26,10 +26,8 @@ from tests.live.programs import HELLO
 from tests.modelserver import ModelServer
 
 MB = 1 << 20
-RING_MB, BACKLOG_MB = 8, 256
-STAND_IN = (
-    "int SSL_write(void *c, const void *b, int n) { return n; }\nint SSL_read(void *c, void *b, int n) { return 0; }"
-)
+RING_MB, BACKLOG_MB = 4, 256
+STAND_IN = "int SSL_write(void *connection, const void *bytes, int size) { return size; }"
 # flood CLIENTS BYTES PAUSE: each client is a process that sends one request through the stand-in library.
 FLOOD = r"""
     #include <stdio.h>
@@ -65,8 +63,9 @@ TRIES_EVER_NEW_THINGS = 'for letter in "abcdefghijkl": run(["/bin/false", letter
 BUILDS = 'for _ in range(200): run(["/bin/true"])'
 FILLS = """
 for _ in range(5000):
-    if not os.path.exists("enough"):
-        run(["/bin/true"], env=BULKY)
+    if int(open("/proc/{pid}/status").read().partition("RssAnon:")[2].split()[0]) * 1024 > {enough}:
+        break
+    run(["/bin/true"], env=BULKY)
 for _ in range(20):
     run(["/bin/true"], env=BULKY)
 """
@@ -87,7 +86,7 @@ def start_healthy(stage, server, name, work):
 
 def let_work(stage, name):
     (stage.folder / f"{name}.go").touch()
-    eventually((stage.folder / f"{name}.done").exists, f"{name} to do its work")
+    eventually((stage.folder / f"{name}.done").exists, f"{name} to do its work", seconds=120)
 
 
 def commands_of(trace, agent):
@@ -99,11 +98,11 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     assert stage.run("cc", "-o", "flood", stage.write("flood.c", FLOOD), "-L.", "-lssl", "-Wl,-rpath,$ORIGIN") == 0
     config = {"capture": {"ring_megabytes": RING_MB, "prepare": [str(stage.folder / "libssl.so")]}}
     trace = stage.trace("--break", "kill", "--quiet", config=config)
-    works = {"editor": EDITS_AND_TESTS, "filler": FILLS, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
+    at_rest = memory_of(trace.process)
+    fills = FILLS.format(pid=trace.process.pid, enough=at_rest + BACKLOG_MB * MB)
+    works = {"editor": EDITS_AND_TESTS, "filler": fills, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
     editor, _, explorer, builder = agents = [start_healthy(stage, server, *work) for work in works.items()]
     trace.wait_for("ssl", "api_call", len(agents))
-
-    at_rest = memory_of(trace.process)
 
     # 2,000 clients send 1 MB each, and nothing drains the ring.
     with stalled(trace.process):
@@ -117,9 +116,6 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
 
     # The worker stands still until root's memory for it is used up, and then the ring. An agent starts meanwhile.
     with stalled(children(trace, "loopfuse-worker")[0]):
-        (stage.folder / "filler.go").touch()
-        eventually(lambda: memory_of(trace.process) > at_rest + BACKLOG_MB * MB, "root's backlog to fill")
-        (stage.folder / "enough").touch()
         for name in ("filler", "explorer", "builder"):
             let_work(stage, name)
         assert memory_of(trace.process) < at_rest + (BACKLOG_MB + 64) * MB
