@@ -3,12 +3,31 @@
 
 BPF_HASH(marks, u32, u32, 32768);
 
+/* Agents whose turns are quicker than a verdict, and which the collector traces with ptrace -> whether a reply has come. */
+BPF_HASH(leashes, u32, u32, 1024);
+
 #define SIGKILL 9
+#define SIGURG 23
 
 INLINE void enforce(u32 pid) {
     u32 *mark = marks.lookup(&pid);
     if (mark)
         bpf_send_signal(SIGKILL);
+}
+
+INLINE void note_reply(u32 pid) {
+    u32 *has_reply = leashes.lookup(&pid);
+    if (has_reply)
+        *has_reply = 1;
+}
+
+/* The first write after a reply waits for the collector: any signal stops a traced thread, and this one does no harm. */
+INLINE void pull_leash(u32 pid) {
+    u32 *has_reply = leashes.lookup(&pid);
+    if (has_reply && *has_reply) {
+        *has_reply = 0;
+        bpf_send_signal_thread(SIGURG);
+    }
 }
 
 /* A new process takes its parent's mark, and never one left on its pid by an earlier process. */

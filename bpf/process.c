@@ -104,6 +104,7 @@ int on_sched_process_exit(u64 *args) {
     else
         record.status = FIELD(u32, task, task_struct, exit_code);
     marks.delete(&pid);
+    leashes.delete(&pid);
     emit_record(&record, sizeof(record));
     return 0;
 }

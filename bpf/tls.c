@@ -41,6 +41,7 @@ INLINE bool is_websocket_frame(union peek *peek) {
 /* Call at the entry of every TLS write: a marked process dies here, and the wire's bytes are accounted for. */
 INLINE void begin_write(u32 pid, u64 connection) {
     enforce(pid);
+    pull_leash(pid);
     u64 now = bpf_ktime_get_boot_ns();
     struct writer *writer = tls_writers.lookup(&pid);
     if (!writer || now - writer->second_began > SECOND) {
@@ -119,8 +120,10 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     if (!is_within_share(&head, size))
         return;
     u32 tail = 0;
-    if (kind == KIND_RECEIVED)
+    if (kind == KIND_RECEIVED) {
+        note_reply(pid);
         bpf_probe_read_user(&tail, sizeof(tail), (void *)(buffer + size - sizeof(tail)));
+    }
     u64 bells = bells_for(&head, &peek, tail, size);
     FORGET(bells);
     emit_user_buffer(&head, kind == KIND_SENT ? &head.sent : &head.received, buffer, size, BUFFER_PIECES);

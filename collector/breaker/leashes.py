@@ -17,7 +17,7 @@ class Leashes:
             self._around.ask_root("leash", pid=pid, is_on=is_wanted)
 
     def on_caught_up(self, notice: CaughtUp) -> None:
-        self._around.ask_root("caught_up", pid=notice.pid, turn=notice.turn)
+        self._around.ask_root("caught_up", pid=notice.pid, serial=notice.serial)
 
     def on_exit(self, pid: int) -> None:
         self._leashed.discard(pid)

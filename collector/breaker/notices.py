@@ -27,7 +27,7 @@ class CaughtUp(NamedTuple):
     """Follows the start of a hasty agent's turn. The agent waits until the worker has read this far."""
 
     pid: int
-    turn: int
+    serial: int
 
 
 class Restored(NamedTuple):

@@ -127,6 +127,12 @@ class Kernel:
     def unmark(self, pid: int) -> None:
         self._lib.bpf_delete_elem(self._descriptors["marks"], ctypes.byref(ctypes.c_uint32(pid)))
 
+    def leash(self, pid: int) -> bool:
+        return self._update("leashes", ctypes.c_uint32(pid), ctypes.c_uint32(1))
+
+    def unleash(self, pid: int) -> None:
+        self._lib.bpf_delete_elem(self._descriptors["leashes"], ctypes.byref(ctypes.c_uint32(pid)))
+
     def ignore_stream(self, stream: int, requests: int) -> None:
         self._update("verdicts", ctypes.c_uint64(stream), ctypes.c_uint16(requests))
 

@@ -209,18 +209,17 @@ def test_a_pid_that_changed_hands_before_the_verdict_is_not_signalled(stage):
 
 
 def test_an_agent_that_never_pauses_gets_one_more_request_out_at_most(stage):
-    loop = {"turns": [{"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}]}
-    pages = {"turns": [{"tool_calls": [{"name": "fetch", "arguments": {"echo": "Page {turn}"}}], "repeat": 50}]}
-    with ModelServer({"tls": loop, "plain": loop, "pages": pages}) as server:
+    pages = {"tool_calls": [{"name": "read", "arguments": {"echo": "Page {turn}"}}], "repeat": 50}
+    loop = {"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}
+    with ModelServer({"loop": {"turns": [pages, loop]}, "pages": {"turns": [pages]}}) as server:
         trace = stage.trace("--break", "kill")
-        for way in ("tls", "plain"):
-            assert start_agent(stage, server, way, way, way).wait(WAIT) == -signal.SIGKILL
-        healthy = start_agent(stage, server, "reader", "pages", "idle")
+        assert start_agent(stage, server, "sprinter", "loop").wait(WAIT) == -signal.SIGKILL
+        healthy = start_agent(stage, server, "reader", "pages", "plain", "idle")
         eventually(lambda: sum(call["pid"] == healthy.pid for call in trace.events("ssl", "api_call")) == 51)
         eventually(lambda: "TracerPid:\t0\n" in Path(f"/proc/{healthy.pid}/status").read_text(), "it to be let go")
         assert (healthy.poll(), actions(trace.stop(), healthy.pid)) == (None, [])
 
-    assert {len(server.calls(way)) for way in ("tls", "plain")} <= {5, 6}  # the fifth reply trips the breaker
+    assert len(server.calls("loop")) - 50 in (5, 6)  # the loop's fifth reply trips the breaker
 
 
 INTERFACE = """

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from collector.breaker.notices import AtExec, Called, CaughtUp
+from collector.breaker.notices import AtExec, Called
 from collector.breaker.privileged import ptrace, terminal
 from collector.breaker.privileged.control import Caller, Control
 from collector.breaker.privileged.holds import GATES, Holds, Reason
@@ -26,11 +26,10 @@ from collector.capture.processes import Process, Processes
 Answer = dict[str, Any]
 
 _SIGNALS = {"interrupt": signal.SIGINT, "terminate": signal.SIGTERM, "kill": signal.SIGKILL}
-_HOLDS = ("pause", "throttle", "verdict", *GATES)
+_HOLDS = ("pause", "throttle", *GATES)
 _DEBUGGERS = {"gdb", "gdbserver", "lldb", "lldb-server", "strace", "ltrace", "rr", "dlv", "proot"}
 _MOST_NAMED = 1000
 _ASK_AGAIN_SECONDS = 5.0
-_VERDICT_SECONDS = 0.1  # the longest that a hasty agent waits in one turn, however far behind the worker is
 
 
 class Enforcer:
@@ -38,13 +37,14 @@ class Enforcer:
         self, kernel: Kernel, processes: Processes, control: Control | None, tell: Callable[[Any], None], dry_run: bool
     ) -> None:
         self.has_stopped_an_agent = False
-        self.leashes = Leashes()
+        self._holds = Holds()
+        self.leashes = Leashes(kernel, self._holds, tell)
         self.requests: dict[str, Callable[..., Answer | None]] = {
             "signal": self._signal,
             "hold": self._hold,
             "release": self._release,
             "leash": self._leash,
-            "caught_up": self._caught_up,
+            "caught_up": self.leashes.on_caught_up,
             "decide": self._decide,
             **({"reply": control.reply} if control else {}),
         }
@@ -53,10 +53,8 @@ class Enforcer:
         self._tell = tell
         self._dry_run = dry_run
         self._signals = Signals(kernel)
-        self._holds = Holds()
         self._ends: dict[Reason, float] = {}  # of every hold
         self._undecided: dict[int, float] = {}  # when to ask the worker about each
-        self._unjudged: dict[int, int] = {}  # the latest turn of each hasty agent that is held
         self._callers: list[Caller] = []
         self._targets = Targets(processes, ())
         self._is_automatic = False
@@ -73,13 +71,15 @@ class Enforcer:
 
     def patience(self, seconds: float) -> float:
         """How much of `seconds` may pass before the next `collect`."""
-        return max(0.0, min(seconds, min([self._signals.next_due, *self._ends.values()]) - time.monotonic()))
+        due = min([self._signals.next_due, self.leashes.next_due, *self._ends.values()])
+        return max(0.0, min(seconds, due - time.monotonic()))
 
     def collect(self) -> None:
         """Call before a drain, and `announce` after it: the worker then knows all that led up to each question."""
         self._undecided.update(dict.fromkeys(self._holds.poll(), 0.0))
         now = time.monotonic()
         self._signals.send_due(now)
+        self.leashes.release_due(now)
         for kind, pid in [reason for reason, end in self._ends.items() if end <= now]:
             self._release(pid, kind)
         if self._control:
@@ -87,8 +87,7 @@ class Enforcer:
 
     def announce(self) -> None:
         now = time.monotonic()
-        for pid, turn in self.leashes.take_hasty().items():
-            self._await_verdict(pid, turn, now + _VERDICT_SECONDS)
+        self.leashes.announce()
         for pid in [pid for pid, due in self._undecided.items() if due <= now]:
             self._undecided[pid] = now + _ASK_AGAIN_SECONDS  # a notice can be shed
             self._ask_about(pid)
@@ -112,7 +111,6 @@ class Enforcer:
     def on_exit(self, process: Process) -> None:
         self._signals.on_exit(process)
         self._undecided.pop(process.pid, None)
-        self._unjudged.pop(process.pid, None)
         self.leashes.on_exit(process.pid)
         for kind in _HOLDS if self._ends else ():
             self._release(process.pid, kind)
@@ -121,6 +119,7 @@ class Enforcer:
         """The trace is ending. Nothing waits for a worker that has a backlog to finish."""
         self._is_automatic = False
         self._signals.send_due(float("inf"))
+        self.leashes.let_go()
         for kind, pid in list(self._ends):
             self._release(pid, kind)
         for pid in list(self._undecided):
@@ -132,7 +131,7 @@ class Enforcer:
         def send(tree: list[Process]) -> list[Process]:
             reached = self._signals.send(tree, number)
             self.has_stopped_an_agent |= bool(reached)
-            for kind in ("pause", "throttle", "verdict"):
+            for kind in ("pause", "throttle"):
                 self._release(pid, kind)
             return reached
 
@@ -157,25 +156,11 @@ class Enforcer:
 
     def _leash(self, pid: int, is_on: bool) -> None:
         process = self._processes.tree.get(pid)
-        if is_on and process and process.watched and not self._targets.reason_to_spare(process):
-            self.leashes.put_on(pid)
+        may_act = is_on and self._is_automatic and not self._dry_run
+        if may_act and process and process.watched and not self._targets.reason_to_spare(process):
+            self.leashes.allow(process)
         else:
-            self.leashes.take_off(pid)
-
-    def _await_verdict(self, pid: int, turn: int, end: float) -> None:
-        process = self._processes.tree.get(pid)
-        if not process or not self._is_automatic or self._dry_run:
-            return
-        if self._holds.add(pid, process.birth, {("verdict", pid)}):
-            self._ends["verdict", pid], self._unjudged[pid] = end, turn
-            self._tell(CaughtUp(pid, turn))
-        else:
-            self.leashes.take_off(pid)
-
-    def _caught_up(self, pid: int, turn: int) -> None:
-        if self._unjudged.get(pid) == turn:
-            del self._unjudged[pid]
-            self._release(pid, "verdict")
+            self.leashes.forbid(pid)
 
     def _release(self, pid: int, kind: str) -> Answer:
         was_held = self._ends.pop((kind, pid), None) is not None

@@ -1,12 +1,13 @@
 """Holds processes still, as their tracer. Their parents see no stop, and the kernel lets go when the collector dies.
 
-Each process has a set of reasons. With none it is detached. With gates alone it runs, and stops at each exec. With
-any other reason all of its threads stay stopped. Every change comes down to `_settle`, which moves one thread there.
+Each process has a set of reasons. With none it is detached. With gates alone it runs, and stops at each exec; with a
+leash alone, at each SIGURG. With any other reason all of its threads stay stopped. Every change comes down to `_settle`, which moves one thread there.
 """
 
 import contextlib
 import os
 import signal
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from collector.breaker.privileged import ptrace
@@ -15,7 +16,7 @@ from collector.capture import procfs
 Reason = tuple[str, int]  # a kind, and the pid of the process for whose sake it holds
 
 GATES = ("policy", "circuit")
-AT_EXEC = "exec"
+AT_EXEC, LEASH, VERDICT = "exec", "leash", "verdict"
 _INHERITED = ("pause", *GATES)
 _MOST_PASSES = 16
 
@@ -28,7 +29,7 @@ class _Process:
 
     @property
     def runs_gated(self) -> bool:
-        return bool(self.reasons) and all(kind in GATES for kind, _ in self.reasons)
+        return bool(self.reasons) and all(kind in (*GATES, LEASH) for kind, _ in self.reasons)
 
     @property
     def legacy(self) -> set[Reason]:
@@ -46,6 +47,7 @@ class Holds:
     def __init__(self) -> None:
         self._processes: dict[int, _Process] = {}
         self._threads: dict[int, _Thread] = {}
+        self.on_pulled: Callable[[int], None] = lambda _: None  # a leashed process has come to wait for a verdict
 
     def add(self, pid: int, birth: int, reasons: set[Reason]) -> bool:
         """Says whether the process is held now. It is not if it has ended, or has another tracer."""
@@ -103,6 +105,9 @@ class Holds:
             return False
         process = thread.process
         if not event:
+            if number == signal.SIGURG and (LEASH, process.pid) in process.reasons:
+                self._set(process, process.reasons | {(VERDICT, process.pid)})
+                self.on_pulled(process.pid)
             # Passed on at once: a signal that we kept would be lost if we died. The interrupt comes before its handler.
             if not process.runs_gated:
                 ptrace.request(ptrace.INTERRUPT, tid)
