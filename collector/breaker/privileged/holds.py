@@ -1,7 +1,8 @@
 """Holds processes still, as their tracer. Their parents see no stop, and the kernel lets go when the collector dies.
 
 Each process has a set of reasons. With none it is detached. With gates alone it runs, and stops at each exec; with a
-leash alone, at each SIGURG. With any other reason all of its threads stay stopped. Every change comes down to `_settle`, which moves one thread there.
+leash alone, at each SIGURG. With any other reason all of its threads stay stopped. Every change comes down to
+`_settle`, which moves one thread there.
 """
 
 import contextlib
