@@ -5,7 +5,6 @@ import shutil
 import stat
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import analyzer
@@ -14,6 +13,7 @@ from collector import paths
 from collector.config import Config, load_config
 from collector.doctor.findings import Finding, State, attempt
 from collector.errors import UserError
+from collector.ownership import first_not_roots
 
 _LOW_SPACE_BYTES = 100 << 20
 _SUDO_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -31,7 +31,7 @@ def examine_config(named: str | None) -> tuple[Config, Finding]:
         return Config(), Finding(State.FAILED, "config", str(error))
     if not path.exists():
         return config, Finding(State.OK, "config", f"the defaults: there is no {path}")
-    if loose := _first_not_roots(_with_ancestors(path)):
+    if loose := _loose_part(path):
         text = f"{path} is valid, but an agent could edit it: others than root may change {loose}. Keep it in "
         return config, Finding(State.WARNING, "config", f"{text}{paths.CONFIG}, owned by root, with mode 644")
     return config, Finding(State.OK, "config", str(path))
@@ -61,8 +61,7 @@ def examine_install() -> Finding:
 def _install() -> str:
     packages = [Path(package.__path__[0]) for package in (analyzer, collector)]
     folders = {*packages, Path(sysconfig.get_path("purelib"))}
-    ways = [path for start in (*folders, Path(sys.executable)) for path in _with_ancestors(start)]
-    if loose := _first_not_roots(ways) or _first_not_roots(path for folder in folders for path in folder.rglob("*")):
+    if loose := next(filter(None, map(_loose_part, (*folders, Path(sys.executable)))), None):
         raise UserError(f"an agent could edit what root runs: others than root may change {loose}. {_INSTALL}")
     if not sys.flags.isolated:
         raise UserError(f"Python was started without -I, so the environment can change what root runs. {_INSTALL}")
@@ -79,20 +78,8 @@ def _is_denied(path: Path) -> bool:
     return False
 
 
-def _with_ancestors(path: Path) -> Iterator[Path]:
-    for way in (path.absolute(), path.resolve()):
-        yield from (way, *way.parents)
-
-
-def _first_not_roots(candidates: Iterable[Path]) -> Path | None:
-    return next(filter(_others_can_change, candidates), None)
-
-
-def _others_can_change(path: Path) -> bool:
+def _loose_part(path: Path) -> Path | None:
     try:
-        status = path.stat()
+        return first_not_roots(path, with_contents=True)
     except OSError:
-        return False
-    is_shared = status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and status.st_gid)
-    is_sticky_folder = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX
-    return bool(status.st_uid or (is_shared and not is_sticky_folder))
+        return None

@@ -60,6 +60,7 @@ def stage(tmp_path, pytestconfig):
     # One cache for all tests, or each would compile the BPF programs again.
     with contextlib.suppress(OSError):
         (cache := pytestconfig.rootpath / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
-        os.symlink(cache, paths.CACHE)
+        os.mkdir(paths.CACHE)  # a link would lead through the checkout, which may not be root's
+        subprocess.run(["mount", "--bind", cache, paths.CACHE], check=True)
     with Stage(tmp_path) as stage:
         yield stage

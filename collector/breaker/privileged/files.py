@@ -3,25 +3,22 @@
 import contextlib
 import fcntl
 import os
-import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from collector.errors import UserError
+from collector.ownership import first_not_roots
 
 _LONGEST_TEXT = 16 << 20
 
 
 def require_roots_alone(path: str) -> None:
     """Raises UserError unless only root can change the file, or put another in its place."""
-    for place in dict.fromkeys(name(path) for name in (os.path.abspath, os.path.realpath)):
-        for part in (place, *map(str, Path(place).parents)):
-            status = os.lstat(part)
-            is_guarded = stat.S_ISLNK(status.st_mode) or (part != place and status.st_mode & stat.S_ISVTX)
-            if status.st_uid != 0 or (status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_guarded):
-                own = f"Run: sudo chown root: {part} && sudo chmod go-w {part}"
-                fix = own if part in (place, "/etc/loopfuse") else f"Keep {path} in a folder of root's"
-                raise UserError(f"{part} is not root's alone, so an agent could edit it. {fix}")
+    if part := first_not_roots(path):
+        is_own = str(part) in (os.path.abspath(path), os.path.realpath(path), "/etc/loopfuse")
+        own = f"Run: sudo chown root: {part} && sudo chmod go-w {part}"
+        fix = own if is_own else f"Keep {path} in a folder of root's"
+        raise UserError(f"{part} is not root's alone, so an agent could edit it. {fix}")
 
 
 def claim_folder(folder: str) -> None:
