@@ -6,6 +6,9 @@ import os
 import pwd
 import signal
 import socket
+import subprocess
+import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable
 
@@ -13,6 +16,14 @@ _PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
 _PR_SET_NO_NEW_PRIVS = 38
 _NOBODY = 65534
+_SECONDS_TO_END = 2
+
+_SPAWNED = """
+import contextlib, importlib, socket, sys
+module, job, sys.path[:] = sys.argv[1], sys.argv[2], sys.argv[3:]
+with contextlib.suppress(ConnectionError):
+    getattr(importlib.import_module(module), job)(socket.socket(fileno=0))
+"""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -49,6 +60,30 @@ class Child:
     def kill(self) -> None:
         os.kill(self.pid, signal.SIGKILL)
         self.wait()
+
+    def abandon(self) -> None:
+        """Kills it, once, and waits only briefly: a process that reads a dead mount cannot end."""
+        if self.channel.fileno() >= 0:
+            os.kill(self.pid, signal.SIGKILL)
+            self.channel.close()
+            (reaper := threading.Thread(target=os.waitpid, args=(self.pid, 0), daemon=True)).start()
+            reaper.join(_SECONDS_TO_END)
+
+
+class Spawned:
+    """Like Child, for when there are threads: `job`, a module's function, runs in a new interpreter."""
+
+    def __init__(self, job: Callable[[socket.socket], None]) -> None:
+        self.channel, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        argv = [sys.executable, "-I", "-c", _SPAWNED, job.__module__, job.__name__, *sys.path]
+        with theirs:
+            self._process = subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True)
+
+    def abandon(self) -> None:
+        self._process.kill()
+        self.channel.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_SECONDS_TO_END)
 
 
 def _close_all_but(kept: set[int]) -> None:

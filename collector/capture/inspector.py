@@ -7,18 +7,21 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 import resource
 import socket
+import threading
 from pathlib import Path
 from typing import Any
 
 from collector.capture.cache import remembered
-from collector.capture.children import Child, drop_privileges
+from collector.capture.children import Child, Spawned, drop_privileges
 from collector.capture.finders.probes import Found, Probe
 
 _MEMORY_BYTES = 2 << 30
 _REPLY_BYTES = 1 << 17
-_PATIENCE_SECONDS = 300
+_SECONDS_BY_NAME, _SECONDS_BY_STRUCTURE = 60, 300
+_MALFORMED = "the inspector's answer is malformed"
 _MOST_PROBES = 64
 # What other finders found is of no use to these.
 _FINDERS = hashlib.sha256(
@@ -28,36 +31,65 @@ _BY_NAME, _BY_STRUCTURE, _DIGEST = b"name", b"structure", b"digest"
 
 
 class Inspector:
-    """Forks at once; see Child. One thread at a time may use it."""
+    """Forks at once; see Child. One thread at a time may use it, and any may kill it."""
 
     def __init__(self) -> None:
-        self._child = Child(_serve)
-        self._child.channel.settimeout(_PATIENCE_SECONDS)
+        self._child: Child | Spawned = Child(_serve)
+        self._is_sound, self._is_wanted = True, True
+        self._replacing = threading.Lock()
 
     def find(self, file: int, *, by_structure: bool) -> list[Found]:
         """Raises OSError if the file could not be inspected."""
         if not by_structure:
             return _decode(self._ask(_BY_NAME, file))
-        digest = bytes.fromhex(self._ask(_DIGEST, file)).hex()
+        digest = str(self._ask(_DIGEST, file))
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise OSError(_MALFORMED)
         return _decode(remembered("tls", f"{_FINDERS}-{digest}", lambda: self._ask(_BY_STRUCTURE, file)))
 
     def kill(self) -> None:
-        self._child.kill()
+        with self._replacing:
+            self._is_wanted = False
+            self._child.abandon()
 
     def _ask(self, question: bytes, file: int) -> Any:
         try:
-            socket.send_fds(self._child.channel, [question], [file])
-            reply = self._child.channel.recv(_REPLY_BYTES)
-        except TimeoutError:
-            # A late answer would be taken for the next file's, and its offsets would corrupt that program.
-            self._child.channel.shutdown(socket.SHUT_RDWR)
-            raise
-        if not reply:
-            raise OSError("the inspector has ended")
-        answer = json.loads(reply)
-        if "error" in answer:
-            raise OSError(str(answer["error"]))
-        return answer["result"]
+            reply = self._exchange(question, file)
+        except OSError:  # which may have been no fault of this file
+            reply = self._exchange(question, file)
+        try:
+            answer = json.loads(reply)
+            if "error" in answer:
+                raise OSError(str(answer["error"]))
+            return answer["result"]
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            raise OSError(_MALFORMED) from error
+
+    def _exchange(self, question: bytes, file: int) -> bytes:
+        """A process that has failed is never asked again: a late answer's offsets would corrupt the next program."""
+        if not self._is_sound:
+            self._replace()
+        self._is_sound = False
+        self._child.channel.settimeout(_SECONDS_BY_NAME if question == _BY_NAME else _SECONDS_BY_STRUCTURE)
+        socket.send_fds(self._child.channel, [question], [file])
+        reply = _heard(self._child.channel)
+        self._is_sound = True
+        return reply
+
+    def _replace(self) -> None:
+        with self._replacing:
+            if not self._is_wanted:
+                raise OSError("the inspector has ended")
+            self._child.abandon()
+            self._child = Spawned(_serve_after_a_greeting)
+        self._child.channel.settimeout(_SECONDS_BY_STRUCTURE)
+        _heard(self._child.channel)
+
+
+def _heard(channel: socket.socket) -> bytes:
+    if not (reply := channel.recv(_REPLY_BYTES)):
+        raise OSError("the inspector has ended")
+    return reply
 
 
 def _decode(stacks: Any) -> list[Found]:
@@ -73,14 +105,21 @@ def _decode(stacks: Any) -> list[Found]:
             if len(found["probes"]) <= _MOST_PROBES
         ]
     except (KeyError, TypeError, ValueError) as error:
-        raise OSError("the inspector's answer is malformed") from error
+        raise OSError(_MALFORMED) from error
 
 
-def _serve(channel: socket.socket) -> None:
+def _serve_after_a_greeting(channel: socket.socket) -> None:
+    """Starting Python is no part of the time that a file may take."""
+    _serve(channel, greets=True)
+
+
+def _serve(channel: socket.socket, *, greets: bool = False) -> None:
     from collector.capture.finders.search import find_tls
 
     drop_privileges("loopfuse-elf")
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    if greets:
+        channel.send(b"ready")
     while True:
         question, files, _, _ = socket.recv_fds(channel, 64, 1)
         if not files:
@@ -95,7 +134,7 @@ def _serve(channel: socket.socket) -> None:
         except Exception as error:  # the file is untrusted, and the next one must still be served
             reply = {"error": f"{error}"[:200] or type(error).__name__}
         os.close(files[0])
-        channel.send(json.dumps(reply).encode())
+        channel.send(json.dumps(reply).encode()[:_REPLY_BYTES])
 
 
 def _digest(file: int) -> str:
