@@ -2,18 +2,25 @@
 
 import time
 
+_MOST_BACK_NS = 500_000_000  # at one setting, of which there is one a second
+
 
 class Clock:
     """Follows the wall clock only when told to, so that a jump of it cannot pass for an agent's run time."""
 
     def __init__(self) -> None:
-        self.set()
+        self._offset = _boot_in_wall_time()
 
     def set(self) -> None:
-        self._offset = time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        """Backwards it only slows down: the log's time cannot go back, and while it stood still no timer would run."""
+        self._offset = max(_boot_in_wall_time(), self._offset - _MOST_BACK_NS)
 
     def at(self, since_boot: int) -> int:
         return (since_boot + self._offset) // 1_000_000
 
     def now(self) -> int:
         return self.at(time.clock_gettime_ns(time.CLOCK_BOOTTIME))
+
+
+def _boot_in_wall_time() -> int:
+    return time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME)
