@@ -1,6 +1,7 @@
 """What the fault tests share: the collector's processes and BPF objects, and agents that loop or only seem to."""
 
 import contextlib
+import os
 import signal
 import sys
 from collections import Counter
@@ -25,13 +26,14 @@ for attempt in range(600):
 """
 
 
-def start_agent(stage, server, name, body, **options):
+def start_agent(stage, server, name, body, *arguments, env=None):
     """Starts a Python program that has CHAT's functions."""
-    return stage.start(sys.executable, stage.write(f"{name}.py", CHAT + body), env=server.environment(), **options)
+    program = stage.write(f"{name}.py", CHAT + body)
+    return stage.start(sys.executable, program, *arguments, env=server.environment() | (env or {}))
 
 
-def start_looper(stage, server, before="", pause=0.05):
-    return start_agent(stage, server, "looper", LOOPER.format(before=before, pause=pause))
+def start_looper(stage, server, before="", pause=0.05, env=None):
+    return start_agent(stage, server, "looper", LOOPER.format(before=before, pause=pause), env=env)
 
 
 def assert_stopped(trace, looper):
@@ -48,9 +50,9 @@ def losses(trace):
     return sum((Counter(event["data"]["counts"]) for event in trace.events("status", "lost")), Counter())
 
 
-def children(trace, name):
+def children(root, name):
     found = []
-    for child in psutil.Process(trace.process.pid).children():
+    for child in psutil.Process(root.pid).children():
         with contextlib.suppress(psutil.NoSuchProcess):
             found += [child] if child.name() == name and child.status() != psutil.STATUS_ZOMBIE else []
     return found
@@ -78,3 +80,14 @@ def descriptors(pid):
             rows = (line.partition(":") for line in path.read_text().splitlines())
             found[int(path.name)] = {name: value.strip() for name, _, value in rows}
     return found
+
+
+def has_breakpoints(process):
+    """A probe is a breakpoint in the process's own copy of the library's code."""
+    rows = map(str.split, Path(f"/proc/{process.pid}/maps").read_text().splitlines())
+    if not (code := next((row for row in rows if row[1] == "r-xp" and "/libssl.so" in row[-1]), None)):
+        return False
+    start, end = (int(address, 16) for address in code[0].split("-"))
+    original = Path(code[-1]).read_bytes()[int(code[2], 16) :][: end - start]
+    with open(f"/proc/{process.pid}/mem", "rb") as memory:
+        return os.pread(memory.fileno(), end - start, start) != original

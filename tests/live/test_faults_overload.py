@@ -115,7 +115,7 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     assert "process_records" not in losses(trace)
 
     # The worker stands still until root's memory for it is used up, and then the ring. An agent starts meanwhile.
-    with stalled(children(trace, "loopfuse-worker")[0]):
+    with stalled(children(trace.process, "loopfuse-worker")[0]):
         for name in ("filler", "explorer", "builder"):
             let_work(stage, name)
         assert memory_of(trace.process) < at_rest + (BACKLOG_MB + 64) * MB
