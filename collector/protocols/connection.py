@@ -13,7 +13,7 @@ from collector.protocols.http2 import Http2
 from collector.protocols.http2_wire import HEADERS_FRAME, PREFACE
 from collector.protocols.limits import MAX_TARGET
 from collector.protocols.messages import Message
-from collector.protocols.outbox import Outbox
+from collector.protocols.outbox import Outbox, Room
 
 _PREFACE_LINE = PREFACE[:16]
 _UNFINISHED_LINE = re.compile(rb"(?:%s|PRI) [!-~\x80-\xff]{0,%d}(?: [HTP/012.]{0,8}\r?)?" % (METHODS, MAX_TARGET))
@@ -23,8 +23,8 @@ _SHORTEST_START = 9  # an HTTP/2 frame header
 class Connection:
     """Each method returns the messages that its bytes completed, and raises nothing, whatever the bytes."""
 
-    def __init__(self) -> None:
-        self._outbox = Outbox()
+    def __init__(self, room: Room | None = None) -> None:
+        self._outbox = Outbox(room)
         self._protocol: Http1 | Http2 | None = None
         self._undecided = b""  # sent bytes that may prove to be the start of a new connection
         self._undecided_since = 0

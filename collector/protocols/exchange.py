@@ -11,7 +11,7 @@ import orjson
 
 from collector.protocols.compression import Decoder, decoder_for
 from collector.protocols.framing import AnyFraming, Part
-from collector.protocols.limits import MAX_BODY, MAX_HELD, MAX_STREAM, STEP_COST, Broken, check_size
+from collector.protocols.limits import MAX_BODY, MAX_STREAM, STEP_COST, Broken, check_size, has_too_many_values
 from collector.protocols.messages import ReplyEnd, ReplyHead, ReplyPart, Request
 from collector.protocols.outbox import Outbox
 
@@ -52,7 +52,7 @@ def header_dict(fields: list[tuple[bytes, bytes]]) -> dict[str, str]:
 def _is_whole(data: bytes) -> bool:
     """Whether data that may have lost an end proves to be complete."""
     try:
-        return data == b"[DONE]" or isinstance(orjson.loads(data), dict)
+        return data == b"[DONE]" or (not has_too_many_values(data) and isinstance(orjson.loads(data), dict))
     except orjson.JSONDecodeError:
         return False
 
@@ -223,13 +223,12 @@ class Exchange:
 
     def _hold(self, size: int, what: str, window: int = 0) -> None:
         held = size + window + self._head_size
-        self._outbox.held += held - self._held
-        self._held = held
         check_size(size, MAX_BODY, what)
-        check_size(self._outbox.held, MAX_HELD, "unfinished messages")
+        self._outbox.hold(held - self._held)
+        self._held = held
 
     def _release(self, keep: int) -> None:
-        self._outbox.held += keep - self._held
+        self._outbox.hold(keep - self._held)
         self._held = keep
         self._body = bytearray()
 

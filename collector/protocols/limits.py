@@ -1,5 +1,7 @@
 """Traced programs are untrusted: every buffer has a limit here, set above what real agents need."""
 
+import re
+
 KB = 1024
 MB = 1024 * KB
 
@@ -10,6 +12,10 @@ MAX_STREAM = 256 * MB  # all parts of one reply
 MAX_HELD = 128 * MB  # all unfinished messages of one connection
 MAX_OPEN = 1024  # unanswered requests on one connection
 MAX_HPACK_TABLE = 256 * KB
+MAX_VALUES = 1_000_000  # in one JSON document: three bytes of it can become an object of seventy
+
+# Once the unfinished messages of all connections pass the first size, no connection may grow past the second.
+CROWDED = ((512 * MB, 4 * MB), (1024 * MB, 64 * KB))
 
 # What one captured piece may unfold into, so that many small bombs are no worse than one.
 MAX_WORK = MAX_BODY + 8 * MB
@@ -24,3 +30,18 @@ def check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
         amount = f"{limit // MB} MB" if limit >= MB else f"{limit // KB} KB"
         raise Broken(f"{what} over {amount}")
+
+
+def has_too_many_values(document: bytes) -> bool:
+    """Counts without parsing. Only a large document is looked at, and only a doubtful one closely."""
+    if len(document) <= 2 * MAX_VALUES or _openings(document) <= MAX_VALUES:
+        return False
+    unescaped = document.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > 4 * MAX_VALUES:
+        return True
+    return _openings(re.sub(rb'"[^"]*"', b"", unescaped)) > MAX_VALUES
+
+
+def _openings(text: bytes) -> int:
+    """One of these comes before each value."""
+    return sum(map(text.count, (b",", b"[", b"{")))

@@ -1,15 +1,36 @@
 """What the parts of one connection share: the messages found so far, stream numbers, and what the limits count."""
 
-from collector.protocols.limits import MAX_WORK, Broken
+from collector.protocols.limits import CROWDED, MAX_HELD, MAX_WORK, Broken, check_size
 from collector.protocols.messages import Message, Unreadable
 
 
+class Room:
+    """The memory that connections share."""
+
+    held = 0  # bytes in unfinished messages
+
+
 class Outbox:
-    def __init__(self) -> None:
-        self.held = 0  # bytes in unfinished messages
+    def __init__(self, room: Room | None = None) -> None:
+        self.held = 0  # its part of the room's
+        self._room = room or Room()
         self._messages: list[Message] = []
         self._streams = 0
         self._work = 0
+
+    def __del__(self) -> None:
+        self._room.held -= self.held
+
+    def hold(self, more: int) -> None:
+        """Raises Broken, and changes nothing, if that much more does not fit. The greedy are refused first."""
+        held = self.held + more
+        if more > 0:
+            check_size(held, MAX_HELD, "unfinished messages")
+            for in_all, each in CROWDED:
+                if held > each:
+                    check_size(self._room.held + more, in_all, "unfinished messages of all connections")
+        self.held = held
+        self._room.held += more
 
     def new_stream(self) -> int:
         """Never the same number twice, even when the address is reused and HTTP/2 counts from 1 again."""

@@ -63,6 +63,10 @@ class _Direction:
             self._drop(BYTES_LOST)
         self._advance(size)
 
+    def release(self) -> None:
+        self._outbox.hold(-len(self._message))
+        self._message = bytearray()
+
     def _read_header(self, data: bytes) -> int:
         kept = len(self._header)
         header = self._header = self._header + data
@@ -98,8 +102,9 @@ class _Direction:
         try:
             for piece in self._inflate.feed(data) if self._compressed else (data,):
                 self._outbox.spend(len(piece))
+                check_size(len(self._message) + len(piece), MAX_BODY, "WebSocket message")
+                self._outbox.hold(len(piece))
                 self._message += piece
-                check_size(len(self._message), MAX_BODY, "WebSocket message")
         except Broken as broken:
             self._drop(str(broken))
 
@@ -112,7 +117,8 @@ class _Direction:
     def _end_message(self) -> None:
         if self._compressed and not self._inflate.finished:
             self._add(_FLUSH_MARK)
-        message, self._message, self._in_message = bytes(self._message), bytearray(), False
+        message, self._in_message = bytes(self._message), False
+        self.release()
         if not self._dropped:
             self._deliver(message)
 
@@ -120,7 +126,8 @@ class _Direction:
         if self._compressed and self._keeps_context:
             raise Broken(reason)
         self._outbox.unreadable(reason)
-        self._dropped, self._message = True, bytearray()
+        self._dropped = True
+        self.release()
         if self._compressed:
             self._inflate = Inflate(-zlib.MAX_WBITS)
 
@@ -178,4 +185,6 @@ class WebSocket:
 
     def _end(self, error: str | None) -> None:
         self._outbox.put(ReplyEnd(self._stream, error))
+        for direction in self._directions.values():
+            direction.release()
         self._directions = {}

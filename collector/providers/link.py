@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from collector.protocols.connection import Connection
 from collector.protocols.exchange import REPLY_NOT_SEEN
+from collector.protocols.limits import MAX_VALUES, has_too_many_values
 from collector.protocols.messages import Message, ReplyEnd, ReplyHead, ReplyPart, Request, Unreadable
+from collector.protocols.outbox import Room
 from collector.providers.calls import MAX_OPEN, Calls
 from collector.providers.dialect import Prompt
 from collector.providers.endpoints import is_model_host, is_model_path, is_side_path
@@ -28,8 +30,9 @@ class _Stream:
 
 
 class Link:
-    def __init__(self, number: int, calls: Calls) -> None:
-        self.connection = Connection()
+    def __init__(self, number: int, calls: Calls, room: Room | None = None) -> None:
+        self.connection = Connection(room)
+        self._room = room
         self._number = number
         self._calls = calls
         self._streams: dict[int, _Stream] = {}
@@ -44,7 +47,7 @@ class Link:
 
     def sent(self, data: bytes, now_ms: int) -> list[Observation]:
         if self._given_up and not self.connection.multiplexed and data.startswith(b"POST "):
-            self.connection, self._given_up = Connection(), False  # what came between may not have been copied
+            self.connection, self._given_up = Connection(self._room), False  # what came between was not copied
         return self.read(self.connection.sent(data, now_ms), now_ms)
 
     def read(self, messages: list[Message], now_ms: int) -> list[Observation]:
@@ -96,7 +99,8 @@ class Link:
     def _other_request(self, request: Request) -> list[Observation]:
         if looks_like_model_call(request):
             self._carries_models = True
-            return [Missed(f"a request to {request.host + request.path or 'a model'} is in no known format", False)]
+            fault = f"has over {MAX_VALUES:,} values" if has_too_many_values(request.body) else "is in no known format"
+            return [Missed(f"a request to {request.host + request.path or 'a model'} {fault}", False)]
         self._other_requests += 1
         shared = (
             self.connection.multiplexed

@@ -3,6 +3,7 @@
 bytes -> link (pairs replies with requests) -> calls (one api_call each) -> conversations (whose it is, what is new)
 """
 
+from collector.protocols.outbox import Room
 from collector.providers.calls import Calls
 from collector.providers.link import Link
 from collector.providers.observations import Observation
@@ -12,9 +13,10 @@ _MAX_CONNECTIONS = 4096  # not every close is seen
 
 
 class Traffic:
-    """`name` is unique to the process, and starts the id of each of its conversations."""
+    """`name` is unique to the process, and starts the id of each of its conversations. Processes may share a `room`."""
 
-    def __init__(self, prices: Prices, name: str) -> None:
+    def __init__(self, prices: Prices, name: str, room: Room | None = None) -> None:
+        self._room = room or Room()
         self._calls = Calls(prices, name)
         self._links: dict[int, Link] = {}  # least recently used first
 
@@ -44,7 +46,7 @@ class Traffic:
         return closing + self._calls.finish(now_ms)
 
     def _link(self, connection: int) -> Link:
-        link = self._links.pop(connection) if connection in self._links else Link(connection, self._calls)
+        link = self._links.pop(connection) if connection in self._links else Link(connection, self._calls, self._room)
         self._links[connection] = link
         return link
 

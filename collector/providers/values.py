@@ -11,6 +11,8 @@ from typing import Any
 
 import orjson
 
+from collector.protocols.limits import MAX_VALUES, has_too_many_values
+
 Json = dict[str, Any]
 
 _MAX_DEPTH = 32
@@ -22,7 +24,9 @@ _SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", r
 
 
 def parse(data: bytes | str) -> Any:
-    """The document's value, or None when it is not JSON."""
+    """The document's value, or None when it is not JSON, or too much of it."""
+    if len(data) > MAX_VALUES and has_too_many_values(data if isinstance(data, bytes) else data.encode()):
+        return None
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:

@@ -8,6 +8,7 @@ from typing import Any
 from collector.capture import records
 from collector.capture.couriers import sender_of
 from collector.capture.reassembly import Data, Hole, Reassembly
+from collector.protocols.outbox import Room
 from collector.providers.observations import Answered, Asked, Missed, Observation, Unrelated, Waiting
 from collector.providers.prices import Prices
 from collector.providers.traffic import Traffic
@@ -54,6 +55,7 @@ class Calls:
         self._gateways = Gateways(root)
         self._transcripts = Transcripts(agents, blind.profiles, lambda: self.prices, clock, root)
         blind.on_agent.append(self._transcripts.on_blind)
+        self._room = Room()
         self._clients: dict[int, _Client] = {}
         self._couriers: dict[int, _Client] = {}  # whom each works for
         self._in_flight: Counter[str] = Counter()
@@ -111,7 +113,8 @@ class Calls:
             return None
         sender = sender_of(member, self._agents.tree)
         if sender.pid not in self._clients:
-            self._clients[sender.pid] = _Client(sender, Traffic(self.prices, f"{sender.program.name}-{sender.pid}"))
+            traffic = Traffic(self.prices, f"{sender.program.name}-{sender.pid}", self._room)
+            self._clients[sender.pid] = _Client(sender, traffic)
         if sender is not member:
             self._couriers[pid] = self._clients[sender.pid]
         return self._clients[sender.pid]

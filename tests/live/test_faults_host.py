@@ -44,6 +44,10 @@ def server():
         yield server
 
 
+def report_on(log):
+    return json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
+
+
 def is_loaded(program):
     if (descriptor := runtime_library().bpf_prog_get_fd_by_id(program)) >= 0:
         os.close(descriptor)
@@ -81,7 +85,7 @@ def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_a
         kill(*moment)
     (stage.folder / "end").touch()
     assert agent.wait(WAIT) == 0
-    report = json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
+    report = report_on(log)
     assert report["skipped_lines"] <= 4
     assert sum(row["calls"] for row in report["agents"]) >= 2
 
@@ -131,7 +135,4 @@ def test_loops_are_stopped_through_a_dead_sink_clock_jumps_a_moved_log_and_a_ful
         trace.stop()
 
     assert "log events" in trace.output
-    assert (
-        json.loads(subprocess.check_output([*COLLECTOR, "analyze", trace.log, "--format", "json"]))["skipped_lines"]
-        <= 1
-    )
+    assert report_on(trace.log)["skipped_lines"] <= 1

@@ -6,7 +6,9 @@ import brotli
 import pytest
 import zstandard
 
-from collector.protocols.limits import MAX_BODY, MB
+from collector.protocols.connection import Connection
+from collector.protocols.limits import MAX_BODY, MAX_VALUES, MB, has_too_many_values
+from collector.protocols.outbox import Room
 from tests.protocols.wire import SSE, Http2, WebSocket, calls, cut, http1, http1_call, outcomes, play, reasons, whole
 
 
@@ -72,6 +74,34 @@ def test_unfinished_streams_share_one_limit():
 
     messages = play([*Http2().script, *((True, frames(2 * n + 1)) for n in range(17))], close=False)
     assert set(reasons(messages)) == {"unfinished messages over 128 MB"}
+
+
+@pytest.mark.parametrize("protocol", ["http", "websocket"])
+def test_small_bombs_left_open_on_many_connections_share_one_limit_that_spares_ordinary_calls(protocol, monkeypatch):
+    monkeypatch.setattr("collector.protocols.outbox.CROWDED", ((20 * MB, 4 * MB),))
+    if protocol == "http":
+        script = http1(b"{}", [gzip.compress(bytes(8 * MB))], [("content-encoding", "gzip")])[:-1]
+    else:
+        stream = zlib.compressobj(wbits=-15)
+        data = stream.compress(bytes(8 * MB)) + stream.flush(zlib.Z_FULL_FLUSH)
+        script = [*WebSocket().script, (False, b"\x41\x7f" + len(data).to_bytes(8, "big") + data)]
+    room = Room()
+    connections = [Connection(room) for _ in range(4)]
+    refusals = [reasons(play(script, connection, close=False)) for connection in connections]
+
+    assert [any("all connections over 20 MB" in it for it in each) for each in refusals] == [False, False, True, True]
+    assert outcomes(play(http1_call(1), Connection(room))) == whole(1)
+    for connection in connections:
+        connection.closed(0)
+    assert room.held == 0
+
+
+@pytest.mark.parametrize(
+    ("unit", "expected"), [(b"{},", True), (b'"",', True), (b'"\\\\",', True), (b'"a,[b\\",{c,d,e,f,g,h",', False)]
+)
+def test_json_values_are_counted_but_not_the_commas_in_a_prompt(unit, expected):
+    count = MAX_VALUES + 1 if expected else MAX_VALUES // 4
+    assert has_too_many_values(b"[" + unit * count + b"0]") == expected
 
 
 def test_a_websocket_bomb_is_refused():
