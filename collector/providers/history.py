@@ -11,6 +11,7 @@ from collector.providers.dialect import MODEL, SYSTEM, Prompt, Turn
 from collector.providers.values import Json, as_text
 
 _MARKED_CHARS = 2000
+_MOST_TOOL_USES = 1024  # in one turn, as in a reply: each is masked, keyed and judged
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,4 +94,5 @@ class History:
         turn = Turn()
         for message in messages:
             self.prompt.read(message, turn)
+        del turn.calls[:-_MOST_TOOL_USES], turn.results[:-_MOST_TOOL_USES]
         return turn

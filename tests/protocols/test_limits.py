@@ -80,7 +80,7 @@ def test_unfinished_streams_share_one_limit():
 def test_small_bombs_left_open_on_many_connections_share_one_limit_that_spares_ordinary_calls(protocol, monkeypatch):
     monkeypatch.setattr("collector.protocols.outbox.CROWDED", ((20 * MB, 4 * MB),))
     if protocol == "http":
-        script = http1(b"{}", [gzip.compress(bytes(8 * MB))], [("content-encoding", "gzip")])[:-1]
+        script = http1(b"{}", [gzip.compress(b"x" * 8 * MB)], [("content-encoding", "gzip")])[:-1]
     else:
         stream = zlib.compressobj(wbits=-15)
         data = stream.compress(bytes(8 * MB)) + stream.flush(zlib.Z_FULL_FLUSH)

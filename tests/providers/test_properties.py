@@ -149,3 +149,10 @@ def test_in_any_order_of_requests_replies_losses_and_closes_each_call_ends_once(
     client.do("finish")
     ended = sorted(each.call for each in client.of(Answered) if each.final)
     assert ended == [each.call for each in client.of(Asked)] != []
+
+
+def test_of_a_flood_of_tool_results_in_one_request_the_newest_are_kept():
+    results = [{"role": "tool", "tool_call_id": str(n), "content": str(n)} for n in range(5000)]
+    body = Chat().request([User("Go"), runs("a")])
+    call = Client().call(body | {"messages": body["messages"] + results}, Chat().reply(Model("OK")))
+    assert [result["content"] for result in call["tool_results"]] == list(map(str, range(5000 - 1024, 5000)))
