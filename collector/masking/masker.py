@@ -8,6 +8,7 @@ import hashlib
 import secrets
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,6 +24,7 @@ MAX_DEPTH = 100
 TOO_DEEP = "[masked: nested too deeply]"
 
 _SHORT = 512
+_MOST_SECRETS = 50_000  # a text with more is masked whole, which is quicker
 _HASH_KEY = secrets.token_bytes(32)
 _LETTERS = str.maketrans("0123456789abcdef", "ghjkmnpqrstvwxyz")
 _SCHEMA = (events.Exec, events.Exit, events.ApiCall, events.ToolCall, events.ToolResult, events.AgentState)
@@ -37,7 +39,8 @@ def _mask_for(secret: str) -> str:
 
 
 def _secrets(text: str) -> tuple[Span, ...]:
-    return (*known_keys(text), *by_context(text))
+    spans = tuple(islice(chain(known_keys(text), by_context(text)), _MOST_SECRETS + 1))
+    return spans if len(spans) <= _MOST_SECRETS else ((0, len(text)),)
 
 
 # Paths, folders and commands come again and again.

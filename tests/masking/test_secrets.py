@@ -215,3 +215,7 @@ def test_whatever_surrounds_a_key_it_is_masked_and_argv_keeps_its_length(items):
     result = masked([f"{item} {KEYS['groq']}" for item in items] + items)
     assert len(result) == 2 * len(items)
     assert KEYS["groq"][4:] not in "".join(result)
+
+
+def test_a_text_of_nothing_but_secrets_gets_one_mask():
+    assert starred("password=abc1 " * 50_001) == "*"
