@@ -24,13 +24,16 @@ _KEYS = [
     ("nvapi- tgp_v1_ tvly- jina_ pcsk_ lsv2_ e2b_ wandb_v1_", _WORD + "{24,}"),  # NVIDIA, Together, agents' tools
     ("pa-", _WORD + "{43,}"),  # Voyage
     ("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", "[A-Za-z0-9_]{20,}"),
-    ("glpat- gldt- glrt- glptt- glcbt-", _WORD + "{20,}"),
+    ("glpat- gldt- glrt- glptt- glcbt- glagent- gloas- glsoat- glft- glffct- glimt- GR1348941", _WORD + "{20,}"),
     ("xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", _WORD + "{10,}"),  # Slack
     ("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", _ALNUM + "{16,}"),  # Stripe
     ("sk_", _HEX + "{40,}"),  # ElevenLabs
-    ("npm_ ntn_ lin_api_ shpat_ shpss_ sbp_ dop_v1_ doo_v1_ rubygems_", _ALNUM + "{30,}"),
+    ("npm_ ntn_ lin_api_ shpat_ shpss_ sbp_ dop_v1_ doo_v1_ dor_v1_ rubygems_", _ALNUM + "{30,}"),
     ("pypi-AgE dckr_pat_ hvs. hvb. tskey- glsa_ sb_secret_ AGE-SECRET-KEY-1", _WORD + "{20,}"),
-    ("ATATT3 sntrys_ glc_", _BASE64 + "{40,}"),  # Atlassian, Sentry, Grafana
+    ("ATATT3 sntrys_ glc_ ops_eyJ fm2_", _BASE64 + "{40,}"),  # Atlassian, Sentry, Grafana, 1Password, Fly.io
+    ("ls__ dp.pt. pul- pnu_ AKCp", _ALNUM + "{32,}"),  # LangSmith, Doppler, Pulumi, Prefect, Artifactory
+    ("HRKU-AA fo1_ PMAK- sha256~", _WORD + "{40,}"),  # Heroku, Fly.io, Postman, OpenShift
+    ("pscale_tkn_ pscale_pw_ pscale_oauth_", "[A-Za-z0-9_.=-]{32,}"),  # PlanetScale
     ("dapi", _HEX + "{32,}"),  # Databricks
     ("LTAI", _ALNUM + "{12,}"),  # Alibaba Cloud
     ("SG.", rf"{_WORD}{{16,32}}\.{_WORD}{{16,}}"),  # SendGrid

@@ -49,6 +49,11 @@ KEYS = {
     "github": "ghp_" + made_up(36),
     "gitlab": "glpat-" + made_up(20),
     "slack": "xoxb-1234567890-" + made_up(24),
+    "gitlab agent": "glagent-" + made_up(50),
+    "1password": "ops_eyJ" + made_up(260),
+    "doppler": "dp.pt." + made_up(43),
+    "heroku": "HRKU-AA" + made_up(58),
+    "planetscale": "pscale_pw_" + made_up(43),
     "stripe": "sk_live_" + made_up(24),
     "jwt": f"eyJ{made_up(30)}.eyJ{made_up(60)}.{made_up(43)}",
 }
