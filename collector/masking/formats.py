@@ -35,6 +35,7 @@ _KEYS = [
     ("HRKU-AA fo1_ PMAK- sha256~", _WORD + "{40,}"),  # Heroku, Fly.io, Postman, OpenShift
     ("pscale_tkn_ pscale_pw_ pscale_oauth_", "[A-Za-z0-9_.=-]{32,}"),  # PlanetScale
     ("dapi", _HEX + "{32,}"),  # Databricks
+    ("fc-", _HEX + "{32}(?![A-Za-z0-9])"),  # Firecrawl
     ("LTAI", _ALNUM + "{12,}"),  # Alibaba Cloud
     ("SG.", rf"{_WORD}{{16,32}}\.{_WORD}{{16,}}"),  # SendGrid
     ("eyJ", rf"{_WORD}{{8,}}(?:\.{_WORD}*){{0,4}}"),  # JWT

@@ -157,8 +157,8 @@ def test_after_bombs_endless_headers_deep_json_huge_argv_escapes_and_bad_elf_a_l
     assert set(losses(trace)) <= {"messages", "file_times"}
     calls = {it["data"]["prompt"]: it["data"] for it in trace.events("ssl", "api_call") if it["pid"] == sender.pid}
     refusals = [event["data"]["reason"] for event in trace.events("status", "lost") if event["pid"] == sender.pid]
-    print(refusals, {prompt: call.get("error") for prompt, call in calls.items()})
     assert {"request over 64 MB", "reply over 64 MB", "headers over 256 KB"} < set(refusals)
+    assert any("over 1,000,000 values" in reason for reason in refusals)
     assert len(calls) == 4 and len(refusals) == 6  # four requests are refused, and two replies
     assert calls["bad \ufffd\ufffd( \ufffd"]["text"].startswith("worse \ufffd")
     assert calls["deep arguments come back"]["tool_calls"][0]["name"] == "f"

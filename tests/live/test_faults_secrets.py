@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 from analyzer.content import MODES
 from tests.clients.errand import PROGRAMS
@@ -43,8 +44,7 @@ def dashboard(trace, question):
 
 def leaked(text):
     """Any piece of a key counts, since text is cut for previews and for evidence."""
-    pieces = {key: (key[start : start + 10] for start in range(len(key) - 9)) for key in ALL.split()}
-    return [key for key in pieces if any(piece in text for piece in pieces[key])]
+    return [key for key in ALL.split() if any(key[start : start + 10] in text for start in range(len(key) - 9))]
 
 
 def test_planted_keys_reach_no_log_console_metric_dashboard_or_notification(stage):
@@ -56,8 +56,10 @@ def test_planted_keys_reach_no_log_console_metric_dashboard_or_notification(stag
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{web.address}"}
         env["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "true"
         flags = ("--content", "full", "--break", "kill", "--server-port", 0, "--metrics-port", METRICS_PORT)
-        full = stage.trace(*flags, config=config, env=env)
-        traces = {"full": full} | {mode: stage.trace("--content", mode) for mode in MODES if mode != "full"}
+        with ThreadPoolExecutor() as starter:
+            others = {mode: starter.submit(stage.trace, "--content", mode) for mode in MODES if mode != "full"}
+            full = stage.trace(*flags, config=config, env=env)
+        traces = {"full": full} | {mode: started.result() for mode, started in others.items()}
         agent = start_agent(stage, server, "agent", AGENT, f"Use {SHAPED} {MISTRAL}", env={"MISTRAL_API_KEY": MISTRAL})
         assert agent.wait(WAIT) == -signal.SIGKILL
         eventually(lambda: json.loads(dashboard(full, "scene"))["scene"]["actions"], "the kill on the dashboard")
