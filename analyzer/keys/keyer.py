@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from analyzer.config import DetectionConfig
 from analyzer.keys import Keys, commands
 from analyzer.keys.actions import SHOWN_LENGTH, call_keys, command_keys
@@ -15,11 +17,19 @@ from analyzer.keys.vocabulary import CODE, DESTROYERS, Vocabulary
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
 _SOURCE = re.compile(CODE.pattern + r"|(\.(sh|html|toml|ya?ml|ini|cfg)|Makefile|Dockerfile)$")
 _WORDING = ("probes", "extra_probes", "policy", "overrides", "diagnoses", "profiles")
-_REMEMBERED_LENGTH = 500
+_REMEMBERED, _REMEMBERED_LENGTH = 256, 2000
 
 
 def entries(value: object) -> list[dict[str, Any]]:
     return [item if isinstance(item, dict) else {} for item in value] if isinstance(value, list) else []
+
+
+def _short_json(value: object) -> bytes | None:
+    try:
+        text = orjson.dumps(value)
+    except TypeError:  # a huge number, a lone surrogate or deep nesting
+        return None
+    return text if len(text) < _REMEMBERED_LENGTH else None
 
 
 class Keyer:
@@ -28,7 +38,12 @@ class Keyer:
         # Marks keys made with other than the default lists, so that a replay under other settings can tell.
         changed = [getattr(config, name) for name in _WORDING]
         self.settings = None if changed == [getattr(_DEFAULTS, name) for name in _WORDING] else digest(repr(changed))
-        self._remembered_exec = lru_cache(maxsize=256)(self._exec)
+        # Agents repeat themselves even when they do not loop.
+        remember = lru_cache(maxsize=_REMEMBERED)
+        self._remembered_exec, self._remembered_file = remember(self._exec), remember(self._file)
+        self._remembered_result, self._remembered_reply = remember(result_keys), remember(reply_keys)
+        self._remembered_prompt = remember(prompt_keys)
+        self._remembered_call = remember(lambda name, text: call_keys(name, orjson.loads(text), self.vocabulary))
 
     def current(self, data: Mapping[str, Any]) -> Keys:
         """The stored keys, unless there are none, or the whole text is at hand and the settings have changed."""
@@ -50,15 +65,14 @@ class Keyer:
             keys = self._api_call(data)
         elif kind == "exec":
             argv = tuple(map(as_text, data["argv"])) if isinstance(data.get("argv"), list) else ()
-            text = as_text(data.get("exec") or data.get("path"))
-            short = len(text) + sum(map(len, argv)) < _REMEMBERED_LENGTH
-            keys = dict((self._remembered_exec if short else self._exec)(argv, "" if argv else text))
+            text, cwd = "" if argv else as_text(data.get("exec") or data.get("path")), as_text(data.get("cwd") or "")
+            short = len(text) + len(cwd) + sum(map(len, argv)) < _REMEMBERED_LENGTH
+            keys = dict((self._remembered_exec if short else self._exec)(argv, text, cwd))
             if not argv and data.get("exec") == "":  # its arguments were lost, and they may be what allows it
                 keys.pop("policy", None)
-            if cwd := data.get("cwd"):
-                keys["place"] = digest(as_text(cwd))
         elif kind in ("write", "rename", "delete"):
-            keys = self._file(as_text(data.get("path")))
+            path = as_text(data.get("path"))
+            keys = dict((self._remembered_file if len(path) < _REMEMBERED_LENGTH else self._file)(path))
         elif kind == "start" and data.get("command"):
             keys = self._agent(as_text(data["command"]))
         else:
@@ -67,7 +81,7 @@ class Keyer:
             keys["settings"] = self.settings
         return keys
 
-    def _exec(self, argv: tuple[str, ...], text: str) -> Keys:
+    def _exec(self, argv: tuple[str, ...], text: str, cwd: str) -> Keys:
         vocabulary = self.vocabulary
         command = commands.from_argv(list(argv), vocabulary) if argv else commands.from_text(text, vocabulary)
         keys = command_keys(command, vocabulary)
@@ -80,6 +94,8 @@ class Keyer:
             keys["housekeeping"] = housekeepers
         if "shell" not in keys and vocabulary.is_editor(line):
             keys["editor"] = True
+        if cwd:
+            keys["place"] = digest(cwd)
         return keys
 
     def _file(self, path: str) -> Keys:
@@ -96,12 +112,14 @@ class Keyer:
         prompt = as_text(data.get("prompt"))
         results, calls = entries(data.get("tool_results")), entries(data.get("tool_calls"))
         keys: Keys = {"results": list(map(self._result, results)), "calls": list(map(self._call, calls))}
-        if said := prompt_keys(prompt, bool(results), self.vocabulary):
+        of_prompt = self._remembered_prompt if len(prompt) < _REMEMBERED_LENGTH else prompt_keys
+        if said := prompt and of_prompt(prompt, bool(results), self.vocabulary):
             keys["prompt"] = said
         if refusal := self._refusal(data):
             keys["refusal"] = refusal
         elif not calls and ("text" in data or "tool_calls" in data):
-            keys["reply"] = reply_keys(as_text(data.get("text")))
+            text = as_text(data.get("text"))
+            keys["reply"] = (self._remembered_reply if len(text) < _REMEMBERED_LENGTH else reply_keys)(text)
         if as_text(data.get("stop_reason")).lower() in _OUT_OF_ROOM:
             keys["out_of_room"] = True
         if is_bloated(prompt) or any(is_bloated(as_text(result.get("content"))) for result in results):
@@ -113,12 +131,15 @@ class Keyer:
         return keys
 
     def _call(self, call: dict[str, Any]) -> Keys:
-        keys = call_keys(as_text(call.get("name")), call.get("arguments"), self.vocabulary)
+        name, arguments = as_text(call.get("name")), call.get("arguments")
+        spelled = len(name) < _REMEMBERED_LENGTH and _short_json(arguments)
+        keys = self._remembered_call(name, spelled) if spelled else call_keys(name, arguments, self.vocabulary)
         return keys | {"id": as_text(call.get("id"))}
 
     def _result(self, result: dict[str, Any]) -> Keys:
-        keys = result_keys(as_text(result.get("content")), result.get("is_error") is True, self.vocabulary)
-        return keys | {"id": as_text(result.get("id"))}
+        content = as_text(result.get("content"))
+        of_result = self._remembered_result if len(content) < _REMEMBERED_LENGTH else result_keys
+        return of_result(content, result.get("is_error") is True, self.vocabulary) | {"id": as_text(result.get("id"))}
 
     def _refusal(self, data: Mapping[str, Any]) -> Keys | None:
         status, error = data.get("status"), as_text(data.get("error"))

@@ -47,6 +47,7 @@ _ALLOWANCE = re.compile(
 )
 _TALLY = re.compile(r"(?i)\b((?:read|used|called|tried|asked|repeated|failed)\b[^\d.]{1,30})\d+ ?(?:times\b|\u00d7)")
 _DIGITS = re.compile(r"\d+")
+_ASCII_DIGIT = re.compile("[0-9]")  # several times quicker
 _ASCII_WORDS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
 # Scripts written without spaces count by the character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
@@ -88,7 +89,7 @@ def without_allowances(text: str) -> str:
 
 
 def has_digit(text: str) -> bool:
-    return _DIGITS.search(text) is not None
+    return (_ASCII_DIGIT if text.isascii() else _DIGITS).search(text) is not None
 
 
 def without_accidents(text: str) -> str:

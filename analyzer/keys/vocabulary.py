@@ -21,7 +21,7 @@ _DESTRUCTIVE = re.compile(
 )
 # The programs of that list, as a quick first test.
 DESTROYERS = re.compile(
-    r"\b(?:rm|chmod|chown|mkfs|wipefs|dd|shred|shutdown|reboot|poweroff|halt|push|terraform|kubectl|psql|mysql|mariadb)\b"
+    r"(?:rm|chmod|chown|mkfs|wipefs|dd|shred|shutdown|reboot|poweroff|halt|push|terraform|kubectl|psql|mysql|mariadb)\b"
 )
 CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|kt|[ch](pp)?|cc|cs|rb|php|swift|sql|s?css|vue|tf)$")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)

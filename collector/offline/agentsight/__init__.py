@@ -14,7 +14,6 @@ from collector.offline.agentsight.wire import Chunk, Wire, restore
 from collector.providers import is_model_path
 from collector.providers.observations import Answered, Asked, Missed, Observation
 from collector.providers.prices import Prices
-from collector.providers.traffic import Traffic
 
 _PROCESS_EVENTS = ("EXEC", "EXIT", "FILE_OPEN", "BASH_READLINE")
 _EPOCH_MS = range(1_500_000_000_000, 2_500_000_000_000)
@@ -59,6 +58,8 @@ class AgentSight:
         if source not in ("ssl", "http_parser", "sse_processor", "llm_calls"):
             return []
         if pid not in self._wires:
+            from collector.providers.traffic import Traffic  # slow to load, and no other format needs it
+
             self._wires[pid], self._comms[pid] = Wire(Traffic(self._prices, str(pid))), comm
         if source == "llm_calls":
             return self._saved_call(pid, data)

@@ -7,10 +7,13 @@ gets a connection of its own, and each reply goes to the open request that it fi
 import itertools
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from collector.providers import is_model_path
 from collector.providers.observations import Observation
-from collector.providers.traffic import Traffic
+
+if TYPE_CHECKING:
+    from collector.providers.traffic import Traffic
 
 _REQUEST_LINE = re.compile(rb"[A-Z]{3,7} (\S+) HTTP/[12]\.[01]\r\n")
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d{1,12})", re.IGNORECASE)
@@ -62,7 +65,7 @@ class _Call:
 
 
 class Wire:
-    def __init__(self, traffic: Traffic) -> None:
+    def __init__(self, traffic: "Traffic") -> None:
         self.garbled_replies = 0
         self._traffic = traffic
         self._numbers = itertools.count(1)
