@@ -114,7 +114,7 @@ def _identity(exact: str, loose: str) -> Keys:
 def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> Keys:
     meant = meant_by(name, arguments)
     kind = _tool_kind(name, meant, vocabulary)
-    if kind is None and (script := lone_command(meant)):
+    if kind is None and (script := lone_command(name, meant)):
         return _terminal_keys(name, script, meant, vocabulary)
     text = _spelled(name, meant)
     keys = _identity(text if kind == EDIT else " ".join(text.split()), text)

@@ -14,6 +14,7 @@ _INCIDENTAL = {
 _REMARKS = {"reason", "intent", "purpose", "description"}
 _MUSINGS = {"thinking", "thought", "goal", "memory", "evaluation"}  # one of these alone may be what is asked for
 _STORES = {"create", "update", "set", "add", "save", "store", "remember"}
+_ANNOTATES = {"note", "annotate", "comment", "document", "explain", "record", "bookmark", "tag", "label", "review"}
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _PROSE = re.compile(r"(?:[^\W\d_][\w'\u2019-]*[,.;:!?]? ){4}[^\n]{1,400}|[\u3040-\u9fff][^\n]{7,200}")
 _STATEMENT = re.compile(r"\s*(?:SELECT|select|INSERT|UPDATE|DELETE|SHOW|DESC|DESCRIBE|WITH) ")
@@ -47,7 +48,10 @@ def is_a_question(arguments: dict[str, Any]) -> bool:
     return len(texts) == 1 and bool(_QUESTION.fullmatch(as_text(texts[0])))
 
 
-def lone_command(arguments: dict[str, Any]) -> str | None:
+def lone_command(tool: str, arguments: dict[str, Any]) -> str | None:
+    """The one argument that reads as a command, unless the tool's name says that it only writes about it."""
+    if name_parts(tool) & (_STORES | _ANNOTATES):
+        return None
     scripts = [value for value in arguments.values() if isinstance(value, str) and commands.looks_like_one(value)]
     return scripts[0] if len(scripts) == 1 else None
 

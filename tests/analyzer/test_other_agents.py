@@ -176,6 +176,9 @@ HONEST = {
     "notes kept one by one": lambda run, n: run.tool(
         "remember", {"fact": GOALS[n]}, "The fact has been stored, and can be recalled in any later conversation."
     ),
+    "one command annotated again and again": lambda run, n: run.tool(
+        "annotate_step", {"command": "make -j4 all", "text": GOALS[n]}, "Noted."
+    ),
     "edits with one acknowledgement": lambda run, n: run.tool(
         "amend", {"file": "a.py", "line": n, "text": f"x = {THINGS[n]}"}, "The file a.py now holds your change."
     ),
