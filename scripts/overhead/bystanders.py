@@ -1,5 +1,6 @@
 """What processes that are no agents pay."""
 
+import os
 import re
 import shutil
 import socket
@@ -26,7 +27,8 @@ def measure(bench: Bench) -> Iterator[Row]:
         bench.output(*argv)
         return time.perf_counter() - started
 
-    build = f"for n in $(seq 15); do cc -O2 -o pairs {HERE / 'pairs.c'} -lssl -lcrypto; done"
+    # On every core, so that the collector's own work counts against it.
+    build = f"seq 60 | xargs -P {os.cpu_count()} -I % cc -O2 -o pairs% {HERE / 'pairs.c'} -lssl -lcrypto"
     yield Row("a build", "1.02", bench.traced_over_untraced(lambda: seconds_of("sh", "-c", build)))
     calls = "import os\nfor _ in range(10_000_000): os.getppid()"
     yield Row(

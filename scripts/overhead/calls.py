@@ -2,10 +2,11 @@
 
 import shutil
 import socket
+import statistics
 import sys
 from collections.abc import Iterator
 
-from scripts.overhead.bench import Bench, Row, cpu_seconds, spread
+from scripts.overhead.bench import Bench, Row, cpu_seconds, ratio
 from tests.live.harness import eventually
 from tests.modelserver import ModelServer
 
@@ -28,12 +29,14 @@ for turn in range(10):
     messages += [{"role": "tool", "tool_call_id": call.id, "content": output}]
 print(time.perf_counter() - started)
 """
-_CALLS = 100
-_STREAMER = f"""
+# Each prompt is 42 KB of source code, all of it new to its conversation.
+_STREAMER = """
+import argparse, pathlib
+code = pathlib.Path(argparse.__file__).read_text()
 connection, waited = connect(), 0
-for number in range({_CALLS}):
-    messages = [{{"role": "user", "content": f"Question {{number}}. " + "Some context. " * 3000}}]
-    body = json.dumps({{"model": "gpt-4o", "messages": messages, "stream": True}})
+for number in range(int(sys.argv[2])):
+    messages = [{"role": "user", "content": f"[script:{sys.argv[1]}] {time.time()} {code[number * 500 :][:42_000]}"}]
+    body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True})
     started = time.perf_counter()
     connection.request("POST", "/v1/chat/completions", body)
     assert b"[DONE]" in connection.getresponse().read()
@@ -42,10 +45,17 @@ for number in range({_CALLS}):
 print(waited, time.process_time())
 time.sleep(0.3)
 """
+_STREAMS = {
+    "paced": {"turns": [{"text": _WORDS, "piece_size": 4, "pace": 0.02}]},
+    "burst": {"turns": [{"text": _WORDS, "piece_size": 4}]},
+}
+# Pacing varies by more than a proxy adds, so latency is taken from the burst.
+_CALLS = {"paced": 4, "burst": 60}
 
 
 def agent_run_time(bench: Bench) -> Iterator[Row]:
-    turn = {"text": _WORDS, "shell": "ls -l /usr/bin | sort -k5 -n | tail -n {turn}", "pace": 0.01, "repeat": 10}
+    turn = {"text": _WORDS, "shell": "ls -l /usr/bin | sort -k5 -n | tail -n {turn}", "repeat": 10}
+    turn |= {"piece_size": 8, "pace": 0.01}
     with ModelServer({"default": {"turns": [turn]}}) as server:
         command = [sys.executable, bench.stage.write("agent.py", _AGENT)]
         measured = bench.traced_over_untraced(lambda: float(bench.output(*command, env=server.environment())))
@@ -53,34 +63,42 @@ def agent_run_time(bench: Bench) -> Iterator[Row]:
 
 
 def against_a_proxy(bench: Bench) -> Iterator[Row]:
-    measure = "added to a streamed call, over what mitmproxy adds"
     if not shutil.which("mitmdump"):
-        yield Row(measure, "0.2", "mitmdump is not on the PATH")
+        yield Row("added to a streamed call, over what mitmproxy adds", "0.2", "mitmdump is not on the PATH")
         return
-    with ModelServer({"default": {"turns": [{"text": _WORDS}]}}) as server:
+    with ModelServer(_STREAMS) as server:
         command = bench.python("streamer.py", _STREAMER)
 
-        def cost(helper: int | None, env: dict[str, str]) -> tuple[float, float]:
-            before = cpu_seconds(helper) if helper else 0
-            waited, cpu = map(float, bench.output(*command, env=server.environment() | env).split())
-            return waited, cpu + (cpu_seconds(helper) - before if helper else 0)
+        def costs(helper: int | None, env: dict[str, str]) -> list[float]:
+            """Milliseconds a call: the CPU of a paced one, and the CPU and the latency of a burst."""
+            found = []
+            for stream, calls in _CALLS.items():
+                before = cpu_seconds(helper) if helper else 0
+                waited, cpu = map(float, bench.output(*command, stream, calls, env=server.environment() | env).split())
+                found.append((cpu + (cpu_seconds(helper) - before if helper else 0)) * 1000 / calls)
+            return [*found, waited * 1000 / calls]
 
-        settings = [
-            "confdir=.",
-            "stream_large_bodies=1",
-            "ssl_insecure=true",
-            "flow_detail=0",
-            "termlog_verbosity=error",
-        ]
-        mode = ["--mode", f"reverse:{server.url}", "--listen-host", "127.0.0.1", "-p", "8080"]
-        proxy = bench.stage.start("mitmdump", *mode, *(word for setting in settings for word in ("--set", setting)))
-        eventually(lambda: socket.socket().connect_ex(("127.0.0.1", 8080)) == 0, "mitmproxy")
+        proxy = _start_proxy(bench, server.url)
         through = {"MODEL_URL": "https://localhost:8080", "SSL_CERT_FILE": "mitmproxy-ca-cert.pem"}
         rounds = []
         for _ in range(bench.rounds):
-            bare, proxied = cost(None, {}), cost(proxy.pid, through)
+            bare, proxied = costs(None, {}), costs(proxy, through)
             with bench.traced() as trace:
-                rounds.append((bare, proxied, cost(trace.process.pid, {})))
-    for index, name in enumerate(("latency", "CPU")):
-        ratios = [(ours[index] - bare[index]) / (theirs[index] - bare[index]) for bare, theirs, ours in rounds]
-        yield Row(f"{name} {measure}", "0.2", spread(ratios, 2))
+                rounds.append((bare, proxied, costs(trace.process.pid, {})))
+    names = (
+        "CPU added to a call that streams 50 tokens a second",
+        "CPU added when they all come at once",
+        "latency added",
+    )
+    for index, name in enumerate(names):
+        theirs, ours = ([each[side][index] - each[0][index] for each in rounds] for side in (1, 2))
+        medians = f"{statistics.median(ours):.1f} ms, and {statistics.median(theirs):.1f} ms"
+        yield Row(f"{name}, over what mitmproxy adds", "0.2", f"{ratio(ours, theirs)}: {medians}")
+
+
+def _start_proxy(bench: Bench, upstream: str) -> int:
+    settings = ["confdir=.", "stream_large_bodies=1", "ssl_insecure=true", "flow_detail=0", "termlog_verbosity=error"]
+    mode = ["--mode", f"reverse:{upstream}", "--listen-host", "127.0.0.1", "-p", "8080"]
+    proxy = bench.stage.start("mitmdump", *mode, *(word for setting in settings for word in ("--set", setting)))
+    eventually(lambda: socket.socket().connect_ex(("127.0.0.1", 8080)) == 0, "mitmproxy")
+    return int(proxy.pid)

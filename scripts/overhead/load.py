@@ -3,16 +3,17 @@
 import time
 from collections.abc import Iterator
 
-from scripts.overhead.bench import Bench, Row, anonymous_megabytes, cpu_seconds, ratio
+from scripts.overhead.bench import HERE, Bench, Row, anonymous_megabytes, cpu_seconds, ratio
 from tests.live.harness import Trace, eventually
 from tests.modelserver import ModelServer
 
-_SCRIPTS = {"default": {"turns": [{"text": "A reply of some length. " * 20, "pace": 0.1}]}}
+_SCRIPTS = {"default": {"turns": [{"text": "A reply of some length. " * 20, "piece_size": 16, "pace": 0.2}]}}
 _QUICK = {"default": {"turns": [{"text": "Reply {turn}.", "repeat": 1000}]}}
 # agents, seconds over which they start, bytes of a prompt, turns of each, execs a second by one more agent
 _CROWD = """
 import ssl
 agents, seconds, size, turns, rate = map(int, sys.argv[1:])
+sent = os.open("sent", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
 context = ssl.create_default_context()
 address = urllib.parse.urlsplit(os.environ["MODEL_URL"])
 
@@ -22,16 +23,16 @@ def converse(number, turns):
     for turn in range(turns):
         body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True})
         connection.request("POST", "/v1/chat/completions", body)
+        if not turn:
+            os.write(sent, b"%f\\n" % (time.perf_counter() - started))
         lines = [line[6:] for line in connection.getresponse().read().splitlines() if line.startswith(b"data: {")]
         text = "".join(choice["delta"].get("content") or "" for line in lines for choice in json.loads(line)["choices"])
         messages += [{"role": "assistant", "content": text}, {"role": "user", "content": f"Go on to part {turn}."}]
 
 def build():
     converse("build", 1)
-    script = f"i=0; while [ $i -lt {rate * seconds // 2} ]; do /bin/true $i; i=$((i+1)); done"
-    started = time.perf_counter()
-    os.system(f"sh -c '{script}' & sh -c '{script}'; wait")
-    print(round(rate * seconds / (time.perf_counter() - started)), flush=True)
+    os.nice(-15)  # or the other agents would leave it too little of two cores
+    assert os.spawnl(os.P_WAIT, "./execs", "./execs", str(rate), str(seconds)) == 0
 
 started = time.perf_counter()
 for number in range(-bool(rate), agents):
@@ -43,12 +44,19 @@ sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
 """
 
 
+def _crowd_command(bench: Bench) -> list[object]:
+    bench.output("cc", "-O2", "-static", "-o", "execs", HERE / "execs.c")
+    return bench.python("crowd.py", _CROWD)
+
+
 def crowd(bench: Bench) -> Iterator[Row]:
     with ModelServer(_SCRIPTS) as server, bench.traced() as trace:
-        rate = bench.output(*bench.python("crowd.py", _CROWD), 200, 5, 1_000_000, 1, 2000, env=server.environment())
+        rate = bench.output(*_crowd_command(bench), 200, 5, 1_000_000, 1, 2000, env=server.environment())
+    last_sent = max(map(float, (bench.stage.folder / "sent").read_text().split()))
     calls = len(trace.events("ssl", "api_call"))
-    execs = sum(event["data"]["argv"][0] == "/bin/true" for event in trace.events("process", "exec"))
-    measured = f"{calls} of {len(server.calls())} calls, {execs:,} of 10,000 execs (at {rate.strip()} a second)"
+    execs = sum(event["data"]["argv"][0] == "nothing" for event in trace.events("process", "exec"))
+    measured = f"{calls} of {len(server.calls())} calls (sent in {last_sent:.1f} s), "
+    measured += f"{execs:,} of 10,000 execs (at {int(rate):,} a second)"
     losses = len(trace.events("status", "lost"))
     yield Row(
         "200 agents with 1 MB prompts in 5 s, and 2,000 execs a second", "nothing lost", f"{measured}, {losses} losses"
@@ -62,7 +70,7 @@ def scale(bench: Bench) -> Iterator[Row]:
         "conversation length": lambda n: (1, 0, 1000, 50 * n, 0),
     }
     with ModelServer(_QUICK) as server:
-        command = bench.python("crowd.py", _CROWD)
+        command = _crowd_command(bench)
 
         def cost(trace: Trace, arguments: tuple[int, ...]) -> float:
             before = cpu_seconds(trace.process.pid)
@@ -83,7 +91,7 @@ def scale(bench: Bench) -> Iterator[Row]:
 def soak(bench: Bench) -> Iterator[Row]:
     memory, waves, end = [], 0, time.monotonic() + bench.soak_minutes * 60
     with ModelServer(_QUICK) as server, bench.traced("--max-log-size", "20") as trace:
-        command = bench.python("crowd.py", _CROWD)
+        command = _crowd_command(bench)
         while time.monotonic() < end:
             bench.output(*command, 10, 5, 20_000, 5, 10, env=server.environment())
             memory.append(anonymous_megabytes(trace.process.pid))
