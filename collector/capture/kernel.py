@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from collector.capture import records
+from collector.capture import records, uprobes
 from collector.errors import UserError
 
 _ETH_P_ALL = 3
 _SO_ATTACH_BPF = 50
+_CLOSERS = 4  # each holds a lock that attaching needs too
 _BATCH_BYTES = 4 << 20
 _OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
@@ -23,9 +24,6 @@ def runtime_library() -> ctypes.CDLL:
     except OSError as error:
         raise UserError(f"BCC does not load ({error}). Run: sudo apt-get install --reinstall libbpfcc") from error
     library.bpf_new_ringbuf.restype = ctypes.c_void_p
-    # All seven arguments: BCC's own Python leaves the last one out (iovisor/bcc#5236).
-    text, number = ctypes.c_char_p, ctypes.c_int
-    library.bpf_attach_uprobe.argtypes = [number, number, text, text, ctypes.c_uint64, number, ctypes.c_uint32]
     return library
 
 
@@ -48,7 +46,7 @@ class Kernel:
         self._descriptors = descriptors
         self._lib = runtime_library()
         self._tracepoints: list[int] = []
-        self._closers = ThreadPoolExecutor(32)
+        self._closers = ThreadPoolExecutor(_CLOSERS)
         self._batch: list[bytes] = []
         self._batch_bytes = 0
         self._callback = _OnRecord(self._on_record)
@@ -83,12 +81,9 @@ class Kernel:
         """Probes the open file, which needs no name: it may be deleted, or lie in another mount namespace."""
         if not function.startswith("tls_on_") or function not in self._descriptors:
             raise OSError(f"there is no BPF function {function!r}")
-        path = f"/proc/self/fd/{file}".encode()
-        name = f"loopfuse_{function}_{file}_{offset}".encode()
-        probe: int = self._lib.bpf_attach_uprobe(self._descriptors[function], at_return, name, path, offset, pid, 0)
-        if probe < 0:
-            raise OSError(f"the kernel refused a probe at offset {offset:#x}")
-        return probe
+        return uprobes.attach(
+            self._descriptors[function], f"/proc/self/fd/{file}", offset, at_return=at_return, pid=pid
+        )
 
     def open_packet_socket(self) -> socket.socket:
         """Runs the packet filter on the calling thread's network namespace, for as long as the socket is open."""

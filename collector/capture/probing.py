@@ -6,6 +6,7 @@ Only the scanner's thread uses this.
 import hashlib
 import os
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,6 +20,8 @@ EVERY_PROCESS = -1
 
 _SMALLEST_WITH_STATIC_TLS = 1 << 20
 _MOST_REMEMBERED = 8192
+# A process's own probes take half a second of the kernel's time to come off, one process after another.
+_MOST_PROBED_SINGLY, _MOST_ARRIVALS, _ARRIVAL_SECONDS = 64, 8, 30
 _SAMPLES, _SAMPLE_BYTES = 32, 8192
 
 
@@ -35,6 +38,13 @@ class TlsFile:
     users: set[int] = field(default_factory=set)
     spared: set[int] = field(default_factory=set)  # busy servers: while there is one, the others are probed one by one
     is_foreign: bool = False  # in another mount namespace, whose mounts our probes would keep busy
+    arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_ARRIVALS))  # of its latest users
+
+    @property
+    def is_crowded(self) -> bool:
+        """Too many use it, or they come too fast, to be probed one by one."""
+        is_rush = len(self.arrivals) == _MOST_ARRIVALS and time.monotonic() - self.arrivals[0] < _ARRIVAL_SECONDS
+        return is_rush or len(self.users - self.spared) > _MOST_PROBED_SINGLY
 
 
 class Probing:
@@ -73,8 +83,9 @@ class Probing:
                 self._open.add(file)
         if is_new:
             self._inspect(file)
-        if pid is not None and file.descriptor >= 0:
+        if pid is not None and file.descriptor >= 0 and pid not in file.users:
             file.users.add(pid)
+            file.arrivals.append(time.monotonic())
         self._settle(file)
         return file
 
@@ -118,6 +129,8 @@ class Probing:
             is_unused = not file.users - {EVERY_PROCESS}
             if FileKey.of(status) != file.key or (is_unused and (file.is_foreign or not status.st_nlink)):
                 self._release(file)
+            elif file.spared:
+                self._settle(file)  # a crowd may have left
         if len(self._files) > _MOST_REMEMBERED:
             self._files = {file.key: file for file in self._open}
             self._searched_by_size.clear()
@@ -165,10 +178,12 @@ class Probing:
             if not (file.probes or file.searching):
                 self._release(file)
             return
-        targets = file.users - file.spared - {EVERY_PROCESS}
+        has_returns = any(probe.at_return for found in file.stacks for probe in found.probes)
         if self._is_risky(file):
-            targets = set(filter(_is_unconfined, targets))
-        elif not file.spared or not any(probe.at_return for found in file.stacks for probe in found.probes):
+            targets = set(filter(_is_unconfined, file.users - file.spared))
+        elif file.spared and has_returns and not file.is_crowded:
+            targets = file.users - file.spared - {EVERY_PROCESS}
+        else:
             targets = {EVERY_PROCESS}
         for pid in targets - file.probes.keys():
             self._attach(file, pid)

@@ -8,9 +8,9 @@ import subprocess
 import time
 from collections.abc import Iterator
 
+from collector.capture import uprobes
 from collector.capture.finders.search import find_tls
 from collector.capture.image import Image
-from collector.capture.kernel import runtime_library
 from scripts.overhead.bench import HERE, Bench, Row, Setting, ratio, system_libssl
 
 _KPROBE_PROGRAM = 2
@@ -44,9 +44,7 @@ def _empty_probes(library: str) -> Iterator[None]:
     program = Image({}, {"nothing": (_KPROBE_PROGRAM, _RETURN_ZERO)}).load(0)["nothing"]
     with open(library, "rb") as file:
         places = [probe for found in find_tls(file.fileno()) for probe in found.probes]
-    attach = runtime_library().bpf_attach_uprobe
-    probes = [attach(program, place.at_return, b"empty", library.encode(), place.offset, -1, 0) for place in places]
-    assert min(probes) >= 0
+    probes = [uprobes.attach(program, library, place.offset, at_return=place.at_return) for place in places]
     yield
     for descriptor in (*probes, program):
         os.close(descriptor)

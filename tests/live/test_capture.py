@@ -322,7 +322,14 @@ for _ in range(3000):
     eventually(lambda: is_probed(busy) is False and is_probed(agent), "the server alone to be spared")
     (stage.folder / "go").touch()
     assert agent.wait() == 0
-    assert prompts(trace.stop()) == ["still seen"]
+
+    crowd = [
+        client(stage, server, 'connection = connect()\nwait_for("all")\nchat(connection, "one")') for _ in range(9)
+    ]
+    eventually(lambda: is_probed(busy), "a crowd to bring the probes for all back")
+    (stage.folder / "all").touch()
+    assert [member.wait() for member in crowd] == [0] * 9
+    assert prompts(trace.stop()) == ["still seen"] + ["one"] * 9
 
 
 def test_a_noisy_process_cannot_crowd_another_out_of_the_ring(stage, server):
