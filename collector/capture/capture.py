@@ -97,8 +97,10 @@ class Capture:
         for record in batch:
             self._handlers.get(record[0], self._on_traffic)(record)
         self._tell_changes(boot_time(), lambda _: True)
-        while self._scanner and not self._scanner.reports.empty():
-            self._tell(self._scanner.reports.get())
+        if self._scanner:
+            self._scanner.flush()
+            while not self._scanner.reports.empty():
+                self._tell(self._scanner.reports.get())
         return had_changes or bool(batch)
 
     def report_losses(self) -> None:

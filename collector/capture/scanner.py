@@ -27,6 +27,7 @@ from collector.capture.probing import EVERY_PROCESS, Probing, TlsFile
 
 _LOOKS_AFTER_EXEC = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 2.0, 5.0)  # seconds from one to the next
 _LOOK_AT_CONNECT_EVERY = 0.5
+_MOST_PROGRAMS = 4096
 _SWEEP_SECONDS = 1.0
 _REATTACH_AFTER_NS = 30_000_000_000
 
@@ -52,6 +53,9 @@ class Scanner:
         self._config = config
         self._inspectors = inspectors
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._held: dict[int, Job] = {}
+        self._queued: set[int] = set()  # the processes of which the scanner's thread has been told
+        self._programs: set[tuple[str, int]] = set()
         self._searches: queue.SimpleQueue[TlsFile] = queue.SimpleQueue()
         self._timers: list[tuple[float, int, Job]] = []
         self._order = itertools.count()
@@ -66,27 +70,41 @@ class Scanner:
         self._jobs.put(self._start)
 
     def executed(self, pid: int, program: mapped.Candidate, *, is_new: bool = True) -> None:
-        self._jobs.put(partial(self._on_exec, _Subject(pid, program), is_new))
+        """A program that has run before waits for `flush`: a short command may have ended by then."""
+        self._held[pid] = partial(self._on_exec, _Subject(pid, program), is_new)
+        if (identity := (program.name, program.inode)) not in self._programs or not is_new:
+            if len(self._programs) >= _MOST_PROGRAMS:
+                self._programs.clear()
+            self._programs.add(identity)
+            self._queue(pid)
+
+    def flush(self) -> None:
+        """Call after a drain."""
+        for pid in list(self._held):
+            self._queue(pid)
 
     def prepare(self, programs: list[str]) -> None:
         """Inspects programs that may run later. They are probed only when they do."""
         self._jobs.put(partial(self._prepare, programs, None))
 
     def connected(self, pid: int, program: mapped.Candidate) -> None:
-        self._jobs.put(partial(self._on_connect, pid, program))
+        self._queue(pid, partial(self._on_connect, pid, program))
 
     def is_busy(self, pid: int, program: mapped.Candidate) -> None:
-        self._jobs.put(partial(self._on_busy, pid, program))
+        self._queue(pid, partial(self._on_busy, pid, program))
 
     def is_no_mere_server(self, pid: int) -> None:
         self._jobs.put(partial(self._on_client, pid))
 
     def exited(self, pid: int) -> None:
-        self._jobs.put(partial(self._on_exit, pid))
+        self._held.pop(pid, None)
+        if pid in self._queued:
+            self._queued.remove(pid)
+            self._jobs.put(partial(self._on_exit, pid))
 
     def explain(self, unseen: Unseen, program: mapped.Candidate) -> None:
         """Looks again, and puts the notice on `reports` with its reason filled in."""
-        self._jobs.put(partial(self._on_unseen, unseen, program))
+        self._queue(unseen.pid, partial(self._on_unseen, unseen, program))
 
     def when_covered(self, then: Callable[[], None]) -> None:
         """Calls `then` once everything queued so far is inspected and probed."""
@@ -96,6 +114,12 @@ class Scanner:
         self._jobs.put(self._probing.close)
         self._jobs.put(None)
         self._thread.join(timeout=2)
+
+    def _queue(self, pid: int, job: Job | None = None) -> None:
+        """A job about a process, after that of its exec."""
+        self._queued.add(pid)
+        for each in filter(None, (self._held.pop(pid, None), job)):
+            self._jobs.put(each)
 
     def _run(self) -> None:
         while True:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 _BLOCK = 1 << 16  # searched at a time, to bound memory
+_MOST_IN_A_DFA = 2000  # characters; each takes up to a kilobyte
 
 
 def _narrowed(text: str) -> bytes:
@@ -19,7 +20,8 @@ class Cues:
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(words)
         self._longest = max(map(len, self.words))
-        self._automaton = BytesAhoCorasick([_narrowed(word) for word in self.words])
+        quickest = Implementation.DFA if sum(map(len, self.words)) <= _MOST_IN_A_DFA else None
+        self._automaton = BytesAhoCorasick([_narrowed(word) for word in self.words], implementation=quickest)
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         """Each start, with the index of the word there, in order."""

@@ -1,6 +1,5 @@
 """A request's bytes, read as a prompt in whichever dialect fits its shape."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from itertools import groupby
@@ -87,4 +86,4 @@ def credentials(headers: dict[str, str]) -> list[str]:
 def fingerprint(newest: Turn) -> str:
     """Gateways split and join blocks as they translate, so white space does not count."""
     text = "".join([*(result.content for result in newest.results), *newest.texts])
-    return hashlib.sha256(text.encode().translate(None, b" \t\r\n")).hexdigest()[:16]
+    return hex(hash(text.encode().translate(None, b" \t\r\n")))

@@ -1,6 +1,7 @@
 """What the flags of `collector trace` ask for."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from collector import paths
@@ -32,7 +33,7 @@ class Options:
     quiet: bool = False
     launched: int = 0  # the pid of `trace -- CMD`'s command; the trace ends with it
 
-    @property
+    @cached_property
     def breaker(self) -> Settings:
         return Settings(self.config.breaker, self.config.detection, self.ladder == (), self.dry_run)
 
