@@ -58,12 +58,13 @@ def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_a
     """Of each process, one kill falls while probes are being attached, and one while events are written."""
     chance, log, output = random.Random(9), stage.folder / "run.jsonl", stage.folder / "output"
     agent = start_agent(stage, server, "worker", WORKER)
+    config = stage.write("config.yaml", "capture: {tls_off: [gnutls, nss]}")  # the kernel takes probes off one by one
     eventually(server.calls)
 
     def kill(victim, is_running):
         before = log.read_bytes() if log.exists() else b""
         with output.open("w") as file:
-            root = stage.start(*COLLECTOR, "trace", "--log-file", log, stdout=file, stderr=file)
+            root = stage.start(*COLLECTOR, "trace", "--config", config, "--log-file", log, stdout=file, stderr=file)
         programs = eventually(lambda: {int(it["prog_id"]) for it in descriptors(root.pid).values() if "prog_id" in it})
         if is_running:
             eventually(lambda: b'"api_call"' in log.read_bytes()[len(before) :] and has_breakpoints(agent))
