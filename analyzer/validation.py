@@ -32,7 +32,7 @@ def require_patterns(settings: object, *names: str) -> None:
         for pattern in (value,) if isinstance(value, str) else value or ():
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError, RecursionError, ValueError) as error:
                 raise ValueError(f"{name}: {pattern!r} is no regular expression: {error}") from None
 
 

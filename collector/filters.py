@@ -222,7 +222,7 @@ class _Parser:
     def _pattern(self, text: str) -> re.Pattern[str]:
         try:
             return re.compile(text)
-        except (re.error, OverflowError, RecursionError) as error:
+        except (re.error, OverflowError, RecursionError, ValueError) as error:
             self._fail(f"not a regular expression ({error}); use contains for plain text")
 
     def _take(self, token: re.Pattern[str]) -> re.Match[str] | None:

@@ -67,6 +67,7 @@ def test_a_filter_selects_what_is_kept(text, expected):
         ("model>4", "model is not a number"),
         ("exec=~'('", "character 7: not a regular expression"),
         ("__import__('os').system('id')", "character 1: unknown field __import__"),
+        pytest.param(f"exec=~'a{{{'9' * 5000}}}'", "not a regular expression", id="a count of 5,000 digits"),
         pytest.param("(" * 5000, "nested more than 50 deep", id="deep"),
     ],
 )

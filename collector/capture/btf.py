@@ -5,7 +5,8 @@ import ctypes
 from collector.capture.kernel import runtime_library
 from collector.errors import UserError
 
-_STRUCT = 4
+_STRUCT, _UNION = 4, 5
+_DEEPEST = 16
 
 
 class _Type(ctypes.Structure):
@@ -36,15 +37,20 @@ class KernelTypes:
             raise UserError(f"this kernel has no {struct}.{member}. Boot a kernel that docs/kernels.md lists")
         return offsets[member]
 
-    def _members(self, type_id: int) -> dict[str, int]:
+    def _members(self, type_id: int, depth: int = 0) -> dict[str, int]:
         """Byte offsets by name; members of anonymous structs and unions count as the outer struct's own."""
         address = self._lib.btf__type_by_id(self._btf, self._lib.btf__resolve_type(self._btf, type_id))
-        count = _Type.from_address(address).info & 0xFFFF
+        info = _Type.from_address(address).info if address else 0
+        # An unnamed member may be mere padding, and only a struct or a union is followed by members.
+        count = info & 0xFFFF if info >> 24 & 0x1F in (_STRUCT, _UNION) and depth < _DEEPEST else 0
+        if not count:
+            return {}
         offsets = {}
         for member in (_Member * count).from_address(address + ctypes.sizeof(_Type)):
             start = (member.bits & 0xFFFFFF) // 8
             if member.name:
-                offsets[self._lib.btf__name_by_offset(self._btf, member.name).decode()] = start
+                offsets[(self._lib.btf__name_by_offset(self._btf, member.name) or b"").decode(errors="replace")] = start
             else:
-                offsets.update({name: start + inner for name, inner in self._members(member.type).items()})
+                inner = self._members(member.type, depth + 1)
+                offsets.update({name: start + offset for name, offset in inner.items()})
         return offsets

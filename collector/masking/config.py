@@ -24,7 +24,7 @@ class MaskingConfig:
 def _check_pattern(pattern: str) -> None:
     try:
         compiled = re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
+    except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise ValueError(f"patterns: {pattern!r} is not a regular expression ({error})") from None
     if compiled.fullmatch(""):
         raise ValueError(f"patterns: {pattern!r} matches empty text; make it require at least one character")

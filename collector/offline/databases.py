@@ -32,10 +32,10 @@ def opencode_records(connect: Connect, family: list[Record]) -> Iterator[Any]:
     with contextlib.closing(connect()) as database:
         query = "SELECT id, session_id, time_created, data FROM message WHERE session_id = ? ORDER BY time_created, id"
         sessions = [database.execute(query, [session["id"]]) for session in family]
-        for row in heapq.merge(*sessions, key=lambda row: row["time_created"]):
+        for row in heapq.merge(*sessions, key=lambda row: _place(row["time_created"])):
             parts = database.execute("SELECT data FROM part WHERE message_id = ? ORDER BY id", [row["id"]])
             known = {"id": row["id"], "sessionID": row["session_id"], "time": {"created": row["time_created"]}}
-            yield {"info": known | _object(row["data"]), "parts": [parse_line(part["data"]) for part in parts]}
+            yield {"info": known | _object(row["data"]), "parts": [_value(part["data"]) for part in parts]}
 
 
 def agentsight_records(connect: Connect) -> Iterator[Record]:
@@ -47,7 +47,7 @@ def agentsight_records(connect: Connect) -> Iterator[Record]:
         audited = "SELECT 1 FROM audit_events WHERE audit_type = 'process'"
         if "process_nodes" in present and not ("audit_events" in present and database.execute(audited).fetchone()):
             streams += [_processes(database, "EXEC", "start"), _processes(database, "EXIT", "end")]
-        yield from heapq.merge(*streams, key=lambda record: record["timestamp"])
+        yield from heapq.merge(*streams, key=lambda record: _place(record["timestamp"]))
 
 
 def _calls(database: sqlite3.Connection, has_usage: bool) -> Iterator[Record]:
@@ -74,7 +74,7 @@ def _audited(database: sqlite3.Connection) -> Iterator[Record]:
 def _processes(database: sqlite3.Connection, event: str, edge: str) -> Iterator[Record]:
     column = f"{edge}_timestamp_ms"
     for row in database.execute(f"SELECT * FROM process_nodes WHERE {column} IS NOT NULL ORDER BY {column}, rowid"):
-        details = {"event": event, "filename": row["command"], "argv": parse_line(row["argv_json"] or "")}
+        details = {"event": event, "filename": row["command"], "argv": _value(row["argv_json"])}
         yield _record("process", row[column], row, row | details)
 
 
@@ -82,6 +82,15 @@ def _record(source: str, timestamp: int, row: Record, data: Record) -> Record:
     return {"timestamp": timestamp, "source": source, "pid": row["pid"], "comm": row["comm"], "data": data}
 
 
-def _object(text: str | None) -> Record:
-    value = parse_line(text or "")
+def _place(time: object) -> float:
+    """SQLite lets any column hold anything. A row with no time goes first, and its reader skips it."""
+    return time if isinstance(time, int | float) else 0
+
+
+def _value(cell: object) -> Any:
+    return parse_line(cell) if isinstance(cell, str | bytes) else None
+
+
+def _object(cell: object) -> Record:
+    value = _value(cell)
     return value if isinstance(value, dict) else {}
