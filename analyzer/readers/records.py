@@ -13,6 +13,7 @@ Record = dict[str, Any]
 # What a record with fields of the wrong shape makes its reader raise.
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
+_MOST_TOKENS = 10**12
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda name: None)
 _GAP = re.compile(r"[\s\0\x1a\x1e\ufeff]*")
 _FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)")
@@ -57,3 +58,9 @@ def milliseconds(moment: Any) -> int:
     if not 0 <= number < 1e14:
         raise ValueError(f"{moment} is no time")
     return round(number if number > 1e11 else number * 1000)
+
+
+def token_count(value: Any) -> int:
+    """Zero for a number that cannot be one: it would swamp every total."""
+    count = int(value or 0)
+    return count if 0 <= count <= _MOST_TOKENS else 0

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import orjson
 
 from analyzer.events import Event, new_event
-from analyzer.readers.records import Record, parse_line
+from analyzer.readers.records import Record, parse_line, token_count
 
 _INJECTED = re.compile(r"\s*(<(?!command-|bash-input|user_shell)[a-z]+[-_][a-z_-]+[ >].*>\s*$|# AGENTS\.md )", re.S)
 
@@ -100,11 +100,11 @@ class Conversation:
     def used(self, read: Any, written: Any, *, cached: Any = 0, cache_write: Any = 0, reasoning: Any = 0) -> None:
         """`read` includes cached tokens, and `written` those spent on reasoning."""
         self.call |= {
-            "input_tokens": int(read or 0),
-            "output_tokens": int(written or 0),
-            "cached_tokens": int(cached or 0),
-            "cache_write_tokens": int(cache_write or 0),
-            "reasoning_tokens": int(reasoning or 0),
+            "input_tokens": token_count(read),
+            "output_tokens": token_count(written),
+            "cached_tokens": token_count(cached),
+            "cache_write_tokens": token_count(cache_write),
+            "reasoning_tokens": token_count(reasoning),
         }
 
     def cost(self, usd: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from analyzer.config import DetectionConfig
 from analyzer.events import Event
+from analyzer.readers.records import token_count
 from analyzer.report.model import RAPID_INTERVAL_SECONDS, Action, Agent, Alert, Command, Report
 from analyzer.report.selection import Selection
 from analyzer.report.words import plural
@@ -46,7 +47,7 @@ class Account:
         data = event["data"]
         if "input_tokens" not in data and (data.get("recovered") or data.get("unsent")):
             return  # an old turn from a request's history, or a transcript's last results
-        read, written = int(data.get("input_tokens") or 0), int(data.get("output_tokens") or 0)
+        read, written = token_count(data.get("input_tokens")), token_count(data.get("output_tokens"))
         usd = data.get("cost_usd")
         if type(usd) is float or type(usd) is int:
             self.usd = (self.usd or 0.0) + usd

@@ -88,7 +88,7 @@ def _place(time: object) -> float:
 
 
 def _value(cell: object) -> Any:
-    return parse_line(cell) if isinstance(cell, str | bytes) else None
+    return parse_line(cell) if isinstance(cell, str) else None
 
 
 def _object(cell: object) -> Record:

@@ -133,7 +133,13 @@ def open_database(file: File, scratch: contextlib.ExitStack) -> Callable[[], sql
         mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
         connection = sqlite3.connect(f"{Path(path).as_uri()}?{mode}", uri=True)
         connection.text_factory = lambda text: text.decode(errors="replace")
-        connection.row_factory = lambda cursor, row: dict(zip((c[0] for c in cursor.description), row, strict=True))
+        connection.row_factory = _named_cells
         return connection
 
     return connect
+
+
+def _named_cells(cursor: sqlite3.Cursor, row: tuple[Any, ...]) -> dict[str, Any]:
+    """Text may have been stored as a blob."""
+    cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in row)
+    return dict(zip((column[0] for column in cursor.description), cells, strict=True))
