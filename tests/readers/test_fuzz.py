@@ -31,7 +31,7 @@ def test_btf_with_an_impossible_member_gets_one_sentence(tmp_path, member):
         KernelTypes(str(path)).offset("task", "pid")
 
 
-@pytest.mark.parametrize("row", [["soon", 7, "sh", 5], [b"\xff", 7, "sh", b"{}"], [T0, 7, b"sh", 0.5]])
+@pytest.mark.parametrize("row", [["soon", 7, "sh", 5], [b"\xff", 7, "sh", b"{}"], [T0 + 2_000_000, 7, b"sh", 0.5]])
 def test_a_database_row_of_the_wrong_types_costs_no_more_than_itself(tmp_path, row):
     path = session(tmp_path / "s.db", [("{}", "{}")], processes(True))
     with contextlib.closing(sqlite3.connect(path)) as database, database:
