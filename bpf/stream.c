@@ -98,7 +98,7 @@ enum bells { FOR_TURN = 1, FOR_NEWS = 2 };
 /* `tail` is the last four bytes of a read. */
 INLINE u64 bells_for(struct piece *head, union peek *peek, u32 tail, u64 size) {
     if (head->kind == KIND_SENT)
-        return head->requests == 1 && opening(peek) ? FOR_TURN | FOR_NEWS : FOR_TURN;
+        return head->requests == 1 ? FOR_TURN | FOR_NEWS : FOR_TURN;
     return is_mid_reply(peek, tail, size) ? 0 : FOR_TURN;
 }
 

@@ -41,8 +41,8 @@ from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
 _BETWEEN_DRAINS = 0.004  # after news; what comes meanwhile costs the traced programs no wake-up
-_AT_REST = 0.25  # the longest that a record waits when it rings no bell
-_TICK_SECONDS = 1.0
+_TICK_SECONDS = 1.0  # also the longest that a record waits when it rings no bell
+_FOR_THE_WORKER = 0.25
 _LAST_DRAIN_SECONDS = 2.0
 _WORKER_PATIENCE_SECONDS = 60.0
 _PIPE_BYTES = 1 << 20
@@ -166,7 +166,7 @@ class Tracer:
         self._services.on_exit(process)
         self._stopping |= process.pid == self._options.launched
 
-    def _pump_until(self, is_done: Callable[[], bool], rest: float = _AT_REST) -> None:
+    def _pump_until(self, is_done: Callable[[], bool], rest: float = _TICK_SECONDS) -> None:
         next_tick = time.monotonic() + _TICK_SECONDS
         bells = (self._kernel.news_bell, self._kernel.turn_bell)
         news = {bells[0].descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
@@ -174,7 +174,7 @@ class Tracer:
         while not (self._stopping or is_done()):
             # What the ring drops is made good from /proc. What the outbox drops, the worker would never learn.
             if self._outbox.is_full:
-                self._wait([], _AT_REST)
+                self._wait([], _FOR_THE_WORKER)
                 continue
             now = boot_time()
             for bell in bells:
@@ -201,6 +201,7 @@ class Tracer:
             else:
                 # A record that another CPU has not finished hides those behind it, so look once more after a bell.
                 patience = _BETWEEN_DRAINS if bells[1].descriptor in ready else rest
+                patience = min(patience, next_tick - time.monotonic())
                 ready = self._wait([*news, *turns, *self._enforcer.descriptors], patience)
 
     def _wait(self, sources: list[int], seconds: float) -> set[int]:
@@ -242,7 +243,7 @@ class Tracer:
         deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
         self._wait([], 0)
         while self._outbox.backlog and time.monotonic() < deadline:
-            self._wait([], _AT_REST)
+            self._wait([], _FOR_THE_WORKER)
         os.close(self._outbox.pipe)
         self._worker.channel.settimeout(_WORKER_PATIENCE_SECONDS)
         while self._services.counts is None and self._services.serve_one(self._worker.channel):

@@ -33,6 +33,7 @@ from collector.trace.reload import Reloaded
 from collector.trace.surroundings import TraceSurroundings
 
 _TICK_EVENT_MS = 5000
+_SIGN_OF_LIFE_NS = 3_000_000_000
 _SOCKETS_PER_REQUEST = 500
 
 
@@ -60,6 +61,7 @@ class Worker:
         self._calls.before_asked = breaker.leashes.before_request
         self._calls.on_asked.append(lambda agent, _, time: breaker.on_request(agent.name, time))
         self._next_tick_event = self._next_sample = 0
+        self._next_sign_of_life = 0
         self._handlers: dict[type, Callable[[Any], None]] = {
             bytes: self._calls.on_piece,
             notices.Appeared: self._agents.on_appeared,
@@ -153,7 +155,9 @@ class Worker:
         now = self._clock.at(notice.time)
         self._calls.tick(now)
         self._sinks.tick(now, lag_ms=self._clock.now() - now)
-        self._root.ask("alive")
+        if notice.time >= self._next_sign_of_life:
+            self._next_sign_of_life = notice.time + _SIGN_OF_LIFE_NS
+            self._root.ask("alive")
         self._around.time = now
         self._breaker.tick(now)
         if self._agents.live and now >= self._next_tick_event:

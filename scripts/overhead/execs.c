@@ -1,4 +1,4 @@
-/* execs RATE SECONDS: starts itself RATE times a second, and prints the rate that it reached. Link it statically. */
+/* execs RATE SECONDS: starts ./nothing RATE times a second, and prints the rate that it reached. */
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +15,6 @@ static double now(void) {
 }
 
 int main(int argc, char **argv, char **environment) {
-    if (argc != 3)
-        return 0;
     int rate = atoi(argv[1]), total = rate * atoi(argv[2]);
     double started = now();
     for (int i = 0; i < total; i++) {
@@ -24,7 +22,7 @@ int main(int argc, char **argv, char **environment) {
         snprintf(number, sizeof(number), "%d", i);
         if (now() < started + (double)i / rate)
             usleep(2000);
-        if (posix_spawn(0, argv[0], 0, 0, words, environment))
+        if (posix_spawn(0, "./nothing", 0, 0, words, environment))
             return 1;
         if (i >= AT_ONCE)
             wait(0);

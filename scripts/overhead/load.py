@@ -45,7 +45,8 @@ sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
 
 
 def _crowd_command(bench: Bench) -> list[object]:
-    bench.output("cc", "-O2", "-static", "-o", "execs", HERE / "execs.c")
+    bench.output("cc", "-O2", "-o", "execs", HERE / "execs.c")
+    bench.output("cc", "-O2", "-static", "-nostartfiles", "-o", "nothing", HERE / "nothing.c")
     return bench.python("crowd.py", _CROWD)
 
 
