@@ -13,6 +13,7 @@ from collector.capture import host, mapped, records
 from collector.capture.config import CaptureConfig
 from collector.capture.couriers import sender_of
 from collector.capture.files import Change, Files
+from collector.capture.joining import joined
 from collector.capture.kernel import Kernel
 from collector.capture.notices import Changed, Lost, Notice, Unseen
 from collector.capture.processes import Process, Processes
@@ -94,7 +95,7 @@ class Capture:
         batch = self._kernel.drain()
         if had_changes or len(batch) >= _FEWEST_IN_A_FULL_RING:
             self._warn_of_gaps(batch)
-        for record in batch:
+        for record in joined(batch):
             self._handlers.get(record[0], self._on_traffic)(record)
         self._tell_changes(boot_time(), lambda _: True)
         if self._scanner:

@@ -93,7 +93,7 @@ class Reply:
         inner = obj(document.get("response") or document.get("message")) or document
         if tier := label(inner.get("service_tier")):
             self.tier["service_tier"] = tier
-        if speed := label(dig(inner, "usage", "speed")):
+        if "usage" in inner and (speed := label(dig(inner, "usage", "speed"))):
             self.tier["speed"] = speed
 
     def stop(self, reason: Any) -> None:

@@ -54,13 +54,24 @@ def read_reply(reply: Reply, name: str, document: Json) -> bool:
     for choice in objects(document.get("choices")):
         if not choice.get("index"):
             _read_choice(reply, choice)
-    _read_usage(reply, obj(document.get("usage") or dig(document, "x_groq", "usage")))
+    if document.get("usage") or "x_groq" in document:
+        _read_usage(reply, obj(document.get("usage") or dig(document, "x_groq", "usage")))
     return True
 
 
 def _read_choice(reply: Reply, choice: Json) -> None:
     streamed = bool(choice.get("delta"))
     message = obj(choice.get("delta" if streamed else "message"))
+    if len(message) == 1 and isinstance(token := message.get("content"), str) and token:  # nearly every event
+        reply.say(token)
+    else:
+        _read_message(reply, message, choice, streamed)
+    reply.stop(choice.get("finish_reason"))
+    if choice.get("error"):
+        reply.fail(choice["error"])
+
+
+def _read_message(reply: Reply, message: Json, choice: Json, streamed: bool) -> None:
     reply.say("".join(texts(message.get("content"))) or message.get("refusal") or choice.get("text"))
     reply.think(message.get("reasoning_content") or message.get("reasoning"))
     for call in _calls(message):
@@ -70,9 +81,6 @@ def _read_choice(reply: Reply, choice: Json) -> None:
             reply.call(key, call.get("id"), name, fragment=given)
         else:
             reply.call(key, call.get("id"), name, whole=given)
-    reply.stop(choice.get("finish_reason"))
-    if choice.get("error"):
-        reply.fail(choice["error"])
 
 
 def _key(reply: Reply, call: Json, name: Any) -> object:
