@@ -17,29 +17,39 @@ sent = os.open("sent", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
 context = ssl.create_default_context()
 address = urllib.parse.urlsplit(os.environ["MODEL_URL"])
 
-def converse(number, turns):
+# All are connected before any begins, so that the clock runs only while prompts are sent.
+ready, go = os.pipe(), os.pipe()
+
+def begin(delay):
+    os.write(ready[1], b".")
+    started = float(os.read(go[0], 24))
+    time.sleep(max(started + delay - time.monotonic(), 0))
+    return started
+
+def converse(number, turns, size):
     connection = http.client.HTTPSConnection(address.hostname, address.port, context=context)
+    connection.connect()
     messages = [{"role": "user", "content": f"Task {number}. " + "Some context. " * (size // 14)}]
     for turn in range(turns):
-        body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True})
+        body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True}).encode()
+        if not turn:
+            started = begin(number * seconds / agents)
         connection.request("POST", "/v1/chat/completions", body)
         if not turn:
-            os.write(sent, b"%f\\n" % (time.perf_counter() - started))
+            os.write(sent, b"%f\\n" % (time.monotonic() - started))
+        if number < 0:
+            return connection
         lines = [line[6:] for line in connection.getresponse().read().splitlines() if line.startswith(b"data: {")]
         text = "".join(choice["delta"].get("content") or "" for line in lines for choice in json.loads(line)["choices"])
         messages += [{"role": "assistant", "content": text}, {"role": "user", "content": f"Go on to part {turn}."}]
 
-def build():
-    converse("build", 1)
-    os.nice(-15)  # or the other agents would leave it too little of two cores
-    assert os.spawnl(os.P_WAIT, "./execs", "./execs", str(rate), str(seconds)) == 0
-
-started = time.perf_counter()
+os.nice(-10)  # the load does not wait for the collector
 for number in range(-bool(rate), agents):
-    time.sleep(max(started + number * seconds / agents - time.perf_counter(), 0))
     if not os.fork():
-        build() if number < 0 else converse(number, turns)
-        os._exit(0)
+        kept_open = converse(number, turns, size * (number >= 0))
+        os._exit(os.spawnl(os.P_WAIT, "./execs", "./execs", str(rate), str(seconds)) if number < 0 else 0)
+    os.read(ready[0], 1)
+os.write(go[1], b"%24f" % time.monotonic() * (agents + bool(rate)))
 sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
 """
 
