@@ -77,17 +77,21 @@ def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_a
         assert psutil.wait_procs(family, timeout=WAIT)[1] == []
         eventually(lambda: not any(map(is_loaded, programs)) and not has_breakpoints(agent), "the probes to go")
         assert "Traceback" not in output.read_text()
-        assert log.read_bytes().startswith(before)
+        assert log.read_bytes().startswith(before.removesuffix(b"\n") + b"\n" if before else b"")
         *whole, _cut = log.read_bytes()[len(before) :].lstrip(b"\n").split(b"\n")
         events = [json.loads(line) for line in whole]
         assert [event["data"]["type"] for event in events[:1]] == ["start"] or not (is_running or events)
 
-    for moment in [("root", False), ("worker", True), ("worker", False), ("root", True)]:
-        kill(*moment)
+    kill("worker", is_running=False)
+    kill("root", is_running=True)
+    with log.open("a") as file:  # a kill in the middle of a write is too rare to wait for
+        file.write('{"v":1,"timestamp":17')
+    kill("worker", is_running=True)
+    kill("root", is_running=False)
     (stage.folder / "end").touch()
     assert agent.wait(WAIT) == 0
     report = report_on(log)
-    assert report["skipped_lines"] <= 4
+    assert 1 <= report["skipped_lines"] <= 4
     assert sum(row["calls"] for row in report["agents"]) >= 2
 
 

@@ -88,26 +88,6 @@ def test_rotation_keeps_every_event_and_a_deleted_log_comes_back(stage):
     assert [event["data"]["type"] for event in trace.stop().events("status")] == ["start", "stop"]
 
 
-def test_after_kill_9_of_either_process_nothing_stays_and_the_next_start_appends(stage):
-    log = stage.folder / "run.jsonl"
-    for victim in ("root", "loopfuse-worker"):
-        trace = stage.trace("--comm", "python", log=log)
-        family = [root := psutil.Process(trace.process.pid), *root.children()]
-        agent = stage.start(sys.executable, "-c", LOOP)
-        eventually(lambda agent=agent: f'"pid":{agent.pid},' in log.read_text())
-        next((process for process in family if process.name() == victim), root).send_signal(signal.SIGKILL)
-        assert agent.wait() == 0
-        assert psutil.wait_procs(family, timeout=60 * PATIENCE)[1] == []
-        assert "Traceback" not in trace.output
-    with log.open("a") as file:
-        file.write('{"v":1,"timestamp":17')
-    stage.trace("--duration", "0.1", log=log).process.wait()
-
-    lines = log.read_text().splitlines()
-    assert [line for line in lines if not line.endswith("}")] == ['{"v":1,"timestamp":17']
-    assert sum('"type":"start","version"' in line for line in lines) == 3
-
-
 def test_a_full_disk_and_a_blocked_output_do_not_stop_the_breaker(stage):
     (disk := stage.folder / "disk").mkdir()
     assert stage.run("mount", "-t", "tmpfs", "-o", "size=16k", "tmpfs", disk) == 0
