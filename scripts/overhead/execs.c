@@ -6,7 +6,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define AT_ONCE 16
+#define LANES 10 /* a spawn waits for its exec, so one process alone cannot keep up on a busy machine */
+
+extern char **environ;
 
 static double now(void) {
     struct timespec time;
@@ -14,21 +16,28 @@ static double now(void) {
     return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-int main(int argc, char **argv, char **environment) {
-    int rate = atoi(argv[1]), total = rate * atoi(argv[2]);
-    double started = now();
-    for (int i = 0; i < total; i++) {
+static int run_lane(int lane, int rate, int total, double started) {
+    for (int i = lane; i < total; i += LANES) {
         char number[16], *words[] = {"nothing", number, 0};
         snprintf(number, sizeof(number), "%d", i);
-        if (now() < started + (double)i / rate)
-            usleep(2000);
-        if (posix_spawn(0, "./nothing", 0, 0, words, environment))
+        double early = started + (double)i / rate - now();
+        if (early > 0)
+            usleep(early * 1e6);
+        if (posix_spawn(0, "./nothing", 0, 0, words, environ))
             return 1;
-        if (i >= AT_ONCE)
-            wait(0);
+        wait(0);
     }
-    double seconds = now() - started;
-    while (wait(0) > 0)
-        continue;
-    printf("%.0f\n", total / seconds);
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    int rate = atoi(argv[1]), total = rate * atoi(argv[2]), status, failed = 0;
+    double started = now();
+    for (int lane = 0; lane < LANES; lane++)
+        if (!fork())
+            return run_lane(lane, rate, total, started);
+    while (wait(&status) > 0)
+        failed |= status;
+    printf("%.0f\n", total / (now() - started));
+    return !!failed;
 }
