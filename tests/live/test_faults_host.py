@@ -122,6 +122,8 @@ def test_loops_are_stopped_through_a_dead_sink_clock_jumps_a_moved_log_and_a_ful
         trace = stage.trace(*flags, config=config, log=disk / "log", env={"PYTHONPATH": str(stage.folder)})
         jump_to(DAY)
         assert renewed(trace.log.unlink) > time.time() + DAY / 2
+        stage.run("sleep", 0)
+        assert trace.wait_for("agent", "end")[0]["timestamp"] / 1000 > time.time() + DAY / 2
         jump_to(0)
         renewed(lambda: trace.log.rename(disk / "moved"))
 
