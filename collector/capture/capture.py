@@ -104,6 +104,17 @@ class Capture:
                 self._tell(self._scanner.reports.get())
         return had_changes or bool(batch)
 
+    def give_up(self) -> None:
+        """Counts what the ring still holds as lost."""
+        for _ in range(self._config.ring_megabytes):
+            for record in self._kernel.drain():
+                if record[0] in (records.SENT, records.RECEIVED, records.ARGUMENTS):
+                    self._lost["content_bytes"] += records.Piece.from_buffer_copy(record).size
+                else:
+                    self._lost["process_records"] += 1
+            if not self._kernel.has_more:
+                return
+
     def report_losses(self) -> None:
         self._report(self._new_losses())
         # Only once the ring is drained: /proc is ahead of it, and lacks processes whose records are still to come.

@@ -100,7 +100,9 @@ class Processes:
         if not process:
             process = Process(fields.pid, fields.ppid, fields.birth, fields.uid, program)
             self.tree.add(process)
-            self._inherit(process, self.tree.get(fields.ppid))
+            self._inherit(process, parent := self.tree.get(fields.ppid))
+            if parent and parent.watched and not parent.program.interactive:  # its fork was lost
+                self._announce(process, fields.time, is_fork=True)
         process.program, process.uid, process.is_fork = program, fields.uid, False
         self._select(process)
         if process.selected and not process.watched:

@@ -123,10 +123,14 @@ class Scanner:
 
     def _run(self) -> None:
         while True:
+            # Timers join the queue when due, so that a stream of other jobs cannot keep them waiting for ever.
+            now = time.monotonic()
+            while self._timers and self._timers[0][0] <= now:
+                self._jobs.put(heapq.heappop(self._timers)[2])
             try:
-                job = self._jobs.get(timeout=max(self._timers[0][0] - time.monotonic(), 0) if self._timers else None)
+                job = self._jobs.get(timeout=self._timers[0][0] - now if self._timers else None)
             except queue.Empty:
-                job = heapq.heappop(self._timers)[2]
+                continue
             if job is None:
                 return
             try:

@@ -239,6 +239,8 @@ class Tracer:
         self._kernel.detach_tracepoints()
         while self._capture.pump() and time.monotonic() < deadline:
             self._wait([], 0)
+        if self._kernel.has_more:
+            self._capture.give_up()
         self._capture.report_losses()
         deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
         self._wait([], 0)
