@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from collector.capture import procfs
+from collector.capture import procfs, records
+from collector.capture.notices import Appeared, Executed
+from collector.capture.processes import Process, Processes
 from collector.capture.programs import Program, is_interactive_shell
 from collector.capture.selection import Selection
 from collector.capture.tree import Tree
@@ -72,3 +74,11 @@ def test_a_daemon_stays_in_its_agents_tree_when_its_parent_ends():
 def test_a_container_is_known_by_its_cgroup(group):
     assert procfs.container_id(["/", group.format("ab12" * 16)]) == "ab12" * 16
     assert procfs.container_id(["/user.slice/session-3.scope"]) == ""
+
+
+def test_an_agents_command_is_logged_although_its_fork_was_lost():
+    told = []
+    processes = Processes(Selection(), told.append)
+    processes.tree.add(Process(4_190_000, 1, 0, 0, running("python3"), admitted=True, watched=True))
+    processes.on_exec(bytes(records.Exec(kind=records.EXEC, pid=4_190_001, ppid=4_190_000, cwd_is_whole=1)))
+    assert [(type(notice), notice.pid) for notice in told] == [(Appeared, 4_190_001), (Executed, 4_190_001)]

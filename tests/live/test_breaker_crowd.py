@@ -16,9 +16,9 @@ HEALTHY = {
 
 def test_two_hundred_loops_are_stopped_and_no_healthy_process_is_signalled(stage):
     write_tools(stage)
-    write_looper(stage, "looper", pause=1)
+    write_looper(stage, "looper", pause=PATIENCE)  # a slower machine gets the same work at a slower rate
     for name, script in HEALTHY.items():
-        stage.write(name, f"#!/bin/sh\n{script}\n")
+        stage.write(name, f"#!/bin/sh\n{script.replace('sleep 1', f'sleep {PATIENCE}')}\n")
     work = {"turns": [{"shell": "echo part {turn}", "repeat": 12}], "delay": 0.5}
     with ModelServer({"loop": LOOP, "work": work}) as server:
         trace = stage.trace("--break", "kill", "-q", "--comm", ",".join(["looper", "caller", *HEALTHY]))
