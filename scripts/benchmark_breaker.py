@@ -4,6 +4,7 @@
 
 Agents loop and are killed one after another, in isolation. Each figure runs from the kernel's time for the event that
 tripped the breaker to the kernel's time for the agent's exit, so it is an upper bound on the time to the signal.
+The goals: under 50 ms at the 99th percentile, and at most one request after that event.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from collector.isolation import is_isolated, isolated
@@ -22,7 +24,8 @@ from tests.modelserver import ModelServer
 
 TARGET_MS = 50
 EXECS = 500
-REPLY_MS = (100, 20, 0)
+# The milliseconds that a reply takes, and the wire.
+CALLERS = {"slow": (100, "TLS"), "quick": (20, "TLS"), "instant": (0, "TLS"), "bare": (0, "plain")}
 
 
 def latencies(trace: Trace, program: str) -> list[int]:
@@ -55,28 +58,27 @@ def measure(stage: Stage, count: int) -> tuple[list[str], bool]:
     looper = write_looper(stage, "looper", pause=0.02)
     # No command and no pause: the tool's error is made up in the process, and the next request leaves at once.
     turns = [{"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}]
-    extra: dict[int, list[tuple[int, int]]] = {reply: [] for reply in REPLY_MS}
-    with ModelServer({str(reply): {"turns": turns, "delay": reply / 1000} for reply in REPLY_MS}) as server:
-        trace = stage.trace(
-            "--break", "kill", "-q", "--comm", ",".join(["looper", *(f"caller{ms}" for ms in REPLY_MS)])
-        )
+    sent: dict[str, dict[int, int]] = {name: {} for name in CALLERS}
+    with ModelServer({name: {"turns": turns, "delay": ms / 1000} for name, (ms, _) in CALLERS.items()}) as server:
+        trace = stage.trace("--break", "kill", "-q", "--comm", ",".join(["looper", *CALLERS]))
         for number in range(count):
             assert stage.run(looper, number) == -9
-        for reply in REPLY_MS:
-            for number in range(max(1, count // 4)):
+        for name, (_, wire) in CALLERS.items():
+            for number in range(count):
                 before = len(server.calls())
-                agent = start_agent(stage, server, f"caller{reply}", reply, number)
+                agent = start_agent(stage, server, name, name, wire, number)
                 agent.wait()
                 await_end(trace, agent.pid)
-                extra[reply].append((agent.pid, len(server.calls()) - before))
+                sent[name][agent.pid] = len(server.calls()) - before
         trace.stop()
-    rows, holds = [], True
-    for program, title in [("looper", "commands"), *((f"caller{ms}", f"calls, {ms} ms a reply") for ms in REPLY_MS)]:
-        times = latencies(trace, program)
-        sent = extra[int(program[6:])] if program != "looper" else []
-        more = max((total - calls_until_trip(trace, pid) for pid, total in sent), default="")
-        rows.append(f"| {title} | {len(times)} | {percentile(times, 0.5)} | {percentile(times, 0.99)} | {more} |")
-        holds &= percentile(times, 0.99) < TARGET_MS
+    rows, holds, until_trip = [], True, calls_until_trip(trace)
+    titles = {name: f"calls over {wire}, {ms} ms a reply" for name, (ms, wire) in CALLERS.items()}
+    for name, title in {"looper": "commands", **titles}.items():
+        times = latencies(trace, name)
+        further = Counter(total - until_trip[pid] for pid, total in sent.get(name, {}).items())
+        shown = ", ".join(f"{more} in {kills}" for more, kills in sorted(further.items()))
+        rows.append(f"| {title} | {len(times)} | {percentile(times, 0.5)} | {percentile(times, 0.99)} | {shown} |")
+        holds &= percentile(times, 0.99) < TARGET_MS and max(further, default=0) <= 1
     return rows, holds
 
 
@@ -92,20 +94,22 @@ def policy_cost(stage: Stage) -> str:
     return "One short command: {:.1f} ms without a policy, {:.1f} ms with one".format(*each)
 
 
-def calls_until_trip(trace: Trace, pid: int) -> int:
-    calls = 0
-    for event in (event for event in trace.events() if event["pid"] == pid):
+def calls_until_trip(trace: Trace) -> Counter[int]:
+    """By pid."""
+    calls: Counter[int] = Counter()
+    tripped = set()
+    for event in trace.events():
         if event["data"].get("severity") == "critical":
-            break
-        calls += event["data"]["type"] == "api_call"
+            tripped.add(event["pid"])
+        calls[event["pid"]] += event["data"]["type"] == "api_call" and event["pid"] not in tripped
     return calls
 
 
 def main() -> int:
-    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    count = int(sys.argv[1]) if sys.argv[1:] else 100
     if not is_isolated():
         inside = isolated([sys.executable, "-m", "scripts.benchmark_breaker", str(count)])
-        return subprocess.call(["timeout", "-s", "KILL", str(120 + 3 * count), *inside])
+        return subprocess.call(["timeout", "-s", "KILL", str(120 + 5 * count), *inside])
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.redirect_stdout(io.StringIO()),
@@ -113,9 +117,9 @@ def main() -> int:
     ):
         rows, holds = measure(stage, count)
         cost = policy_cost(stage)
-    print("| loop | kills | median ms | p99 ms | most further requests |", "|---|--:|--:|--:|--:|", *rows, sep="\n")
+    print("| loop | kills | median ms | p99 ms | further requests |", "|---|--:|--:|--:|---|", *rows, sep="\n")
     print(cost)
-    print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}. p99 under {TARGET_MS} ms: {'yes' if holds else 'NO'}")
+    print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}. Both goals: {'met' if holds else 'MISSED'}")
     return int(not holds)
 
 
