@@ -5,6 +5,7 @@ Without root or BCC they fail; they never skip. Inside an isolation already, the
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -62,5 +63,7 @@ def stage(tmp_path, pytestconfig):
         (cache := pytestconfig.rootpath / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
         os.mkdir(paths.CACHE)  # a link would lead through the checkout, which may not be root's
         subprocess.run(["mount", "--bind", cache, paths.CACHE], check=True)
+    # Tests that share an isolation must not meet what a killed collector left.
+    shutil.rmtree(os.path.dirname(paths.CONTROL_SOCKET), ignore_errors=True)
     with Stage(tmp_path) as stage:
         yield stage

@@ -142,3 +142,4 @@ def log_daemon(path):
         yield records
         daemon.sendto(b"", path)
         receiver.join()
+    os.unlink(path)
