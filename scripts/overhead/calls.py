@@ -50,7 +50,7 @@ _STREAMS = {
     "burst": {"turns": [{"text": _WORDS, "piece_size": 4}]},
 }
 # Pacing varies by more than a proxy adds, so latency is taken from the burst.
-_CALLS = {"paced": 4, "burst": 60}
+_CALLS = {"paced": 8, "burst": 60}
 
 
 def agent_run_time(bench: Bench) -> Iterator[Row]:
