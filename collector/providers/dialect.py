@@ -6,12 +6,13 @@ added to one Reply.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 from collector.providers.prices import Usage
 from collector.providers.values import Json, arguments, as_text, dig, label, obj, objects, string, texts
 
-USER, MODEL, SYSTEM = "user", "model", "system"
+USER, MODEL, SYSTEM = "u", "m", "s"
 _ROLES = {"assistant": MODEL, "model": MODEL, "system": SYSTEM, "developer": SYSTEM}
 _MAX_REPLY_CHARS = 8 << 20
 _MAX_REPLY_CALLS = 1024
@@ -50,12 +51,20 @@ def side_by_role(message: Json) -> str:
     return _ROLES.get(string(message.get("role")), USER)
 
 
+def sides_by_role(messages: list[Json]) -> str:
+    """A letter for each message. Every request brings its whole history, so no Python runs for each of them."""
+    try:
+        return "".join(map(_ROLES.get, map(dict.get, messages, repeat("role")), repeat(USER)))
+    except TypeError:  # a role that is a list or an object
+        return "".join(map(side_by_role, messages))
+
+
 @dataclass(slots=True)
 class Prompt:
     model: str
     messages: list[Json]
     read: Callable[[Json, Turn], None]  # adds one message to a turn
-    side: Callable[[Json], str] = side_by_role
+    sides: Callable[[list[Json]], str] = sides_by_role
     system: str = ""  # instructions outside the messages
     tools: list[str] = field(default_factory=list)
     previous_response: str = ""

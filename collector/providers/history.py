@@ -4,13 +4,16 @@ Only roles are looked at up front. A turn is read when it is asked for, so a lon
 parsing. Turns are compared by marks: hashes of what they say, blind to cache marks, reasoning and white space.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, compress
 
-from collector.providers.dialect import MODEL, SYSTEM, Prompt, Turn
+from collector.providers.dialect import MODEL, SYSTEM, USER, Prompt, Turn
 from collector.providers.values import Json, as_text
 
 _MARKED_CHARS = 2000
+_RUN = re.compile(f"{USER}+|{MODEL}+")
 _MOST_TOOL_USES = 1024  # in one turn, as in a reply: each is masked, keyed and judged
 
 
@@ -40,22 +43,18 @@ def mark_input(turn: Turn) -> int:
 class History:
     def __init__(self, prompt: Prompt) -> None:
         self.prompt = prompt
-        self._system: list[Json] = []
-        self._groups: list[list[Json]] = [[]]  # inputs at even places, replies at odd ones
         self._turns: dict[int, Turn] = {}
         self._marks: dict[int, ReplyMarks] = {}
-        for message in prompt.messages:
-            side = prompt.side(message)
-            if side == SYSTEM:
-                if len(self._groups) == 1:
-                    self._system.append(message)
-            elif (side == MODEL) == (len(self._groups) % 2 == 0):
-                self._groups[-1].append(message)
-            else:
-                self._groups.append([message])
-        if len(self._groups) % 2 == 0:
-            self._groups.pop()  # the start of a reply, for the model to go on with
-        self.length = len(self._groups) // 2  # the number of replies
+        self._messages, sides = prompt.messages, prompt.sides(prompt.messages)
+        self._system: list[Json] = []
+        if SYSTEM in sides:
+            self._system = list(compress(self._messages, map(SYSTEM.__eq__, sides.partition(MODEL)[0])))
+            self._messages = list(compress(self._messages, map(SYSTEM.__ne__, sides)))
+            sides = sides.replace(SYSTEM, "")
+        # Inputs are at even places, replies at odd ones. A reply at the end is only a start, for the model to finish.
+        runs = [""] * (not sides.startswith(USER)) + _RUN.findall(sides.rstrip(MODEL))
+        self._starts = [0, *accumulate(map(len, runs))]
+        self.length = len(runs) // 2  # the number of replies
 
     def input(self, index: int) -> Turn:
         return self._turn(2 * index)
@@ -87,7 +86,7 @@ class History:
 
     def _turn(self, place: int) -> Turn:
         if place not in self._turns:
-            self._turns[place] = self._read(self._groups[place])
+            self._turns[place] = self._read(self._messages[self._starts[place] : self._starts[place + 1]])
         return self._turns[place]
 
     def _read(self, messages: list[Json]) -> Turn:

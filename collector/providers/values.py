@@ -15,6 +15,7 @@ from collector.protocols.limits import MAX_VALUES, has_too_many_values
 
 Json = dict[str, Any]
 
+_is_object = dict.__instancecheck__
 _MAX_DEPTH = 32
 _MAX_COUNT = 10**12
 _MEDIA = re.compile("image|audio|video|document|file|screenshot|inline")
@@ -53,7 +54,7 @@ def obj(value: Any) -> Json:
 def objects(value: Any) -> list[Json]:
     """The objects in a list. A lone object counts as a list of one."""
     if isinstance(value, list):
-        return [item for item in value if isinstance(item, dict)]
+        return list(filter(_is_object, value))
     return [value] if isinstance(value, dict) else []
 
 

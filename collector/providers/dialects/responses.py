@@ -53,7 +53,7 @@ def read_request(path: str, body: Json) -> Prompt | None:
         model_of(path, body),
         items,
         _read_item,
-        side=_side,
+        sides=lambda items: "".join(map(_side, items)),
         system=string(body.get("instructions")),
         tools=tool_names(body.get("tools")) + tool_names(added_tools),
         previous_response=previous,
