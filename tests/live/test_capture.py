@@ -319,7 +319,8 @@ for _ in range(3000):
             original = Path(libssl()).read_bytes()[int(code[2], 16) :][: end - start]
             return os.pread(memory.fileno(), end - start, start) != original
 
-    eventually(lambda: is_probed(busy) is False and is_probed(agent), "the server alone to be spared")
+    eventually(lambda: is_probed(busy) is False, "the server to be spared", seconds=10)
+    eventually(lambda: is_probed(agent), "the agent to be probed", seconds=10)
     (stage.folder / "go").touch()
     assert agent.wait() == 0
 

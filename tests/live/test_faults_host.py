@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from collector.capture.kernel import runtime_library
+from tests.breaker.cast import state
 from tests.live.faults import WAIT, children, descriptors, has_breakpoints, start_agent, start_looper
 from tests.live.harness import COLLECTOR, eventually
 from tests.live.programs import HELLO
@@ -74,7 +75,7 @@ def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_a
         (family[0] if victim == "root" else eventually(lambda: children(root, "loopfuse-worker"))[0]).kill()
 
         assert root.wait(WAIT) == (-signal.SIGKILL if victim == "root" else 2), output.read_text()
-        assert psutil.wait_procs(family, timeout=WAIT)[1] == []
+        eventually(lambda: not any(state(process.pid) for process in family), "the collector's processes to end")
         eventually(lambda: not any(map(is_loaded, programs)) and not has_breakpoints(agent), "the probes to go")
         assert "Traceback" not in output.read_text()
         assert log.read_bytes().startswith(before.removesuffix(b"\n") + b"\n" if before else b"")
