@@ -85,8 +85,9 @@ def scale(bench: Bench) -> Iterator[Row]:
 
         def cost(trace: Trace, arguments: tuple[int, ...]) -> float:
             before = cpu_seconds(trace.process.pid)
+            agents = len(trace.events("agent", "end")) + arguments[0] + bool(arguments[-1])
             bench.output(*command, *arguments, env=server.environment())
-            eventually(lambda: len(trace.events("agent", "start")) == len(trace.events("agent", "end")))
+            eventually(lambda: len(trace.events("agent", "end")) == agents)
             return cpu_seconds(trace.process.pid) - before
 
         for name, size in sizes.items():
