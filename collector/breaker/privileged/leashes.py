@@ -16,8 +16,8 @@ from collector.capture import records
 from collector.capture.kernel import Kernel
 from collector.capture.processes import Process
 
-# No model answers so soon, but an error, a cache or a mock does.
-_HASTY_NS = 20_000_000
+# A verdict can take this long. No model answers so soon, but an error, a cache or a mock does.
+_HASTY_NS = 50_000_000
 _SMALLEST_REQUEST = 100  # more than the frames that only keep HTTP/2 or a WebSocket going
 _LEASH_SECONDS = 1.0  # after its last hasty turn
 _VERDICT_SECONDS = 0.1  # the longest wait in one turn, however far behind the worker is
