@@ -4,7 +4,7 @@ A request becomes a Prompt, whose messages stay raw until someone needs them. A 
 added to one Reply.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
@@ -54,7 +54,8 @@ def side_by_role(message: Json) -> str:
 def sides_by_role(messages: list[Json]) -> str:
     """A letter for each message. Every request brings its whole history, so no Python runs for each of them."""
     try:
-        return "".join(map(_ROLES.get, map(dict.get, messages, repeat("role")), repeat(USER)))
+        roles: Iterator[Any] = map(dict.get, messages, repeat("role"))
+        return "".join(map(_ROLES.get, roles, repeat(USER)))
     except TypeError:  # a role that is a list or an object
         return "".join(map(side_by_role, messages))
 
