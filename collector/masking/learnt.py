@@ -5,7 +5,7 @@ last characters of them all.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote, quote_plus
 
 from collector.masking.cues import Cues
@@ -14,7 +14,7 @@ from collector.masking.names import is_path
 
 SHORTEST, LONGEST, MOST = 8, 8192, 2048
 
-_MOST_NEWEST = 64
+_MOST_NEWEST = 64  # forms
 # Defaults and stand-ins that are also ordinary words: masking them would only garble the log.
 _ORDINARY = frozenset(["password", "postgres", "changeme", "localhost", "disabled", "placeholder", "anything"])
 
@@ -35,19 +35,16 @@ def _forms(value: str) -> set[str]:
 
 
 class _Index:
-    def __init__(self, forms: Iterable[str]) -> None:
-        self._forms: dict[str, set[str]] = {}
-        for form in forms:  # by its end, because keys of one provider share their start
-            self._forms.setdefault(form[-SHORTEST:], set()).add(form)
-        self._ends = Cues(self._forms)
+    def __init__(self, values: Mapping[str, set[str]]) -> None:
+        self._by_end: dict[str, set[str]] = {}
+        for value, forms in values.items():
+            for form in forms:  # by its end, because keys of one provider share their start
+                self._by_end.setdefault(form[-SHORTEST:], set()).add(value)
+        self._ends = Cues(self._by_end)
 
-    def find(self, text: str) -> Iterator[Span]:
+    def likely_in(self, text: str) -> set[str]:
         ends = {self._ends.words[word] for _, word in self._ends.find(text)}
-        for form in {form for end in ends for form in self._forms[end]}:
-            at = text.find(form)
-            while at >= 0:
-                yield at, at + len(form)
-                at = text.find(form, at + len(form))
+        return {value for end in ends for value in self._by_end[end]}
 
 
 class Learnt:
@@ -55,7 +52,7 @@ class Learnt:
 
     def __init__(self) -> None:
         self._values: dict[str, set[str]] = {}  # with their forms; the one learnt longest ago comes first
-        self._newest: list[str] = []
+        self._newest: dict[str, set[str]] = {}
         self._indexes: dict[str, _Index] = {}
 
     def add(self, value: str) -> None:
@@ -67,15 +64,20 @@ class Learnt:
             return
         if len(self._values) >= MOST:
             del self._values[next(iter(self._values))]
-        self._values[value] = _forms(value)
-        self._newest += self._values[value]
-        if len(self._newest) <= _MOST_NEWEST:
+        self._values[value] = self._newest[value] = _forms(value)
+        if sum(map(len, self._newest.values())) <= _MOST_NEWEST:
             self._indexes["newest"] = _Index(self._newest)
         else:
-            self._indexes = {"all": _Index(form for forms in self._values.values() for form in forms)}
-            self._newest = []
+            self._indexes = {"all": _Index(self._values)}
+            self._newest = {}
 
     def find(self, text: str) -> Iterator[Span]:
-        if len(text) >= SHORTEST:
-            for index in self._indexes.values():
-                yield from index.find(text)
+        if len(text) < SHORTEST:
+            return
+        # An index may still name a value that has been forgotten.
+        likely = (value for index in self._indexes.values() for value in index.likely_in(text))
+        for form in {form for value in likely for form in self._values.get(value, ())}:
+            at = text.find(form)
+            while at >= 0:
+                yield at, at + len(form)
+                at = text.find(form, at + len(form))

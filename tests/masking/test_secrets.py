@@ -206,9 +206,9 @@ def test_secrets_of_the_environment_are_masked_in_every_spelling():
 
 def test_the_value_learnt_longest_ago_is_forgotten_first():
     masker = Masker(MaskingConfig())
-    for n in [*range(200), 0, *range(200, MOST + 100)]:
+    for n in [0, 1, 0, *range(2, MOST + 1)]:
         masker.learn(f"value-{n}-x")
-    assert starred(["value-0-x", "value-1-x", f"value-{MOST + 99}-x"], masker) == ["*", "value-1-x", "*"]
+    assert starred(["value-0-x", "value-1-x", f"value-{MOST}-x"], masker) == ["*", "value-1-x", "*"]
 
 
 FRAGMENTS = ["password", "--token", "mysql -p", "curl -u a:", "://a:", "Cookie", "x1", *"=: '\"\\\0\n@<>?\ud800İ"]
