@@ -83,10 +83,10 @@ def descriptors(pid):
 
 
 def has_breakpoints(process):
-    """A probe is a breakpoint in the process's own copy of the library's code."""
+    """A probe is a breakpoint in the process's own copy of the library's code. None until it maps that."""
     rows = map(str.split, Path(f"/proc/{process.pid}/maps").read_text().splitlines())
     if not (code := next((row for row in rows if row[1] == "r-xp" and "/libssl.so" in row[-1]), None)):
-        return False
+        return None
     start, end = (int(address, 16) for address in code[0].split("-"))
     original = Path(code[-1]).read_bytes()[int(code[2], 16) :][: end - start]
     with open(f"/proc/{process.pid}/mem", "rb") as memory:

@@ -4,10 +4,10 @@ import os
 import shutil
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.live.faults import has_breakpoints
 from tests.live.harness import COLLECTOR, PATIENCE, eventually, read_events
 from tests.live.programs import CHAT, HELLO
 from tests.modelserver import ModelServer
@@ -309,25 +309,14 @@ for _ in range(3000):
     busy = client(stage, server, source)
     agent = client(stage, server, 'connection = connect()\nwait_for("go")\nchat(connection, "still seen")')
 
-    def is_probed(process):
-        """A probe is a breakpoint in a private copy of the library's page."""
-        with open(f"/proc/{process.pid}/maps") as maps, open(f"/proc/{process.pid}/mem", "rb") as memory:
-            code = next((line.split() for line in maps if " r-xp " in line and "/libssl.so" in line), None)
-            if not code:
-                return None
-            start, end = (int(address, 16) for address in code[0].split("-"))
-            original = Path(libssl()).read_bytes()[int(code[2], 16) :][: end - start]
-            return os.pread(memory.fileno(), end - start, start) != original
-
-    eventually(lambda: is_probed(busy) is False, "the server to be spared", seconds=10)
-    eventually(lambda: is_probed(agent), "the agent to be probed", seconds=10)
+    eventually(lambda: has_breakpoints(busy) is False and has_breakpoints(agent), "the server alone to be spared")
     (stage.folder / "go").touch()
     assert agent.wait() == 0
 
     crowd = [
         client(stage, server, 'connection = connect()\nwait_for("all")\nchat(connection, "one")') for _ in range(9)
     ]
-    eventually(lambda: is_probed(busy), "a crowd to bring the probes for all back")
+    eventually(lambda: has_breakpoints(busy), "a crowd to bring the probes for all back")
     (stage.folder / "all").touch()
     assert [member.wait() for member in crowd] == [0] * 9
     assert prompts(trace.stop()) == ["still seen"] + ["one"] * 9
