@@ -14,9 +14,10 @@ from pathlib import Path
 from random import Random
 
 from scripts.fuzz import binaries, logs, traffic
+from scripts.fuzz.mutations import Case
 
 # Each builds its valid inputs in a folder, and gives a function that tries one case.
-TARGETS: dict[str, Callable[[Path], Callable[[Random], None]]] = {
+TARGETS: dict[str, Callable[[Path], Case]] = {
     "wire": traffic.wire_bytes,
     "dialects": traffic.dialects,
     "reassembly": traffic.reassembly,

@@ -4,7 +4,6 @@ import contextlib
 import ctypes
 import os
 import struct
-from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
@@ -12,10 +11,9 @@ from collector.capture.btf import KernelTypes
 from collector.capture.finders.search import find_tls
 from collector.capture.kernel import runtime_library
 from collector.errors import UserError
-from scripts.fuzz.mutations import NUMBERS
+from scripts.fuzz.mutations import NUMBERS, Case
 from tests.finders.building import STATIC_OPENSSL, gcc, go_build, library, run, stripped
 
-Case = Callable[[Random], None]
 RUSTLS_MARKS = 'const char *a = "/crates/rustls-0.23.9/src/crypto/ring/tls13.rs"; int main(void) { return 0; }'
 
 

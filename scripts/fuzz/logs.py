@@ -6,7 +6,6 @@ import json
 import shutil
 import sqlite3
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
@@ -16,13 +15,12 @@ from analyzer.content import for_log
 from collector.cli import cli
 from collector.errors import UserError
 from collector.filters import parse_filter
-from scripts.fuzz.mutations import damaged, spoiled
+from scripts.fuzz.mutations import Case, damaged, spoiled
 from tests.readers import test_agentsight as agentsight
 from tests.readers import transcripts
 from tests.readers.logs import failing_calls, failing_commands, jsonl, save, start
 from tests.test_filters import EVENTS
 
-Case = Callable[[Random], None]
 FILTERS = [
     "exec.contains('failing_tool') and not (exit_code = 0 || pid >= 1e3)",
     'data.type=api_call & tool_calls.name == "bash" | cost_usd < .5',

@@ -1,8 +1,11 @@
 """Damage to bytes, and damage to JSON that leaves it JSON, which gets past the first line of a parser."""
 
 import json
+from collections.abc import Callable
 from random import Random
 from typing import Any
+
+Case = Callable[[Random], None]
 
 NUMBERS = [0, 1, -1, 255, 2**31 - 1, 2**32 - 1, 10**13, 10**15, 2**63 - 1, 2**63, 2**64 - 1]
 TOKENS = [
@@ -54,15 +57,21 @@ def damaged(data: bytes, chance: Random) -> bytes:
     return bytes(result)
 
 
-def spoiled(value: Any, chance: Random) -> Any:
-    """A copy in which a few fields are gone, doubled, odd, or taken from elsewhere. JSON in a string counts too."""
-    value = json.loads(json.dumps(value))
+def places_in(value: Any) -> list[tuple[Any, Any]]:
+    """Each object or list in a JSON value, with each of its keys or indexes."""
     places, nodes = [], [value]
     while nodes:
         node = nodes.pop()
         keys = list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
         places += [(node, key) for key in keys]
         nodes += [node[key] for key in keys]
+    return places
+
+
+def spoiled(value: Any, chance: Random) -> Any:
+    """A copy in which a few fields are gone, doubled, odd, or taken from elsewhere. JSON in a string counts too."""
+    value = json.loads(json.dumps(value))
+    places = places_in(value)
     before = [json.dumps(node[key]) for node, key in chance.choices(places, k=4)] if places else []
     for node, key in chance.sample(places, min(chance.choice([1, 2, 4]), len(places))):
         old, new = node.get(key) if isinstance(node, dict) else node[key], chance.choice(ODD)

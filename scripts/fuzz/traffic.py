@@ -3,7 +3,6 @@
 import contextlib
 import json
 import ssl
-from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
@@ -17,13 +16,12 @@ from collector.masking import Masker, MaskingConfig
 from collector.protocols.hello import server_name
 from collector.providers.observations import Answered, Asked
 from collector.sinks.console import describe
-from scripts.fuzz.mutations import damaged, spoiled
+from scripts.fuzz.mutations import Case, damaged, spoiled
 from tests.protocols import wire
 from tests.protocols.test_bodies import AWS, AWS_STREAM, GEMINI
 from tests.providers.speakers import SPEAKERS, Model, User, gives, runs
 from tests.providers.wire import Client, whole
 
-Case = Callable[[Random], None]
 ACTIONS_IN_TEXT = [
     "```bash\nmake test\n```",
     '<tool_call>{"name": "bash", "arguments": {"command": "make"}}</tool_call>',

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from collector.providers.observations import Answered, Asked
+from scripts.fuzz.mutations import places_in
 from tests.providers.speakers import SPEAKERS, Chat, Model, Tools, User, gives, name_of, runs, step
 from tests.providers.wire import Client, whole
 
@@ -83,12 +84,7 @@ ODD = [
 
 def spoiled(value, chance):
     value = copy.deepcopy(value)
-    places, queue = [], [value]
-    while queue:
-        node = queue.pop()
-        keys = list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else []
-        places += [(node, key) for key in keys]
-        queue += [node[key] for key in keys]
+    places = places_in(value)
     for node, key in chance.sample(places, min(2, len(places))):
         node[key] = chance.choice(ODD)
     return value
