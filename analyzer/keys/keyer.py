@@ -1,9 +1,9 @@
 """The keys of a whole event. Fields of an odd type count as absent here, so nothing later need ask."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
@@ -19,9 +19,17 @@ _SOURCE = re.compile(CODE.pattern + r"|(\.(sh|html|toml|ya?ml|ini|cfg)|Makefile|
 _WORDING = ("probes", "extra_probes", "policy", "overrides", "diagnoses", "profiles")
 _REMEMBERED, _REMEMBERED_LENGTH = 256, 2000
 
+_Made = TypeVar("_Made")
+
 
 def entries(value: object) -> list[dict[str, Any]]:
     return [item if isinstance(item, dict) else {} for item in value] if isinstance(value, list) else []
+
+
+def _remembering(make: Callable[..., _Made]) -> Callable[..., _Made]:
+    """For a function whose first argument is a text. Long texts are not kept."""
+    remembered = lru_cache(maxsize=_REMEMBERED)(make)
+    return lambda text, *more: (remembered if len(text) < _REMEMBERED_LENGTH else make)(text, *more)
 
 
 def _short_json(value: object) -> bytes | None:
@@ -40,10 +48,12 @@ class Keyer:
         self.settings = None if changed == [getattr(_DEFAULTS, name) for name in _WORDING] else digest(repr(changed))
         # Agents repeat themselves even when they do not loop.
         remember = lru_cache(maxsize=_REMEMBERED)
-        self._remembered_exec, self._remembered_file = remember(self._exec), remember(self._file)
-        self._remembered_result, self._remembered_reply = remember(result_keys), remember(reply_keys)
-        self._remembered_prompt = remember(prompt_keys)
+        self._remembered_exec = remember(self._exec)
         self._remembered_call = remember(lambda name, text: call_keys(name, orjson.loads(text), self.vocabulary))
+        self._file_keys = _remembering(self._file)
+        self._prompt_keys = _remembering(prompt_keys)
+        self._reply_keys = _remembering(reply_keys)
+        self._result_keys = _remembering(result_keys)
 
     def current(self, data: Mapping[str, Any]) -> Keys:
         """The stored keys, unless there are none, or the whole text is at hand and the settings have changed."""
@@ -71,8 +81,7 @@ class Keyer:
             if not argv and data.get("exec") == "":  # its arguments were lost, and they may be what allows it
                 keys.pop("policy", None)
         elif kind in ("write", "rename", "delete"):
-            path = as_text(data.get("path"))
-            keys = dict((self._remembered_file if len(path) < _REMEMBERED_LENGTH else self._file)(path))
+            keys = dict(self._file_keys(as_text(data.get("path"))))
         elif kind == "start" and data.get("command"):
             keys = self._agent(as_text(data["command"]))
         else:
@@ -112,14 +121,12 @@ class Keyer:
         prompt = as_text(data.get("prompt"))
         results, calls = entries(data.get("tool_results")), entries(data.get("tool_calls"))
         keys: Keys = {"results": list(map(self._result, results)), "calls": list(map(self._call, calls))}
-        of_prompt = self._remembered_prompt if len(prompt) < _REMEMBERED_LENGTH else prompt_keys
-        if said := prompt and of_prompt(prompt, bool(results), self.vocabulary):
+        if said := prompt and self._prompt_keys(prompt, bool(results), self.vocabulary):
             keys["prompt"] = said
         if refusal := self._refusal(data):
             keys["refusal"] = refusal
         elif not calls and ("text" in data or "tool_calls" in data):
-            text = as_text(data.get("text"))
-            keys["reply"] = (self._remembered_reply if len(text) < _REMEMBERED_LENGTH else reply_keys)(text)
+            keys["reply"] = self._reply_keys(as_text(data.get("text")))
         if as_text(data.get("stop_reason")).lower() in _OUT_OF_ROOM:
             keys["out_of_room"] = True
         if is_bloated(prompt) or any(is_bloated(as_text(result.get("content"))) for result in results):
@@ -137,9 +144,8 @@ class Keyer:
         return keys | {"id": as_text(call.get("id"))}
 
     def _result(self, result: dict[str, Any]) -> Keys:
-        content = as_text(result.get("content"))
-        of_result = self._remembered_result if len(content) < _REMEMBERED_LENGTH else result_keys
-        return of_result(content, result.get("is_error") is True, self.vocabulary) | {"id": as_text(result.get("id"))}
+        keys = self._result_keys(as_text(result.get("content")), result.get("is_error") is True, self.vocabulary)
+        return keys | {"id": as_text(result.get("id"))}
 
     def _refusal(self, data: Mapping[str, Any]) -> Keys | None:
         status, error = data.get("status"), as_text(data.get("error"))

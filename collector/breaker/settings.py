@@ -22,17 +22,19 @@ class Settings:
     @cached_property
     def is_automatic(self) -> bool:
         """Whether anything may be done to a process that nobody asked for by hand."""
-        scopes: tuple[BreakerConfig | Rule, ...] = (self.breaker, *self.breaker.rules)
-        acts = any(scope.ladder or scope.calls_per_minute for scope in scopes)
+        acts = any(scope.ladder or scope.calls_per_minute for scope in self._scopes)
         return self.has_policy or (acts and not self.is_off)
 
     @cached_property
     def may_halt(self) -> bool:
         """Whether a verdict can keep an agent from its next request."""
-        scopes: tuple[BreakerConfig | Rule, ...] = (self.breaker, *self.breaker.rules)
-        actions = {action for scope in scopes for action in scope.ladder or ()}
+        actions = {action for scope in self._scopes for action in scope.ladder or ()}
         return not (self.is_off or self.dry_run or actions.isdisjoint(("pause", *SIGNALS)))
 
     @cached_property
     def has_agent_budgets(self) -> bool:
         return self.detection.budget != Budget() or any(override.budget for override in self.detection.overrides)
+
+    @property
+    def _scopes(self) -> tuple[BreakerConfig | Rule, ...]:
+        return (self.breaker, *self.breaker.rules)

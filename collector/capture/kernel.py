@@ -120,13 +120,13 @@ class Kernel:
         return self._update("marks", ctypes.c_uint32(pid), ctypes.c_uint32(mark))
 
     def unmark(self, pid: int) -> None:
-        self._lib.bpf_delete_elem(self._descriptors["marks"], ctypes.byref(ctypes.c_uint32(pid)))
+        self._delete("marks", ctypes.c_uint32(pid))
 
-    def leash(self, pid: int) -> bool:
-        return self._update("leashes", ctypes.c_uint32(pid), ctypes.c_uint32(1))
+    def leash(self, pid: int) -> None:
+        self._update("leashes", ctypes.c_uint32(pid), ctypes.c_uint32(1))
 
     def unleash(self, pid: int) -> None:
-        self._lib.bpf_delete_elem(self._descriptors["leashes"], ctypes.byref(ctypes.c_uint32(pid)))
+        self._delete("leashes", ctypes.c_uint32(pid))
 
     def ignore_stream(self, stream: int, requests: int) -> None:
         self._update("verdicts", ctypes.c_uint64(stream), ctypes.c_uint16(requests))
@@ -139,3 +139,6 @@ class Kernel:
     def _update(self, name: str, key: Any, value: Any, *, only_new: bool = False) -> bool:
         flags = ctypes.c_uint64(only_new)
         return not self._lib.bpf_update_elem(self._descriptors[name], ctypes.byref(key), ctypes.byref(value), flags)
+
+    def _delete(self, name: str, key: Any) -> None:
+        self._lib.bpf_delete_elem(self._descriptors[name], ctypes.byref(key))

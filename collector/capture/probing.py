@@ -41,6 +41,10 @@ class TlsFile:
     arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_ARRIVALS))  # of its latest users
 
     @property
+    def has_return_probes(self) -> bool:
+        return any(probe.at_return for found in self.stacks for probe in found.probes)
+
+    @property
     def is_crowded(self) -> bool:
         """Too many use it, or they come too fast, to be probed one by one."""
         is_rush = len(self.arrivals) == _MOST_ARRIVALS and time.monotonic() - self.arrivals[0] < _ARRIVAL_SECONDS
@@ -169,7 +173,7 @@ class Probing:
             self._search(file)
 
     def _is_risky(self, file: TlsFile) -> bool:
-        return not self._returns_are_safe and any(probe.at_return for found in file.stacks for probe in found.probes)
+        return not self._returns_are_safe and file.has_return_probes
 
     def _settle(self, file: TlsFile) -> None:
         if file.descriptor < 0:
@@ -178,10 +182,9 @@ class Probing:
             if not (file.probes or file.searching):
                 self._release(file)
             return
-        has_returns = any(probe.at_return for found in file.stacks for probe in found.probes)
         if self._is_risky(file):
             targets = set(filter(_is_unconfined, file.users - file.spared))
-        elif file.spared and has_returns and not file.is_crowded:
+        elif file.spared and file.has_return_probes and not file.is_crowded:
             targets = file.users - file.spared - {EVERY_PROCESS}
         else:
             targets = {EVERY_PROCESS}

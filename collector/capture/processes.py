@@ -62,7 +62,7 @@ class Processes:
             process.is_fork = bool(parent and parent.program.argv == process.program.argv)
             if process.pid != self._awaited:
                 self._select(process)
-            if process.selected or (parent and parent.watched and not parent.program.interactive):
+            if process.selected or _passes_watch_on(parent):
                 self._announce(process, now)
 
     def on_fork(self, record: bytes) -> Process:
@@ -75,7 +75,7 @@ class Processes:
         process = Process(fork.pid, fork.ppid, fork.birth, fork.uid, parent.program if parent else Program(), True)
         self.tree.add(process)
         self._inherit(process, parent)
-        if parent and parent.watched and not parent.program.interactive:
+        if _passes_watch_on(parent):
             process.watched = True
             self._tell(Appeared(fork.time, fork.pid, fork.ppid, fork.birth, fork.uid, process.program, is_fork=True))
         return process
@@ -101,7 +101,7 @@ class Processes:
             process = Process(fields.pid, fields.ppid, fields.birth, fields.uid, program)
             self.tree.add(process)
             self._inherit(process, parent := self.tree.get(fields.ppid))
-            if parent and parent.watched and not parent.program.interactive:  # its fork was lost
+            if _passes_watch_on(parent):  # its fork was lost
                 self._announce(process, fields.time, is_fork=True)
         process.program, process.uid, process.is_fork = program, fields.uid, False
         self._select(process)
@@ -163,6 +163,10 @@ class Processes:
         self.above_us.discard(process.pid)
         if process.watched:
             self._tell(Exited(now, process.pid, status))
+
+
+def _passes_watch_on(parent: Process | None) -> bool:
+    return bool(parent and parent.watched and not parent.program.interactive)
 
 
 def _from_proc(pid: int) -> Process | None:

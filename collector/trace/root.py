@@ -168,8 +168,8 @@ class Tracer:
 
     def _pump_until(self, is_done: Callable[[], bool], rest: float = _TICK_SECONDS) -> None:
         next_tick = time.monotonic() + _TICK_SECONDS
-        bells = (self._kernel.news_bell, self._kernel.turn_bell)
-        news = {bells[0].descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
+        news_bell, turn_bell = self._kernel.news_bell, self._kernel.turn_bell
+        news = {news_bell.descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
         ready: set[int] = set()
         while not (self._stopping or is_done()):
             # What the ring drops is made good from /proc. What the outbox drops, the worker would never learn.
@@ -177,7 +177,7 @@ class Tracer:
                 self._wait([], _FOR_THE_WORKER)
                 continue
             now = boot_time()
-            for bell in bells:
+            for bell in (news_bell, turn_bell):
                 if bell.descriptor in ready:
                     bell.answer()
             self._capture.pump()
@@ -193,14 +193,14 @@ class Tracer:
                 self._outbox.tell(Tick(now))
                 if self._control:
                     self._control.tick()
-            turns = [bells[1].descriptor] if self._options.breaker.is_automatic else []
+            turns = [turn_bell.descriptor] if self._options.breaker.is_automatic else []
             if self._kernel.has_more:
                 ready = self._wait([], 0)
             elif ready & news:
                 ready = self._wait(turns, _BETWEEN_DRAINS)
             else:
                 # A record that another CPU has not finished hides those behind it, so look once more after a bell.
-                patience = _BETWEEN_DRAINS if bells[1].descriptor in ready else rest
+                patience = _BETWEEN_DRAINS if turn_bell.descriptor in ready else rest
                 patience = min(patience, next_tick - time.monotonic())
                 ready = self._wait([*news, *turns, *self._enforcer.descriptors], patience)
 
