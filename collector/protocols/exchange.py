@@ -18,6 +18,7 @@ from collector.protocols.outbox import Outbox
 BYTES_LOST = "bytes lost"
 CLOSED_EARLY = "closed early"
 REPLY_NOT_SEEN = "reply not seen"
+REQUEST_CUT = "request cut short"
 
 
 @dataclass(slots=True)
@@ -168,7 +169,7 @@ class Exchange:
     def abort(self, error: str) -> None:
         """The peers gave up: nothing was missed, unless the request itself is unfinished."""
         if not self.over and not self.requested:
-            self._outbox.unreadable("request cut short")
+            self._outbox.unreadable(REQUEST_CUT)
         self._salvage()
         self._end(error)
 
@@ -196,7 +197,7 @@ class Exchange:
         body = b"".join(pieces)
         # With no headers at all, the start of the body may be missing too.
         if not decoder.finished or (not self.head.method and not _is_whole(body)):
-            raise Broken("request cut short")
+            raise Broken(REQUEST_CUT)
         return body
 
     def _read_reply(self, reply: _Reply, data: bytes) -> None:

@@ -7,7 +7,7 @@ way the earlier request will never be answered, and waiting for it would pair ev
 
 from collections import deque
 
-from collector.protocols.exchange import BYTES_LOST, CLOSED_EARLY, REPLY_NOT_SEEN, Exchange, Head
+from collector.protocols.exchange import BYTES_LOST, CLOSED_EARLY, REPLY_NOT_SEEN, REQUEST_CUT, Exchange, Head
 from collector.protocols.http1_wire import (
     REQUEST_LINE,
     STATUS_LINE,
@@ -152,7 +152,7 @@ class _Requests:
         if self._current:
             self._current.abort(CLOSED_EARLY)
         elif not self.reader.between_messages:
-            self._outbox.unreadable("request cut short")
+            self._outbox.unreadable(REQUEST_CUT)
 
 
 def _wants_websocket(exchange: Exchange) -> bool:

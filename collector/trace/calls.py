@@ -8,6 +8,7 @@ from typing import Any
 from collector.capture import records
 from collector.capture.couriers import sender_of
 from collector.capture.reassembly import Data, Hole, Reassembly
+from collector.protocols.exchange import REQUEST_CUT
 from collector.protocols.outbox import Room
 from collector.providers.observations import Answered, Asked, Missed, Observation, Unrelated, Waiting
 from collector.providers.prices import Prices
@@ -93,10 +94,11 @@ class Calls:
             self._observe(client, client.traffic.tick(now), now)
         self._transcripts.tick(now)
 
-    def finish(self, pid: int, now: int) -> None:
-        """The process has ended, or runs another program."""
+    def finish(self, pid: int, now: int, *, was_killed: bool = False) -> None:
+        """The process has ended, or runs another program. A request that a kill kept from leaving is no loss."""
         if client := self._clients.pop(pid, None):
-            self._observe(client, client.traffic.finish(now), now)
+            unsent = Missed(REQUEST_CUT, False) if was_killed else None
+            self._observe(client, [seen for seen in client.traffic.finish(now) if seen != unsent], now)
             self._couriers = {courier: other for courier, other in self._couriers.items() if other is not client}
         elif client := self._couriers.pop(pid, None):
             for key in [key for key in client.streams if key[0] == pid]:

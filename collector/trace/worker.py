@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import signal
 import sys
 import traceback
 from collections.abc import Callable
@@ -122,7 +123,7 @@ class Worker:
         self._breaker.on_exec(notice.pid, notice.program.argv, notice.program.cwd)
 
     def _on_exited(self, notice: notices.Exited) -> None:
-        self._calls.finish(notice.pid, self._clock.at(notice.time))
+        self._calls.finish(notice.pid, self._clock.at(notice.time), was_killed=notice.status == signal.SIGKILL)
         self._agents.on_exited(notice)
         self._breaker.on_exit(notice.pid)
 

@@ -369,3 +369,15 @@ def test_a_reply_that_another_thread_reads_before_the_write_returns_still_follow
 
     (call,) = (event["data"] for event in trace.stop().events("ssl", "api_call"))
     assert (call["prompt"], call["input_tokens"], call["output_tokens"]) == ("hello", 7, 3)
+
+
+def test_a_request_that_a_kill_cuts_off_is_no_loss_and_one_left_unfinished_is(stage, server):
+    body = """
+chat(connection := connect(), "whole")
+connection.send(b"POST /v1/chat/completions HTTP/1.1\\r\\nHost: localhost\\r\\nContent-Length: 500\\r\\n\\r\\n")
+"""
+    trace = stage.trace()
+    killed, leaving = (client(stage, server, body + end) for end in ("os.kill(os.getpid(), 9)", "os._exit(0)"))
+    assert (killed.wait(), leaving.wait()) == (-signal.SIGKILL, 0)
+    assert prompts(trace.stop()) == ["whole"] * 2
+    assert [event["pid"] for event in trace.events("status", "lost")] == [leaving.pid]
