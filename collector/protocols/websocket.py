@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 
 from collector.protocols.compression import Inflate
-from collector.protocols.exchange import BYTES_LOST, CLOSED_EARLY, Exchange, Head
+from collector.protocols.exchange import BYTES_LOST, CLOSED_EARLY, REQUEST_CUT, Exchange, Head
 from collector.protocols.limits import MAX_BODY, Broken, check_size
 from collector.protocols.messages import ReplyEnd, ReplyPart, Request
 from collector.protocols.outbox import Outbox
@@ -160,7 +160,7 @@ class WebSocket:
     def close(self) -> None:
         if self._directions:
             if not self._directions[True].between_messages:
-                self._outbox.unreadable("request cut short")
+                self._outbox.unreadable(REQUEST_CUT)
             self._end(None if self._directions[True].closed else CLOSED_EARLY)
 
     def _apply(self, sent: bool, step: Callable[[_Direction], None]) -> None:
