@@ -63,7 +63,16 @@ def stage(tmp_path, pytestconfig):
         (cache := pytestconfig.rootpath / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
         os.mkdir(paths.CACHE)  # a link would lead through the checkout, which may not be root's
         subprocess.run(["mount", "--bind", cache, paths.CACHE], check=True)
-    # Tests that share an isolation must not meet what a killed collector left.
+    # Tests that share an isolation must not meet what a killed collector left, nor each other's mounts.
     shutil.rmtree(os.path.dirname(paths.CONTROL_SOCKET), ignore_errors=True)
+    before = mounts()
     with Stage(tmp_path) as stage:
         yield stage
+    for _, folder in reversed([mount for mount in mounts() if mount not in before]):
+        subprocess.run(["umount", "--lazy", "--no-canonicalize", folder], capture_output=True)
+
+
+def mounts():
+    """The id and the place of each."""
+    with open("/proc/self/mountinfo") as table:
+        return [(row[0], row[4]) for row in map(str.split, table)]
