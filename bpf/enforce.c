@@ -1,5 +1,5 @@
-/* A process marked for kill dies at its next TLS write or exec, however slow the collector is, and its children are
- * born marked. Only SIGKILL will do: under a catchable signal the write goes out first. */
+/* A process marked for kill dies at its next TLS write, plain HTTP reply or exec, however slow the collector is, and its
+ * children are born marked. Only SIGKILL will do: under a catchable signal the write goes out first. */
 
 BPF_HASH(marks, u32, u32, 32768);
 
@@ -21,7 +21,7 @@ INLINE void note_reply(u32 pid) {
         *has_reply = 1;
 }
 
-/* The first write after a reply waits for the collector: any signal stops a traced thread, and this one does no harm. */
+/* After a reply the agent waits for the collector: any signal stops a traced thread, and this one does no harm. */
 INLINE void pull_leash(u32 pid) {
     u32 *has_reply = leashes.lookup(&pid);
     if (has_reply && *has_reply) {

@@ -84,6 +84,22 @@ int on_inet_sock_set_state(u64 *args) {
     return 0;
 }
 
+/* Runs in a process that has just read from a TCP socket, and is attached only while the breaker can halt an agent. No
+ * hook comes before a plain request leaves, so the breaker meets the agent here, at the reply to the one before. */
+int on_tcp_rcv_space_adjust(u64 *args) {
+    u32 pid = current_pid();
+    if (!pid || !(leashes.lookup(&pid) || marks.lookup(&pid)))
+        return 0;
+    struct socket_key key __attribute__((aligned(4))) = {};
+    read_key(&key, args[0]);
+    struct socket_state *state = sockets.lookup(&key);
+    if (state && !state->is_tls && state->requests) {
+        enforce(pid);
+        pull_leash(pid);
+    }
+    return 0;
+}
+
 struct segment {
     struct socket_key key; /* as its sender sees it */
     u32 sequence;
@@ -218,7 +234,10 @@ int filter_packet(struct __sk_buff *packet) {
         u32 tail = 0;
         if (segment.size >= PEEK_BYTES)
             bpf_skb_load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
-        ring_bells(bells_for(&head, &peek, tail, segment.size));
+        u64 bells = bells_for(&head, &peek, tail, segment.size);
+        if (!is_sent && bells & FOR_TURN)
+            note_reply(head.pid);
+        ring_bells(bells);
     }
     if (!is_sent && segment.flags & TCP_FIN) {
         head.received += segment.size;

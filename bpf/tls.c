@@ -3,12 +3,18 @@
 
 #define BUSY_WRITES 300
 
-/* One for each thread in scope, kept from call to call: finding it costs less than finding the thread's pid again. */
 struct tls_call {
     u64 connection; /* 0 between calls */
     u64 buffer;
     u64 size_at; /* the _ex forms return 1, not a length: that comes back through their fourth argument */
+    u64 stack;   /* tells which call a return belongs to */
     u64 pid;
+};
+
+/* One for each thread in scope, kept from call to call: finding it costs less than finding the thread's pid again. */
+struct tls_thread {
+    struct tls_call outer;
+    struct tls_call inner; /* made from inside the other, as to a proxy that itself speaks TLS */
 };
 
 struct tls_key {
@@ -22,7 +28,7 @@ struct tls_state {
     u32 received;
 };
 
-BPF_HASH(tls_calls, u64, struct tls_call, 32768);
+BPF_HASH(tls_calls, u64, struct tls_thread, 32768);
 BPF_TABLE("lru_hash", struct tls_key, struct tls_state, tls_connections, 16384);
 
 /* An HTTP/2 HEADERS frame on a client's stream, which does not begin with a status. */
@@ -144,31 +150,44 @@ INLINE void tls_close(u32 pid, u64 connection) {
 }
 
 /* Returns the thread's pid, or 0 when it is out of scope. */
-INLINE u32 note(u64 connection, u64 buffer, u64 size_at) {
+INLINE u32 note(u64 *regs, u64 connection, u64 buffer, u64 size_at) {
     u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call *known = tls_calls.lookup(&thread);
-    struct tls_call call = {connection, buffer, size_at, known ? known->pid : current_pid()};
-    if (known)
-        *known = call;
-    else if (call.pid && tls_calls.update(&thread, &call))
-        count(LOST_MAP_UPDATES, 1);
+    struct tls_thread *known = tls_calls.lookup(&thread);
+    struct tls_call call = {connection, buffer, size_at, STACK_POINTER(regs), known ? known->outer.pid : current_pid()};
+    if (!known) {
+        struct tls_thread fresh = {.outer = call};
+        if (call.pid && tls_calls.update(&thread, &fresh))
+            count(LOST_MAP_UPDATES, 1);
+    } else if (known->outer.connection && known->outer.connection != connection && call.stack < known->outer.stack) {
+        known->inner = call;
+    } else {
+        known->outer = call;
+    }
     return call.pid;
 }
 
-/* Only a thread in scope has a noted call. Taking the note away also makes a second probe on the same code harmless,
- * as when two containers reach one file through different overlays. */
-INLINE bool take_note(struct tls_call *call) {
-    u64 thread = bpf_get_current_pid_tgid();
-    struct tls_call *noted = tls_calls.lookup(&thread);
-    if (!noted || !noted->connection)
+/* On x86-64 the return address has left the stack by now. */
+INLINE bool take_if_returning(struct tls_call *noted, u64 *regs, struct tls_call *call) {
+    if (!noted->connection || STACK_POINTER(regs) - noted->stack > sizeof(u64))
         return false;
     *call = *noted;
     noted->connection = 0;
     return true;
 }
 
+/* Only a thread in scope has a noted call. Taking the note away also makes a second probe on the same code harmless,
+ * as when two containers reach one file through different overlays. */
+INLINE bool take_note(u64 *regs, struct tls_call *call) {
+    u64 thread = bpf_get_current_pid_tgid();
+    struct tls_thread *known = tls_calls.lookup(&thread);
+    if (!known || !(take_if_returning(&known->outer, regs, call) || take_if_returning(&known->inner, regs, call)))
+        return false;
+    FORGET(*call);
+    return true;
+}
+
 INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
-    u32 pid = note(ARG1(regs), ARG2(regs), size_at);
+    u32 pid = note(regs, ARG1(regs), ARG2(regs), size_at);
     if (pid && is_write)
         begin_write(pid, ARG1(regs));
     return 0;
@@ -176,7 +195,7 @@ INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
 
 INLINE int finish_call(u64 *regs, u32 kind) {
     struct tls_call call;
-    if (!take_note(&call))
+    if (!take_note(regs, &call))
         return 0;
     u32 pid = call.pid;
     int result = RESULT(regs);

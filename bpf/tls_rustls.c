@@ -122,13 +122,13 @@ int tls_on_rustls_decrypt(u64 *regs) {
         return 0;
     u64 buffer = 0;
     bpf_probe_read_user(&buffer, sizeof(buffer), (void *)ARG3(regs));
-    note(*encrypter, buffer, 0);
+    note(regs, *encrypter, buffer, 0);
     return 0;
 }
 
 int tls_on_rustls_decrypted(u64 *regs) {
     struct tls_call call;
-    if (!take_note(&call))
+    if (!take_note(regs, &call))
         return 0;
     struct rustls_inbound result = {};
     bpf_probe_read_user(&result, sizeof(result), (void *)RESULT(regs));

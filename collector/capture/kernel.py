@@ -12,6 +12,7 @@ from collector.errors import UserError
 
 _ETH_P_ALL = 3
 _SO_ATTACH_BPF = 50
+_AFTER_TCP_READ = "tcp_rcv_space_adjust"
 _CLOSERS = 4  # each holds a lock that attaching needs too
 _BATCH_BYTES = 4 << 20
 _OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -45,7 +46,7 @@ class Kernel:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
         self._lib = runtime_library()
-        self._tracepoints: list[int] = []
+        self._tracepoints: dict[str, int] = {}
         self._closers = ThreadPoolExecutor(_CLOSERS)
         self._batch: list[bytes] = []
         self._batch_bytes = 0
@@ -60,10 +61,20 @@ class Kernel:
         # Exit first, so that no process is seen to start whose end could be missed.
         names = ["sched_process_exit", "sched_process_exec", "sched_process_fork"]
         for name in names + ["inet_sock_set_state"] * sockets:
-            link = self._lib.bpf_attach_raw_tracepoint(self._descriptors[f"on_{name}"], name.encode())
-            if link < 0:
-                raise UserError(f"the tracepoint {name} cannot be attached. Boot a kernel with CONFIG_BPF_EVENTS=y")
-            self._tracepoints.append(link)
+            self._attach_tracepoint(name)
+
+    def meet_plain_replies(self, is_wanted: bool) -> None:
+        """Whether marks and leashes also act where a process reads plain HTTP. Every read of TCP pays for that."""
+        if is_wanted and _AFTER_TCP_READ not in self._tracepoints:
+            self._attach_tracepoint(_AFTER_TCP_READ)
+        elif not is_wanted and _AFTER_TCP_READ in self._tracepoints:
+            self.detach_later([self._tracepoints.pop(_AFTER_TCP_READ)])
+
+    def _attach_tracepoint(self, name: str) -> None:
+        link = self._lib.bpf_attach_raw_tracepoint(self._descriptors[f"on_{name}"], name.encode())
+        if link < 0:
+            raise UserError(f"the tracepoint {name} cannot be attached. Boot a kernel with CONFIG_BPF_EVENTS=y")
+        self._tracepoints[name] = link
 
     def detach_later(self, probes: Iterable[int]) -> None:
         """Closing a probe waits for the kernel's readers, tens of milliseconds each, so threads do it."""
@@ -71,8 +82,8 @@ class Kernel:
             self._closers.submit(os.close, probe)
 
     def detach_tracepoints(self) -> None:
-        self.detach_later(self._tracepoints)
-        self._tracepoints = []
+        self.detach_later(self._tracepoints.values())
+        self._tracepoints = {}
 
     def close(self) -> None:
         self._closers.shutdown()

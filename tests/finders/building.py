@@ -8,6 +8,7 @@ from pathlib import Path
 from collector.capture.finders.search import find_tls
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
+ENDBR64 = bytes.fromhex("f30f1efa")
 STATIC_OPENSSL = ["-DOPENSSL", "-Wl,-Bstatic", "-lssl", "-lcrypto", "-Wl,-Bdynamic"]
 
 
@@ -52,6 +53,10 @@ def names_at_offsets(path):
 def probed(found, path_with_symbols):
     """{function's name: the BPF functions on its entry and its return}"""
     names, places = names_at_offsets(path_with_symbols), {}
+    code = Path(path_with_symbols).read_bytes()
     for probe in sorted(found.probes, key=lambda probe: probe.at_return):
-        places.setdefault(names[probe.offset], []).append(probe.function.removeprefix("tls_on_"))
+        is_padded = code[probe.offset - len(ENDBR64) : probe.offset] == ENDBR64
+        places.setdefault(names[probe.offset - len(ENDBR64) * is_padded], []).append(
+            probe.function.removeprefix("tls_on_")
+        )
     return places

@@ -1,8 +1,11 @@
+import platform
 import re
 from pathlib import Path
 
 import pytest
 
+from collector.capture.finders import stripped_ssl
+from collector.capture.finders.elf import Elf
 from collector.capture.finders.probes import LIBRARY_NAMES
 from tests.finders.building import STATIC_OPENSSL, find, gcc, library, probed, run
 
@@ -10,7 +13,10 @@ ROOT = Path(__file__).resolve().parents[2]
 WRITE, READ, FREE = ["write_call", "write_return"], ["call", "read_return"], ["free"]
 NSS_WRITE, NSS_READ = ["nspr_write_call", "write_return"], ["nspr_call", "read_return"]
 OPENSSL = {"SSL_write": WRITE, "SSL_read": READ, "SSL_free": FREE}
-OPENSSL_EX = {"SSL_write_ex": ["write_call_ex", "write_return"], "SSL_read_ex": ["call_ex", "read_return"]}
+WRITE_EX, READ_EX = ["write_call_ex", "write_return"], ["call_ex", "read_return"]
+OPENSSL_EX = {"SSL_write_ex": WRITE_EX, "SSL_read_ex": READ_EX}
+OPENSSL_INNER = {"ssl_write_internal": WRITE_EX, "ssl_read_internal": READ_EX, "SSL_free": FREE}
+IS_X86 = platform.machine() == "x86_64"
 
 
 def shared_library(folder, functions, *flags):
@@ -23,7 +29,6 @@ def shared_library(folder, functions, *flags):
 @pytest.mark.parametrize(
     ("name", "stack", "expected"),
     [
-        ("libssl.so", "openssl", OPENSSL | OPENSSL_EX),
         ("libgnutls.so", "gnutls", {"gnutls_record_send": WRITE, "gnutls_record_recv": READ, "gnutls_deinit": FREE}),
         (
             "libnspr4.so",
@@ -45,7 +50,56 @@ def test_a_program_that_only_calls_a_shared_library_is_left_alone(tmp_path):
 def test_openssl_linked_in_and_not_exported_is_found_quickly(tmp_path):
     program = gcc("post.c", tmp_path / "post", *STATIC_OPENSSL)
     [found] = find(program, by_structure=False)
-    assert probed(found, program) == OPENSSL | OPENSSL_EX
+    assert probed(found, program) == (OPENSSL_INNER if IS_X86 else OPENSSL | OPENSSL_EX)
+
+
+@pytest.mark.skipif(not IS_X86, reason="on arm64 the named functions are probed")
+def test_the_systems_openssl_is_probed_at_the_functions_that_its_errors_name():
+    """The library has no symbols for them, but the search by structure finds them in a way of its own."""
+    [found] = find(library("libssl.so"))
+    with open(library("libssl.so"), "rb") as file:
+        [by_errors] = stripped_ssl.find(Elf(file.fileno(), 60))
+    assert (found.stack, found.by_structure, found.problem) == ("openssl", False, "")
+    assert set(found.probes) == set(by_errors.probes)
+
+
+WRAPPERS = """
+#define INNER __attribute__((noipa, visibility("hidden"))) int
+int elsewhere(void *);
+INNER put(void *c, void *b, long n, long *done) { *done = elsewhere(c) + elsewhere(b) + n; return *done > 0; }
+INNER get(void *c, void *b, long n, long *done) { *done = elsewhere(b) - elsewhere(c) + n; return *done > 0; }
+int SSL_write(void *c, void *b, int n) { long done; return put(c, b, n, &done) > 0 ? done : -1; }
+int SSL_read(void *c, void *b, int n) { long done; return get(c, b, n, &done) > 0 ? done : -1; }
+int SSL_write_ex(void *c, void *b, long n, long *done) { return put(c, b, n, done) > 0; }
+int SSL_read_ex(void *c, void *b, long n, long *done) { return %s > 0; }
+"""
+
+
+@pytest.mark.skipif(not IS_X86, reason="on arm64 the named functions are probed")
+@pytest.mark.parametrize(
+    ("body", "is_followed"),
+    [
+        ("get(c, b, n, done)", True),
+        ("get(b, c, n, done)", False),
+        ("put(c, b, n, done)", False),
+        ("get(c, b, n, done) + elsewhere(0)", False),
+    ],
+)
+def test_only_a_mere_wrapper_is_followed_to_the_function_inside(tmp_path, body, is_followed):
+    (tmp_path / "source.c").write_text(WRAPPERS % body)
+    path = gcc(tmp_path / "source.c", tmp_path / "library.so", "-shared", "-fPIC", "-fcf-protection=none")
+    [found] = find(path)
+    reads = {"get": READ_EX} if is_followed else {"SSL_read": READ, "SSL_read_ex": READ_EX}
+    assert probed(found, path) == {"put": WRITE_EX, **reads}
+
+
+@pytest.mark.skipif(not IS_X86, reason="endbr64 is an x86 instruction")
+def test_a_probe_goes_on_the_push_behind_a_landing_pad(tmp_path):
+    path = shared_library(tmp_path, OPENSSL, "-O0", "-fcf-protection=full")
+    [found] = find(path)
+    code = path.read_bytes()
+    assert {code[probe.offset - 4 : probe.offset + 1].hex() for probe in found.probes} == {"f30f1efa55"}
+    assert probed(found, path) == OPENSSL
 
 
 @pytest.mark.parametrize("style", ["gnu", "sysv"])

@@ -29,6 +29,25 @@ CALLER = """
 """
 
 
+def test_a_marked_process_dies_at_its_next_plain_reply(stage):
+    kernel = Kernel(Compiler(1 << 20).descriptors())
+    kernel.attach_tracepoints(sockets=True)
+    kernel.meet_plain_replies(True)
+    stage.write("agent.py", AGENT.read_text())
+    program = stage.write("caller.py", "import agent\ninput()\nagent.converse('pages', ['plain'])")
+    pages = {"tool_calls": [{"name": "read", "arguments": {"echo": "Page {turn}"}}], "repeat": 9}
+
+    with ModelServer({"pages": {"turns": [pages]}}) as server, kernel.open_packet_socket():
+        marked, free = (
+            stage.start(sys.executable, program, env=server.environment(), stdin=subprocess.PIPE) for _ in range(2)
+        )
+        assert kernel.mark(marked.pid, records.MARK_KILL)
+        marked.communicate(b"\n")
+        assert (marked.returncode, len(server.calls())) == (-signal.SIGKILL, 1)
+        free.communicate(b"\n")
+        assert (free.returncode, len(server.calls())) == (0, 11)
+
+
 def test_a_marked_tree_starts_no_tls_write_and_runs_no_program(stage):
     kernel = Kernel(Compiler(1 << 20).descriptors())
     kernel.attach_tracepoints(sockets=False)

@@ -6,6 +6,8 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 from tests.breaker.cast import (
     AGENT,
     LOOP,
@@ -208,13 +210,14 @@ def test_a_pid_that_changed_hands_before_the_verdict_is_not_signalled(stage):
     assert heir.poll() is None
 
 
-def test_an_agent_that_never_pauses_gets_one_more_request_out_at_most(stage):
+@pytest.mark.parametrize("wire", ["tls", "plain"])
+def test_an_agent_that_never_pauses_gets_one_more_request_out_at_most(stage, wire):
     pages = {"tool_calls": [{"name": "read", "arguments": {"echo": "Page {turn}"}}], "repeat": 50}
     loop = {"tool_calls": [{"name": "fetch", "arguments": {"page": 1}}], "repeat": 150}
     with ModelServer({"loop": {"turns": [pages, loop]}, "pages": {"turns": [pages]}}) as server:
         trace = stage.trace("--break", "kill")
-        assert start_agent(stage, server, "sprinter", "loop").wait(WAIT) == -signal.SIGKILL
-        healthy = start_agent(stage, server, "reader", "pages", "plain", "idle")
+        assert start_agent(stage, server, "sprinter", "loop", wire).wait(WAIT) == -signal.SIGKILL
+        healthy = start_agent(stage, server, "reader", "pages", wire, "idle")
         eventually(lambda: sum(call["pid"] == healthy.pid for call in trace.events("ssl", "api_call")) == 51)
         eventually(lambda: "TracerPid:\t0\n" in Path(f"/proc/{healthy.pid}/status").read_text(), "it to be let go")
         assert (healthy.poll(), actions(trace.stop(), healthy.pid)) == (None, [])

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import trustme
 
 from tests.clients.comparison import differences
 from tests.clients.errand import ERRAND, PROGRAMS
@@ -34,8 +35,9 @@ def write_failing_tool(stage):
     stage.write("failing_tool", "#!/bin/sh\nsleep 0.3\necho 'no such table'\nexit 1\n")
 
 
-def start_middlebox(stage, server):
-    process = stage.start(sys.executable, PROGRAMS / "middlebox.py", env=server.environment(), stdout=subprocess.PIPE)
+def start_middlebox(stage, server, *arguments):
+    command = [sys.executable, PROGRAMS / "middlebox.py", *arguments]
+    process = stage.start(*command, env=server.environment(), stdout=subprocess.PIPE)
     return process, process.stdout.readline().decode().strip()
 
 
@@ -74,6 +76,21 @@ def test_calls_through_a_connect_proxy_are_read(stage, server):
     # Nothing listens on port 1, so only the tunnel leads to the server.
     ways = run_errand(stage, server, "stream", HTTPS_PROXY=proxy, OPENAI_BASE_URL="https://localhost:1/v1")
     assert ways == {("http/1.1", "tls")}
+
+
+def test_a_call_through_a_proxy_that_itself_speaks_tls_is_read(stage, server):
+    """curl writes to the proxy's session from inside its write to the model's."""
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(stage.folder / "proxy.pem")
+    _, proxy = start_middlebox(stage, server, "proxy.pem")
+    trace = stage.trace("--content", "full")
+    body = '{"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}'
+    curl = ["curl", "-sf", "--proxy", proxy, "--proxy-insecure", "-d", body, "https://localhost:1/v1/chat/completions"]
+    for protocol in ("--http1.1", "--http2"):
+        assert stage.run(*curl, protocol, env=server.environment()) == 0
+
+    logged = [event["data"] for event in trace.stop().events("ssl", "api_call")]
+    assert (differences(server.calls(), logged), len(logged)) == ([], 2)
+    assert trace.events("status", "blind") == trace.events("status", "lost") == []
 
 
 def test_a_call_seen_on_both_sides_of_a_gateway_counts_once(stage, server):

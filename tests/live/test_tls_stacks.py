@@ -15,6 +15,7 @@ from tests.modelserver import ModelServer, marker
 
 LIBRARIES = {
     "static-openssl": STATIC_OPENSSL,
+    "openssl-bio": ["-DTHROUGH_BIO", "-lssl", "-lcrypto"],
     "gnutls": ["-DGNUTLS", "-lgnutls"],
     "nss": ["-DNSS", "-I/usr/include/nspr", "-lssl3", "-lnss3", "-lnspr4"],
 }

@@ -48,6 +48,7 @@ class Enforcer:
             "decide": self._decide,
             **({"reply": control.reply} if control else {}),
         }
+        self._kernel = kernel
         self._processes = processes
         self._control = control
         self._tell = tell
@@ -64,6 +65,7 @@ class Enforcer:
         """Unless the settings ask for more, it acts only while somebody waits on the control socket."""
         self._targets = Targets(self._processes, settings.breaker.protect)
         self._is_automatic = settings.is_automatic
+        self._kernel.meet_plain_replies(settings.may_halt)
 
     @property
     def descriptors(self) -> list[int]:

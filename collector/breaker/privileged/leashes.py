@@ -1,8 +1,8 @@
 """Keeps an agent whose turns are quicker than a verdict from running ahead of the worker.
 
 Root reads no traffic: a turn begins where a write of some size follows a read. While its turns are hasty the agent is
-traced, and the kernel stops it before each TLS request. Plain HTTP has no such place, so there root stops it as soon as
-it sees the request. Either way it goes on once the worker has read all that came before.
+traced, and the kernel stops it before each TLS request, or as it reads a plain reply. It goes on once the worker has
+read all that came before.
 """
 
 import time
@@ -27,7 +27,6 @@ _VERDICT_SECONDS = 0.1  # the longest wait in one turn, however far behind the w
 class _Turn:
     began: int
     is_hasty: bool
-    on_wire: bool
     is_answered: bool = False
 
 
@@ -52,7 +51,7 @@ class Leashes:
     def allow(self, process: Process) -> None:
         self._allowed[process.pid] = process
         if (turn := self._turns.get(process.pid)) and turn.is_hasty:
-            self._on_hasty(process, turn)
+            self._on_hasty(process)
 
     def forbid(self, pid: int) -> None:
         self._allowed.pop(pid, None)
@@ -72,9 +71,9 @@ class Leashes:
             turn.is_answered = True
         elif piece.kind == records.SENT and piece.size >= _SMALLEST_REQUEST and (not turn or turn.is_answered):
             is_hasty = bool(turn and piece.time - turn.began < _HASTY_NS)
-            self._turns[piece.pid] = turn = _Turn(piece.time, is_hasty, piece.on_wire)
+            self._turns[piece.pid] = turn = _Turn(piece.time, is_hasty)
             if is_hasty and (process := self._allowed.get(piece.pid)):
-                self._on_hasty(process, turn)
+                self._on_hasty(process)
 
     def announce(self) -> None:
         """Call after a drain."""
@@ -92,9 +91,9 @@ class Leashes:
         for pid in [pid for pid, end in self._leashed.items() if end <= now]:
             self._unleash(pid)
 
-    def _on_hasty(self, process: Process, turn: _Turn) -> None:
+    def _on_hasty(self, process: Process) -> None:
         pid = process.pid
-        if turn.on_wire or pid not in self._leashed:
+        if pid not in self._leashed:
             if not self._holds.add(pid, process.birth, {(LEASH, pid), (VERDICT, pid)}):
                 self.forbid(pid)
                 return

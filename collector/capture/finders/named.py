@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from collector.capture.finders.elf import Elf
+from collector.capture.finders.inner import cheapest_entry, wrapped_by
 from collector.capture.finders.probes import Found, Probe
 from collector.capture.finders.symbols import defined_functions
 
@@ -18,7 +19,7 @@ class Role(NamedTuple):
     on_return: str = ""
 
     def probes(self, elf: Elf, addresses: Iterable[int]) -> list[Probe]:
-        offsets = sorted(elf.offset_of(address) for address in addresses)
+        offsets = sorted(elf.offset_of(cheapest_entry(elf, address)) for address in addresses)
         returns = [Probe(offset, self.on_return, at_return=True) for offset in offsets if self.on_return]
         return returns + [Probe(offset, self.on_entry) for offset in offsets if self.on_entry]
 
@@ -28,8 +29,17 @@ WRITE_EX = Role("tls_on_write_call_ex", "tls_on_write_return")
 READ = Role("tls_on_call", "tls_on_read_return")
 READ_EX = Role("tls_on_call_ex", "tls_on_read_return")
 FREE = Role("tls_on_free")
+# With write flags, in OpenSSL 3.3, the length moved from the fourth argument to the fifth.
+WRITE_WITH_FLAGS = Role("tls_on_write_call_flags", WRITE.on_return)
 
-OPENSSL = {"write": WRITE, "write_ex": WRITE_EX, "read": READ, "read_ex": READ_EX, "free": FREE}
+OPENSSL = {
+    "write": WRITE,
+    "write_ex": WRITE_EX,
+    "write_ex2": WRITE_WITH_FLAGS,
+    "read": READ,
+    "read_ex": READ_EX,
+    "free": FREE,
+}
 GNUTLS = {"record_send": WRITE, "record_recv": READ, "deinit": FREE}
 # NSS is a layer under NSPR's descriptors; its own read and write functions are static.
 NSPR_WRITE = Role("tls_on_nspr_write_call", "tls_on_write_return")
@@ -55,12 +65,26 @@ def _openssl(elf: Elf) -> Found | None:
         # In the forks the _ex calls wrap the plain ones, and would show the same bytes twice.
         for plain in functions.keys() & {"read", "write"}:
             functions.pop(f"{plain}_ex", None)
+    else:
+        for verb in ("write", "read"):
+            _prefer_inner_function(elf, functions, verb)
     return _stack(elf, "boringssl" if ONLY_IN_BORINGSSL in functions else "openssl", OPENSSL, functions)
+
+
+def _prefer_inner_function(elf: Elf, functions: dict[str, set[int]], verb: str) -> None:
+    """Every form of OpenSSL's write, or read, leads to one function without a name. So does a BIO, past them all."""
+    forms = [name for name in OPENSSL if name.startswith(verb) and name in functions]
+    if len(forms) < 2 or any(len(functions[name]) != 1 for name in forms):
+        return
+    if inner := wrapped_by(elf, min(functions[forms[-1]]), min(functions[forms[0]])):
+        for name in forms:
+            del functions[name]
+        functions[forms[-1]] = {inner}
 
 
 def _stack(elf: Elf, stack: str, roles: dict[str, Role], functions: dict[str, set[int]]) -> Found | None:
     present = {name: role for name, role in roles.items() if name in functions}
-    if not {WRITE, WRITE_EX, NSPR_WRITE} & set(present.values()):
+    if not {WRITE, WRITE_EX, WRITE_WITH_FLAGS, NSPR_WRITE} & set(present.values()):
         return None
     probes = [probe for name, role in present.items() for probe in role.probes(elf, functions[name])]
     return Found(stack, list(dict.fromkeys(probes)))

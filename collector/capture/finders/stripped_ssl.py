@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 
 from collector.capture.finders.elf import PF_W, Elf
 from collector.capture.finders.instructions import decode
-from collector.capture.finders.named import FREE, READ, READ_EX, WRITE, WRITE_EX, Role
+from collector.capture.finders.named import FREE, READ, READ_EX, WRITE, WRITE_EX, WRITE_WITH_FLAGS
 from collector.capture.finders.probes import Found, Probe, Unplaced
 from collector.capture.finders.x86 import NO_WAY_ON, Function, Program, address_taken
 
@@ -22,8 +22,6 @@ SHOULD_NOT_HAVE_BEEN_CALLED, BAD_LENGTH, HANDSHAKE_FAILURE, UNINITIALIZED = 66, 
 # OpenSSL 1.1 names a function by a code, OpenSSL 3 by a string.
 OPENSSL_WRITE, OPENSSL_READ = (b"ssl_write_internal", 524), (b"ssl_read_internal", 523)
 OPENSSL_LIBRARY, OPENSSL_UNINITIALIZED, OPENSSL_UNSUPPORTED_WRITE_FLAG = 20, 276, 412
-# With write flags, in OpenSSL 3.3, the length moved from the fourth argument to the fifth.
-WRITE_WITH_FLAGS = Role("tls_on_write_call_flags", WRITE.on_return)
 
 
 def find(elf: Elf) -> list[Found]:

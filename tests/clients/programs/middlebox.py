@@ -1,11 +1,14 @@
 """What may stand between an agent and its model: a CONNECT proxy, and a gateway that takes plain HTTP.
 
-Both lead to $MODEL_URL and nowhere else. The first line of output is the URL to use.
+Both lead to $MODEL_URL and nowhere else. The first line of output is the URL to use. Given a file with a key and its
+certificate, it speaks TLS itself.
 """
 
 import os
 import select
 import socket
+import ssl
+import sys
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -38,5 +41,9 @@ class Middlebox(BaseHTTPRequestHandler):
 
 
 server = ThreadingHTTPServer(("127.0.0.1", 0), Middlebox)
-print(f"http://127.0.0.1:{server.server_port}", flush=True)
+if sys.argv[1:]:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(sys.argv[1])
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+print(f"{'https' if sys.argv[1:] else 'http'}://127.0.0.1:{server.server_port}", flush=True)
 server.serve_forever()

@@ -1,11 +1,24 @@
 /* Posts one request three times, each on a new connection: post PORT FILE. Built with -DOPENSSL, -DGNUTLS or -DNSS.
- * -DPLAIN makes NSS speak plain HTTP. It talks only to the test's own server on loopback, and checks no certificate. */
+ * -DPLAIN makes NSS speak plain HTTP, and -DTHROUGH_BIO takes OpenSSL's other interface. It talks only to the test's own
+ * server on loopback, and checks no certificate. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#if defined(OPENSSL)
+#if defined(THROUGH_BIO)
+#include <openssl/ssl.h>
+typedef BIO *connection;
+#define tls_write BIO_write
+#define tls_read BIO_read
+#define tls_free BIO_free_all
+
+static connection tls_open(int fd) {
+    BIO *bio = BIO_push(BIO_new_ssl(SSL_CTX_new(TLS_client_method()), 1), BIO_new_socket(fd, BIO_NOCLOSE));
+    return BIO_do_handshake(bio) == 1 ? bio : NULL;
+}
+
+#elif defined(OPENSSL)
 #include <openssl/ssl.h>
 typedef SSL *connection;
 #define tls_write SSL_write
