@@ -1,6 +1,7 @@
 """What the measures share."""
 
 import contextlib
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import trustme
 from collector.capture import mapped
 from tests.live.harness import Stage, Trace
 from tests.live.programs import CHAT
+from tests.modelserver import ModelServer
 
 HERE = Path(__file__).parent
 
@@ -48,6 +50,15 @@ class Bench:
     def python(self, name: str, body: str) -> list[object]:
         """The command for a program that can `chat`."""
         return [sys.executable, self.stage.write(name, CHAT + body)]
+
+    def as_if_remote(self) -> dict[str, str]:
+        """For a program that stands for another host: its libssl gets a name that the collector passes over."""
+        if not (copy := self.stage.folder / "remote.so").exists():
+            shutil.copy(system_libssl(), copy)
+        return {"LD_PRELOAD": str(copy)}
+
+    def model_server(self, scripts: dict[str, Any]) -> ModelServer:
+        return ModelServer(scripts, env=self.as_if_remote())
 
     def certificate(self) -> Path:
         path = self.stage.folder / "server.pem"

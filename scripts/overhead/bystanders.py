@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 
-from scripts.overhead.bench import HERE, Bench, Row, system_libssl
+from scripts.overhead.bench import HERE, Bench, Row
 from tests.live.harness import eventually
 
 _NGINX = """
@@ -38,7 +38,6 @@ def measure(bench: Bench) -> Iterator[Row]:
         yield Row("nginx serving TLS", "1.02", "nginx and wrk are not both installed")
         return
     bench.certificate()
-    shutil.copy(system_libssl(), bench.stage.folder / "remote.so")
     bench.stage.start("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
     eventually(lambda: socket.socket().connect_ex(("127.0.0.1", 8443)) == 0, "nginx")
     yield Row("nginx serving TLS: time a request", "1.02", bench.traced_over_untraced(lambda: _request_time(bench)))
@@ -51,5 +50,4 @@ def _request_time(bench: Bench) -> float:
 
 
 def _load(bench: Bench, duration: str) -> str:
-    """wrk stands for clients on other hosts. Under a name that the collector passes over, its libssl is not probed."""
-    return bench.output("env", "LD_PRELOAD=./remote.so", "wrk", "-t1", "-c8", "-d", duration, "https://127.0.0.1:8443/")
+    return bench.output("wrk", "-t1", "-c8", "-d", duration, "https://127.0.0.1:8443/", env=bench.as_if_remote())

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from scripts.overhead.bench import Bench, Row, cpu_seconds, ratio
 from tests.live.harness import eventually
-from tests.modelserver import ModelServer
 
 _WORDS = "The next step is to look at the tests again. " * 10
 _AGENT = """
@@ -56,7 +55,7 @@ _CALLS = {"paced": 8, "burst": 60}
 def agent_run_time(bench: Bench) -> Iterator[Row]:
     turn = {"text": _WORDS, "shell": "ls -l /usr/bin | sort -k5 -n | tail -n {turn}", "repeat": 10}
     turn |= {"piece_size": 8, "pace": 0.01}
-    with ModelServer({"default": {"turns": [turn]}}) as server:
+    with bench.model_server({"default": {"turns": [turn]}}) as server:
         command = [sys.executable, bench.stage.write("agent.py", _AGENT)]
         measured = bench.traced_over_untraced(lambda: float(bench.output(*command, env=server.environment())))
     yield Row("an agent's run time, traced over untraced", "1.01", measured)
@@ -66,7 +65,7 @@ def against_a_proxy(bench: Bench) -> Iterator[Row]:
     if not shutil.which("mitmdump"):
         yield Row("added to a streamed call, over what mitmproxy adds", "0.2", "mitmdump is not on the PATH")
         return
-    with ModelServer(_STREAMS) as server:
+    with bench.model_server(_STREAMS) as server:
         command = bench.python("streamer.py", _STREAMER)
 
         def costs(helper: int | None, env: dict[str, str]) -> list[float]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from scripts.overhead.bench import HERE, Bench, Row, anonymous_megabytes, cpu_seconds, ratio
 from tests.live.harness import Trace, eventually
-from tests.modelserver import ModelServer
 
 _SCRIPTS = {"default": {"turns": [{"text": "A reply of some length. " * 20, "piece_size": 16, "pace": 0.2}]}}
 _QUICK = {"default": {"turns": [{"text": "Reply {turn}.", "repeat": 1000}]}}
@@ -61,7 +60,7 @@ def _crowd_command(bench: Bench) -> list[object]:
 
 
 def crowd(bench: Bench) -> Iterator[Row]:
-    with ModelServer(_SCRIPTS) as server, bench.traced() as trace:
+    with bench.model_server(_SCRIPTS) as server, bench.traced() as trace:
         rate = bench.output(*_crowd_command(bench), 200, 5, 1_000_000, 1, 2000, env=server.environment())
     last_sent = max(map(float, (bench.stage.folder / "sent").read_text().split()))
     calls = len(trace.events("ssl", "api_call"))
@@ -80,7 +79,7 @@ def scale(bench: Bench) -> Iterator[Row]:
         "events": lambda n: (1, 1, 1000, 1, 500 * n),
         "conversation length": lambda n: (1, 0, 1000, 50 * n, 0),
     }
-    with ModelServer(_QUICK) as server:
+    with bench.model_server(_QUICK) as server:
         command = _crowd_command(bench)
 
         def cost(trace: Trace, arguments: tuple[int, ...]) -> float:
@@ -102,7 +101,7 @@ def scale(bench: Bench) -> Iterator[Row]:
 
 def soak(bench: Bench) -> Iterator[Row]:
     memory, waves, end = [], 0, time.monotonic() + bench.soak_minutes * 60
-    with ModelServer(_QUICK) as server, bench.traced("--max-log-size", "20") as trace:
+    with bench.model_server(_QUICK) as server, bench.traced("--max-log-size", "20") as trace:
         command = _crowd_command(bench)
         while time.monotonic() < end:
             bench.output(*command, 10, 5, 20_000, 5, 10, env=server.environment())

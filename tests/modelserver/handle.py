@@ -1,6 +1,7 @@
 """Start the server as a process of its own, and read its record."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -32,7 +33,13 @@ def environment(folder: Path, url: str, plain_url: str) -> dict[str, str]:
 class ModelServer:
     """Listens once it is constructed. `options` are those of the command line, such as "--no-http2"."""
 
-    def __init__(self, scripts: dict[str, Any], folder: Path | None = None, options: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        scripts: dict[str, Any],
+        folder: Path | None = None,
+        options: Sequence[str] = (),
+        env: dict[str, str] | None = None,
+    ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="modelserver-")
         Path(self._scratch.name).chmod(0o755)  # a client may run as another user
         self.folder = Path(folder or self._scratch.name).resolve()
@@ -43,7 +50,10 @@ class ModelServer:
         scripts_file.write_text(json.dumps(scripts))
         arguments = ["--scripts", str(scripts_file), "--folder", str(self.folder), *options]
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "tests.modelserver", *arguments], cwd=ROOT, stdout=subprocess.PIPE
+            [sys.executable, "-m", "tests.modelserver", *arguments],
+            cwd=ROOT,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
         )
         self.pid = self._process.pid
         assert self._process.stdout
