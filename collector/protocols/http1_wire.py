@@ -24,6 +24,7 @@ UNTIL_CLOSE = -2
 
 _HEAD_END = re.compile(rb"\n\r?\n")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;.*)?")
+_PLAIN_CHUNK_SIZE = re.compile(rb"(?:\r\n)?([1-9a-fA-F][0-9a-fA-F]{0,7})\r\n")
 _ABSOLUTE_URL = re.compile(r"[a-zA-Z]+://(?:[^/]*@)?([^/]*)(.*)")
 
 
@@ -223,6 +224,8 @@ class Reader:
         return len(data)
 
     def _chunk_size(self, data: bytes, at: int) -> int:
+        if not self._buffer and (end := self._whole_chunks(data, at)) > at:
+            return end
         line, at = self._line(data, at)
         if line:  # an empty one is the break after the last chunk's data
             match = _CHUNK_SIZE.fullmatch(line)
@@ -230,6 +233,16 @@ class Reader:
                 raise Broken("broken chunk")
             self._left = int(match[1], 16)
             self._state = self._counted if self._left else self._trailers
+        return at
+
+    def _whole_chunks(self, data: bytes, at: int) -> int:
+        """A streamed reply has a chunk for each token. Those that are all here go on as one."""
+        chunks = []
+        while (size := _PLAIN_CHUNK_SIZE.match(data, at)) and (end := size.end() + int(size[1], 16)) <= len(data):
+            chunks.append(data[size.end() : end])
+            at = end
+        if chunks:
+            self._listener.data(b"".join(chunks))
         return at
 
     def _trailers(self, data: bytes, at: int) -> int:

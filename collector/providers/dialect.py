@@ -14,6 +14,7 @@ from collector.providers.values import Json, arguments, as_text, dig, label, obj
 
 USER, MODEL, SYSTEM = "u", "m", "s"
 _ROLES = {"assistant": MODEL, "model": MODEL, "system": SYSTEM, "developer": SYSTEM}
+_PLACES_OF_TIER = frozenset(["response", "message", "service_tier", "usage"])
 _MAX_REPLY_CHARS = 8 << 20
 _MAX_REPLY_CALLS = 1024
 _MAX_ERROR_CHARS = 2000
@@ -96,10 +97,13 @@ class Reply:
     _calls: dict[object, _CallDraft] = field(default_factory=dict)
 
     def identify(self, response_id: Any, model: Any) -> None:
-        self.id = label(response_id) or self.id
-        self.model = label(model) or self.model
+        if response_id != self.id or model != self.model:  # most events repeat both
+            self.id = label(response_id) or self.id
+            self.model = label(model) or self.model
 
     def note_tier(self, document: Json) -> None:
+        if _PLACES_OF_TIER.isdisjoint(document):
+            return
         inner = obj(document.get("response") or document.get("message")) or document
         if tier := label(inner.get("service_tier")):
             self.tier["service_tier"] = tier
@@ -107,7 +111,8 @@ class Reply:
             self.tier["speed"] = speed
 
     def stop(self, reason: Any) -> None:
-        self.stop_reason = label(reason) or self.stop_reason
+        if reason:
+            self.stop_reason = label(reason) or self.stop_reason
 
     def fail(self, error: Any) -> None:
         """Keep the error's code with its message: inside a 200 stream nothing else says what kind it is."""

@@ -47,21 +47,28 @@ class Exchange:
         if part.data[:16].strip() == b"[DONE]":
             self.reply.done = True
             return
+        is_known = False
         # Gemini streams one JSON array unless it is asked for events.
-        known = [self._read_document(part.name, bedrock.unwrap(document)) for document in objects(parsed)]
-        if not any(known) and not self.stray:
+        for document in objects(parsed):
+            is_known = self._read_document(part.name, bedrock.unwrap(document))
+        if not is_known and not self.stray:
             self.stray = " ".join(part.data[:_MAX_STRAY_BYTES].decode(errors="replace").split())
 
     def _read_document(self, name: str, document: Json) -> bool:
-        for dialect in (self.dialect, *DIALECTS):
-            if dialect.read_reply(self.reply, name, document):
-                self.dialect, self.understood = dialect, True
-                self.reply.note_tier(document)
-                break
+        if self.dialect.read_reply(self.reply, name, document) or self._change_dialect(name, document):
+            self.understood = True
+            self.reply.note_tier(document)
         if document.get("error") or "error" in (name, document.get("type")) or self._refused():
             self.reply.fail(document.get("error") or document.get("detail") or document)
             self.status = self.status or count(document.get("status") or document.get("status_code"))
         return self.understood
+
+    def _change_dialect(self, name: str, document: Json) -> bool:
+        for dialect in DIALECTS:
+            if dialect.read_reply(self.reply, name, document):
+                self.dialect = dialect
+                return True
+        return False
 
     def _refused(self) -> bool:
         return self.status is not None and self.status >= 300

@@ -54,14 +54,14 @@ class Link:
         seen: list[Observation] = []
         for message in messages:
             match message:
+                case ReplyPart() if message.stream in self._streams:
+                    seen += self._part(self._streams[message.stream], message, now_ms)
                 case Request():
                     asked = read_request(message)
                     seen += self._model_request(message, asked, now_ms) if asked else self._other_request(message)
                 case ReplyHead() if message.stream in self._streams:
                     for exchange in self._waiting(self._streams[message.stream]):
                         exchange.read_head(message)
-                case ReplyPart() if message.stream in self._streams:
-                    seen += self._part(self._streams[message.stream], message, now_ms)
                 case ReplyEnd() if message.stream in self._streams:
                     seen += self._end(self._streams.pop(message.stream), message.error, now_ms)
                 case Unreadable() if self._carries_models or not self._other_requests:
@@ -118,8 +118,8 @@ class Link:
     def _part(self, stream: _Stream, part: ReplyPart, now_ms: int) -> list[Observation]:
         stream.heard = True
         document = parse(part.data)
-        name = label(obj(document).get("stream_id"))
-        name = name if name in stream.lanes else ""
+        name = obj(document).get("stream_id")
+        name = label(name) if name and label(name) in stream.lanes else ""
         if name not in stream.lanes:
             return []
         lane = stream.lanes[name]

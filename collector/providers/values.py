@@ -64,7 +64,7 @@ def string(value: Any) -> str:
 
 def label(value: Any) -> str:
     """A name or an id: short enough to keep."""
-    return string(value)[:512]
+    return value[:512] if isinstance(value, str) else ""
 
 
 def count(value: Any) -> int | None:

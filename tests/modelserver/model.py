@@ -27,6 +27,8 @@ class Model:
         self.folder = folder
         self.keep_requests = keep_requests
         self.requests = 0
+        # Kept open: each close would be a file event, which a server on another host does not cause.
+        self._record = (folder / "record.jsonl").open("ab", buffering=0)
         self.attempts: Counter[tuple[str, int]] = Counter()
         self.responses: dict[str, tuple[Question, int]] = {}  # history and size, for requests that continue one
 
@@ -125,8 +127,7 @@ class Model:
             "path": request.path,
             "request_bytes": len(request.body),
         }
-        with (self.folder / "record.jsonl").open("a") as record:
-            record.write(json.dumps(line | fields) + "\n")
+        self._record.write(json.dumps(line | fields).encode() + b"\n")
 
 
 def place(question: Question) -> tuple[str, str, int]:
