@@ -22,6 +22,7 @@ class Agent(Subject):
         self.judging = Judging(self, alerts)
         self.traffic = Traffic(self, self.judging)
         self.owners = self.processes.owners
+        self.gaps_until = -1  # up to this time some of its events may be missing
         self._keyer = host.keyer
         self._idle_since = now
         self._slept = False

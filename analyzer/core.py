@@ -6,7 +6,7 @@ from typing import Any
 from analyzer.agent import Agent
 from analyzer.config import DetectionConfig
 from analyzer.detectors.base import Host, Predecessor
-from analyzer.events import LOSSES_OF_TRAFFIC, Event
+from analyzer.events import LOSSES_WITH_OWNERS, Event
 from analyzer.incidents import Ongoing
 from analyzer.keys.text import as_text
 from analyzer.processes import exit_code_of
@@ -44,7 +44,7 @@ class Analyzer:
             if type(now) is not int:
                 now = int(now)
             agent = self._agents.get(event.get("agent"))
-            if now <= self._gaps_until and agent is not None:
+            if now <= self._any_gaps_until and agent is not None and now <= max(self._gaps_until, agent.gaps_until):
                 agent.start_afresh()
             # Nearly all events are of these three kinds, for an agent that is known.
             if agent is not None and kind == "process":
@@ -90,7 +90,7 @@ class Analyzer:
         self._agents: dict[str, Agent] = {}
         self._default_lists = self._host.keyer.settings is None
         self._next_sweep: float = 0
-        self._gaps_until = -1
+        self._gaps_until = self._any_gaps_until = -1  # for every agent; for some agent
 
     def _route(self, event: Event, kind: str, now: int, data: dict[str, Any], agent: Agent | None) -> None:
         action, pid = data["type"], event.get("pid")
@@ -126,11 +126,15 @@ class Analyzer:
         if action == "start" and not (data.get("continued") and self._agents):
             self._restart(data)
         elif action == "lost":  # what was lost may have been progress
-            if not name and (counts := data.get("counts")) and LOSSES_OF_TRAFFIC.issuperset(counts):
+            if not name and (counts := data.get("counts")) and LOSSES_WITH_OWNERS.issuperset(counts):
                 return
-            self._gaps_until = max(self._gaps_until, int(data.get("until", -1)))
+            until = int(data.get("until", -1))
+            self._any_gaps_until = max(self._any_gaps_until, until)
+            if not name:
+                self._gaps_until = max(self._gaps_until, until)
             for agent in self._agents.values():
                 if not name or agent.name == name:
+                    agent.gaps_until = max(agent.gaps_until, until)
                     agent.start_afresh()
 
     def _restart(self, data: dict[str, Any]) -> None:

@@ -163,8 +163,8 @@ class BreakerAction(TypedDict, total=False):
     incident: str
 
 
-# Each connection shows its own holes, so these counts of a `status lost` say nothing about other agents.
-LOSSES_OF_TRAFFIC = frozenset({"content_bytes", "unreadable_bytes", "messages"})
+# An agent that such a loss concerns has a `status lost` of its own, so these counts say nothing about other agents.
+LOSSES_WITH_OWNERS = frozenset({"content_bytes", "unreadable_bytes", "messages", "processes"})
 
 
 class Status(TypedDict, total=False):

@@ -1,6 +1,7 @@
 """Turns the kernel's records into notices for the worker. It reads no traffic: it only says whose it is."""
 
 import os
+import re
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from analyzer.events import LOSSES_OF_TRAFFIC
+from analyzer.events import LOSSES_WITH_OWNERS
 from collector.capture import host, mapped, records
 from collector.capture.config import CaptureConfig
 from collector.capture.couriers import sender_of
@@ -22,6 +23,7 @@ from collector.capture.scanner import Scanner
 _MOST_REMEMBERED_PEERS = 2048
 _SECOND = 1_000_000_000
 _FEWEST_IN_A_FULL_RING = 14  # records
+_BEHIND_THE_PATH = re.compile(rb"(?: HTTP/|[?\r\n]).*", re.DOTALL)
 _CLIENT_RANDOM = slice(11, 43)  # in a TLS ClientHello
 
 
@@ -89,6 +91,7 @@ class Capture:
 
     def pump(self) -> bool:
         """Handles what is waiting, and says whether there was anything."""
+        self._processes.announce_survivors(boot_time())
         # File events carry no time. Read first, each happened before whatever this drain brings last.
         self._changes = self.files.read() if self.files else []
         had_changes = bool(self._changes)
@@ -125,9 +128,9 @@ class Capture:
     def _warn_of_gaps(self, batch: list[bytes]) -> None:
         """The warning goes ahead of the records, or what is left of an agent's steps could pass for a loop."""
         now = boot_time()
-        if self._changes and batch and now - records.Head.from_buffer_copy(batch[0]).time > _SECOND:
+        if self._changes and _is_late(batch, now):
             self._lost["file_times"] += len(self._changes)  # the kernel also merges a file's repeated writes
-        if now >= self._gaps_until and (news := self._new_losses()).keys() - LOSSES_OF_TRAFFIC:
+        if now >= self._gaps_until and (news := self._new_losses()).keys() - LOSSES_WITH_OWNERS:
             self._report(news)
 
     def _new_losses(self) -> Counter[str]:
@@ -135,7 +138,7 @@ class Capture:
 
     def _report(self, news: Counter[str]) -> None:
         if news:
-            now, has_gaps = boot_time(), bool(news.keys() - LOSSES_OF_TRAFFIC)
+            now, has_gaps = boot_time(), bool(news.keys() - LOSSES_WITH_OWNERS)
             self._reported += news
             self._missed_processes |= "process_records" in news
             if has_gaps:
@@ -218,7 +221,10 @@ class Capture:
     def _on_inbound(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
         if piece.pid != os.getpid():
-            self._tell(records.trimmed(piece, record))
+            # Only the path matters, and the rest may hold the key of a client that nobody watches.
+            start = _BEHIND_THE_PATH.sub(b"", records.payload(piece, record))
+            piece.size = len(start)
+            self._tell(bytes(piece) + start)
 
     def _on_traffic(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
@@ -234,6 +240,16 @@ class Capture:
             self.on_traffic(piece)
         elif piece.kind != records.CLOSED:
             self._kernel.ignore_stream(piece.stream, piece.requests)
+
+
+def _is_late(batch: list[bytes], now: int) -> bool:
+    """Whether root was over a second behind. Traffic that rings no bell waits a second even when it is not."""
+    if not batch:
+        return False
+    urgent = next((record for record in batch if record[0] in (records.FORK, records.EXEC, records.EXIT)), None)
+    if urgent and now - records.Head.from_buffer_copy(urgent).time > _SECOND:
+        return True
+    return bool(now - records.Head.from_buffer_copy(batch[0]).time > 2 * _SECOND)
 
 
 def _program_of(process: Process, inode: int = 0) -> mapped.Candidate:

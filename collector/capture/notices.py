@@ -64,6 +64,7 @@ class Lost(NamedTuple):
     time: int
     counts: dict[str, int]
     until: int = 0  # if more than traffic was lost: records up to this time may have gaps between them
+    pid: int = 0  # if the gaps are only in the agent of this process
 
 
 class Tick(NamedTuple):

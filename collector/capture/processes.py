@@ -13,6 +13,7 @@ from collector.capture import procfs, records
 from collector.capture.notices import Appeared, Executed, Exited, Notice
 from collector.capture.programs import Program, is_interactive_shell, split_strings
 from collector.capture.selection import Selection
+from collector.capture.shedding import Shedding
 from collector.capture.tree import Tree
 
 _MOST_UNFINISHED_EXECS = 1024
@@ -32,16 +33,21 @@ class Process:
     named: bool = False
     watched: bool = False
     is_client: bool = False  # it has opened a TLS connection, or sent a request
+    family: int = 0  # see shedding.py
+    is_shed: bool = False
 
 
 class Processes:
-    def __init__(self, selection: Selection, tell: Callable[[Notice], None], awaited: int = 0) -> None:
+    def __init__(
+        self, selection: Selection, tell: Callable[[Notice], None], awaited: int = 0, shedding: Shedding | None = None
+    ) -> None:
         """`awaited` is a process that is selected only from its next exec on."""
         self.tree: Tree[Process] = Tree()
         self.above_us: set[int] = set()
         self._selection = selection
         self._tell = tell
         self._awaited = awaited
+        self._shedding = shedding
         self._arguments: dict[int, tuple[int, bytearray]] = {}
 
     def pick_up_running(self, now: int) -> None:
@@ -75,10 +81,18 @@ class Processes:
         process = Process(fork.pid, fork.ppid, fork.birth, fork.uid, parent.program if parent else Program(), True)
         self.tree.add(process)
         self._inherit(process, parent)
-        if _passes_watch_on(parent):
+        process.is_shed = self._sheds_child_of(parent, fork.time)
+        if _passes_watch_on(parent) and not process.is_shed:
             process.watched = True
             self._tell(Appeared(fork.time, fork.pid, fork.ppid, fork.birth, fork.uid, process.program, is_fork=True))
         return process
+
+    def announce_survivors(self, now: int) -> None:
+        """Call before a drain."""
+        if self._shedding and (families := self._shedding.ended(now)):
+            for process in sorted(self.tree, key=lambda process: process.birth):
+                if process.is_shed and process.family in families:
+                    self._announce(process, now)
 
     def on_arguments(self, record: bytes) -> None:
         piece = records.Piece.from_buffer_copy(record)
@@ -105,7 +119,7 @@ class Processes:
                 self._announce(process, fields.time, is_fork=True)
         process.program, process.uid, process.is_fork = program, fields.uid, False
         self._select(process)
-        if process.selected and not process.watched:
+        if process.selected and not (process.watched or process.is_shed):
             self._announce(process, fields.time, is_fork=True)
         if process.watched:
             self._tell(Executed(fields.time, process.pid, process.uid, program, process.selected, process.named))
@@ -117,6 +131,9 @@ class Processes:
             self._remove(process, fields.time, fields.status)
         return process
 
+    def family_of(self, pid: int) -> int:
+        return process.family if (process := self.tree.get(pid)) else pid
+
     def admits(self, process: Process) -> bool:
         """Whether its traffic may be read. It may have changed its cgroup since its exec."""
         if not process.admitted and not process.ours and self._selection.cgroups:
@@ -124,12 +141,22 @@ class Processes:
         return process.admitted
 
     def watch(self, process: Process, now: int) -> None:
+        process.family = process.pid
         if not process.watched:
             self._announce(process, now)
             for member in self.tree.descendants(process, stop_at=lambda it: it.watched or it.program.interactive):
                 self._announce(member, now)
 
+    def _sheds_child_of(self, parent: Process | None, now: int) -> bool:
+        if not (parent and self._shedding) or parent.program.interactive:
+            return False
+        if parent.is_shed:
+            self._shedding.count()
+            return True
+        return parent.watched and self._shedding.sheds_child_of(parent.pid, parent.family, now)
+
     def _inherit(self, process: Process, parent: Process | None) -> None:
+        process.family = parent.family if parent else 0
         process.ours = process.pid == os.getpid() or bool(parent and parent.ours)
         process.admitted = not process.ours and (self._selection.is_empty or bool(parent and parent.admitted))
 
@@ -143,8 +170,10 @@ class Processes:
         process.named = self._selection.names(process.pid, process.program)
 
     def _announce(self, process: Process, now: int, *, is_fork: bool = False) -> None:
-        process.watched = True
         parent = self.tree.get(process.ppid)
+        is_kin = parent and process.family != process.pid and _passes_watch_on(parent)
+        process.family = parent.family if parent and is_kin else process.pid
+        process.watched, process.is_shed = True, False
         groups = procfs.cgroups(process.pid) or procfs.cgroups(process.ppid)
         self._tell(
             Appeared(

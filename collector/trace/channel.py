@@ -10,18 +10,22 @@ import pickle
 import socket
 import struct
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from collector.capture import records
-from collector.capture.notices import Lost, Notice
+from collector.capture.notices import Appeared, Executed, Lost, Notice
 
 MESSAGE_BYTES = 1 << 17
 
 _LENGTH = struct.Struct("I")
 _ONE_PROCESS_BACKLOG = 48 << 20
+_ONE_FAMILY_BACKLOG = 64 << 20
+_PROCESS_BYTES = 3000  # what a process weighs beside its arguments, for the time that the worker spends on it
 _CONTENT_BACKLOG = 192 << 20
 _BACKLOG = 256 << 20
+
+_Share = tuple[str, int]  # the traffic of a pid, or the processes of a family
 
 
 class Outbox:
@@ -32,26 +36,32 @@ class Outbox:
         self.backlog = 0
         self._lost = lost
         self._batch: list[Notice] = []
-        self._frames: deque[tuple[memoryview, Counter[int]]] = deque()
-        self._shares: Counter[int] = Counter()  # bytes of traffic waiting, by pid
-        self._batch_shares: Counter[int] = Counter()
+        self.family_of: Callable[[int], int] = lambda pid: pid
+        self._frames: deque[tuple[memoryview, Counter[_Share]]] = deque()
+        self._shares: Counter[_Share] = Counter()  # bytes waiting
+        self._batch_shares: Counter[_Share] = Counter()
         os.set_blocking(pipe, False)
 
     @property
     def is_full(self) -> bool:
         return self.backlog > _BACKLOG
 
+    def is_behind_on(self, family: int) -> bool:
+        return self._shares.get(("processes", family), 0) > _ONE_FAMILY_BACKLOG
+
     def tell(self, notice: Notice) -> None:
         if isinstance(notice, bytes):
-            pid = records.Head.from_buffer_copy(notice).pid
-            if self.backlog > _CONTENT_BACKLOG or self._shares.get(pid, 0) > _ONE_PROCESS_BACKLOG:
+            share = ("traffic", records.Head.from_buffer_copy(notice).pid)
+            if self.backlog > _CONTENT_BACKLOG or self._shares.get(share, 0) > _ONE_PROCESS_BACKLOG:
                 self._lost["content_bytes"] += len(notice)
             else:
-                self._batch_shares[pid] += len(notice)
+                self._batch_shares[share] += len(notice)
                 self._batch.append(notice)
         elif self.is_full and not isinstance(notice, Lost):
             self._lost["process_notices"] += 1
         else:
+            if isinstance(notice, Appeared | Executed):
+                self._batch_shares["processes", self.family_of(notice.pid)] += _weight(notice)
             self._batch.append(notice)
 
     def flush(self) -> None:
@@ -72,6 +82,12 @@ class Outbox:
                 self._frames.appendleft((waiting[written:], shares))
             else:
                 self._shares -= shares
+
+
+def _weight(notice: Appeared | Executed) -> int:
+    if isinstance(notice, Appeared):
+        return _PROCESS_BYTES
+    return len(notice.program.environment) + sum(map(len, notice.program.argv))
 
 
 def batches(pipe: int) -> Iterator[list[Notice]]:

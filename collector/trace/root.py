@@ -28,6 +28,7 @@ from collector.capture.processes import Process, Processes
 from collector.capture.reach import agents_within_reach
 from collector.capture.scanner import Scanner
 from collector.capture.seccomp import return_probes_are_safe
+from collector.capture.shedding import Shedding
 from collector.errors import UserError
 from collector.trace.channel import Outbox, Root
 from collector.trace.logfile import LogFile
@@ -79,7 +80,9 @@ class Tracer:
             self._scanner = Scanner(kernel, self._inspectors, options.config.capture, return_probes_are_safe(kernel))
             self._scanner.prepare(agents_within_reach(with_additions(options.config.detection.profiles).values()))
 
-        processes = Processes(options.selection, self._outbox.tell, awaited=options.launched)
+        shedding = Shedding(self._outbox.is_behind_on, self._outbox.tell, lost)
+        processes = Processes(options.selection, self._outbox.tell, options.launched, shedding)
+        self._outbox.family_of = processes.family_of
         self._capture = Capture(kernel, processes, self._scanner, options.config.capture, self._outbox.tell, lost)
         self._tell: Callable[[Any], None] = self._outbox.tell
         self._savings = Savings(_say)
@@ -87,6 +90,7 @@ class Tracer:
         self._control = _open_control()
         self._enforcer = Enforcer(kernel, processes, self._control, self._tell, options.dry_run)
         self._enforcer.configure(options.breaker)
+        shedding.is_exempt = self._enforcer.is_gated
         requests = self._enforcer.requests | {"save": self._savings.save}
         requests |= TranscriptAccess(processes, with_additions(options.config.detection.profiles).values()).requests
         requests["alive"] = self._systemd.alive

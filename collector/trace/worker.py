@@ -148,7 +148,13 @@ class Worker:
 
     def _on_lost(self, notice: notices.Lost) -> None:
         gaps = {"until": self._clock.at(notice.until)} if notice.until else {}
-        self._lost(self._clock.at(notice.time), notice.counts, "records were dropped before they could be read", **gaps)
+        now, member = self._clock.at(notice.time), self._agents.tree.get(notice.pid)
+        if member and member.agent:
+            self._count_lost(notice.counts)
+            reason = "it starts processes faster than they can be logged"
+            self._agents.emit(member, "status", now, {"type": "lost", "counts": notice.counts, "reason": reason} | gaps)
+        else:
+            self._lost(now, notice.counts, "records were dropped before they could be read", **gaps)
 
     def _on_tick(self, notice: notices.Tick) -> None:
         if not self._agents.live:
@@ -181,8 +187,11 @@ class Worker:
         self._lost(self._pipeline.now, {"to_faults": 1}, f"an internal error: {type(sys.exc_info()[1]).__name__}")
 
     def _lost(self, now: int, counts: dict[str, int], reason: str, **more: int) -> None:
-        self._pipeline.counts.update({f"lost_{name}": count for name, count in counts.items()})
+        self._count_lost(counts)
         self._pipeline.emit("status", now, {"type": "lost", "counts": counts, "reason": reason, **more})
+
+    def _count_lost(self, counts: dict[str, int]) -> None:
+        self._pipeline.counts.update({f"lost_{name}": count for name, count in counts.items()})
 
 
 def work(options: Options, root: Root, pipe: int, log_file: int) -> None:

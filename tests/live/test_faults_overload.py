@@ -1,11 +1,12 @@
-"""More than the collector can take. No test machine makes ten times the benchmark's load in real time, so the excess
-comes from stalling one of the collector's processes while a generator runs."""
+"""More than the collector can take. Ten times the benchmark's traffic comes in real time. No test machine makes ten times
+its execs, so that excess comes from heavy environments, or from stalling one of the collector's processes."""
 
 import ctypes
 import os
 import sys
 import time
 
+import psutil
 import pytest
 
 from collector.capture.kernel import runtime_library
@@ -28,23 +29,32 @@ from tests.modelserver import ModelServer
 MB = 1 << 20
 RING_MB, BACKLOG_MB = 4, 256
 STAND_IN = "int SSL_write(void *connection, const void *bytes, int size) { return size; }"
-# flood CLIENTS BYTES PAUSE: each client is a process that sends one request through the stand-in library.
+# flood CLIENTS BYTES PERIOD: each client is a process that sends one request through the stand-in library.
 FLOOD = r"""
     #include <stdio.h>
     #include <stdlib.h>
     #include <string.h>
     #include <sys/wait.h>
+    #include <time.h>
     #include <unistd.h>
     int SSL_write(void *connection, const void *bytes, int size);
     int main(int count, char **words) {
         int size = atoi(words[2]);
-        char *request = memset(malloc(size), ' ', size);
-        request[sprintf(request, "POST /v1/messages HTTP/1.1\r\nContent-Length: %9d\r\n\r\n", size - 57)] = ' ';
+        char *request = malloc(size + 1);
+        for (int at = 0; at < size; at++)
+            request[at] = "Some context. "[at % 14];
+        request[sprintf(request, "POST /v1/messages HTTP/1.1\r\nContent-Length: %9d\r\n\r\n%s", size - 57,
+                        "{\"model\": \"m\", \"messages\": [{\"role\": \"user\", \"content\": \"")] = ' ';
+        strcpy(request + size - 4, "\"}]}");
+        struct timespec due;
+        clock_gettime(CLOCK_MONOTONIC, &due);
         for (int client = 0; client < atoi(words[1]); client++) {
             if (!fork())
                 _exit(SSL_write(request, request, size) != size);
             wait(0);
-            usleep(atoi(words[3]));
+            due.tv_nsec += 1000L * atoi(words[3]);
+            due = (struct timespec){due.tv_sec + due.tv_nsec / 1000000000, due.tv_nsec % 1000000000};
+            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, 0);
         }
     }
 """
@@ -61,14 +71,9 @@ wait_for("end")
 EDITS_AND_TESTS = 'for turn in range(12): open("app.py", "w").write(str(turn)); run(["/bin/false", "tests"])'
 TRIES_EVER_NEW_THINGS = 'for letter in "abcdefghijkl": run(["/bin/false", letter * 3], env=BULKY)'
 BUILDS = 'for _ in range(200): run(["/bin/true"])'
-FILLS = """
-for _ in range(5000):
-    if int(open("/proc/{pid}/status").read().partition("RssAnon:")[2].split()[0]) * 1024 > {enough}:
-        break
-    run(["/bin/true"], env=BULKY)
-for _ in range(20):
-    run(["/bin/true"], env=BULKY)
-"""
+# Well over the share of one agent.
+FILLS = 'for _ in range(45): run(["/bin/true"], env=BULKY)'
+FILLERS = [f"filler{number}" for number in range(5)]
 FILLABLE = {"1", "9"}  # hash and LRU hash
 ALWAYS_FULL_OR_FLOODED = {"2", "6", "27"}  # arrays, and the ring
 PIDFD_GETFD = 438
@@ -93,15 +98,76 @@ def commands_of(trace, agent):
     return [event for event in trace.events("process", "exec") if event["data"]["ppid"] == agent.pid]
 
 
-def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_killed_and_it_recovers(stage, server):
+def trace_a_flood(stage, **capture):
     assert stage.run("cc", "-shared", "-fPIC", "-o", "libssl.so", stage.write("ssl.c", STAND_IN)) == 0
     assert stage.run("cc", "-o", "flood", stage.write("flood.c", FLOOD), "-L.", "-lssl", "-Wl,-rpath,$ORIGIN") == 0
-    config = {"capture": {"ring_megabytes": RING_MB, "prepare": [str(stage.folder / "libssl.so")]}}
-    trace = stage.trace("--break", "kill", "--quiet", config=config)
+    config = {"capture": {"prepare": [str(stage.folder / "libssl.so")], **capture}}
+    return stage.trace("--break", "kill", "--quiet", config=config)
+
+
+def test_two_thousand_prompts_of_a_megabyte_in_five_seconds_cost_content_and_no_command(stage, server):
+    trace = trace_a_flood(stage)
+    works = {"editor": EDITS_AND_TESTS, "builder": BUILDS.replace("200", "2000")}
+    editor, builder = agents = [start_healthy(stage, server, *work) for work in works.items()]
+    trace.wait_for("ssl", "api_call", len(agents))
+    flood = stage.start("./flood", 2000, MB, 2500)
+    (stage.folder / "builder.go").touch()
+    eventually(lambda: psutil.Process(flood.pid).cpu_times().children_system > 0.5, "the flood to be under way")
+    let_work(stage, "editor")
+    assert flood.wait(WAIT) == 0
+    let_work(stage, "builder")
+    eventually(lambda: len(commands_of(trace, builder)) == 2000, "the collector to catch up", seconds=120)
+    looper = start_looper(stage, server)
+    assert_stopped(trace, looper)
+    (stage.folder / "end").touch()
+    assert [agent.wait(WAIT) for agent in agents] == [0, 0]
+
+    read = sum(event["comm"] == "flood" for event in trace.stop().events("ssl", "api_call"))
+    cut = losses(trace)["messages"]
+    assert 0 < read < 2000
+    assert 2000 - read - cut <= losses(trace)["content_bytes"] / MB <= 1.01 * (2000 - read)
+    assert losses(trace).keys() <= {"content_bytes", "messages", "file_times"}
+    assert (len(commands_of(trace, editor)), killed(trace)) == (12, {looper.pid})
+
+
+def test_an_agent_that_floods_the_collector_with_commands_blinds_only_itself(stage, server):
+    trace = stage.trace("--break", "kill", "--quiet")
+    # Its edits are made by commands, so without those its tests look like a loop.
+    edits = """
+for turn in range(12):
+    run(["/bin/sh", "-c", f"echo {turn} >app.py"])
+    run(["/bin/false", "tests"])
+    for _ in range(25): run(["/bin/true"], env=BULKY)
+kept = __import__("subprocess").Popen(["sh", "-c", "until [ -e after ]; do sleep .2; done; /bin/mkdir survived"])
+"""
+    noisy = start_healthy(stage, server, "noisy", edits)
+    looper = start_looper(stage, server, before='chat(connect(), "Hello")\nwait_for("noisy.done")', pause=0.2)
+    trace.wait_for("ssl", "api_call", 2)
+    with stalled(children(trace.process, "loopfuse-worker")[0]):
+        let_work(stage, "noisy")
+    assert_stopped(trace, looper)
+    eventually(lambda: any(event["data"]["argv"][0] == "sleep" for event in trace.events("process", "exec")))
+    (stage.folder / "after").touch()
+    eventually((stage.folder / "survived").exists)
+    (stage.folder / "end").touch()
+    assert noisy.wait(WAIT) == 0
+    trace.stop()
+
+    assert (killed(trace), set(losses(trace))) == ({looper.pid}, {"processes"})
+    assert {event["pid"] for event in trace.events("status", "lost")} <= {0, noisy.pid}
+    asked = [event for event in commands_of(trace, noisy) if event["data"]["argv"][0].startswith("/bin/")]
+    assert 0 < 12 * 27 - len(asked) <= losses(trace)["processes"] + 1
+    (made,) = (event for event in trace.events("process", "exec") if "survived" in event["data"]["argv"])
+    assert made["agent"].endswith(f"-{noisy.pid}")
+    assert trace.replayed_alerts() == trace.live_alerts()
+
+
+def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_killed_and_it_recovers(stage, server):
+    trace = trace_a_flood(stage, ring_megabytes=RING_MB)
     at_rest = memory_of(trace.process)
-    fills = FILLS.format(pid=trace.process.pid, enough=at_rest + BACKLOG_MB * MB)
-    works = {"editor": EDITS_AND_TESTS, "filler": fills, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
-    editor, _, explorer, builder = agents = [start_healthy(stage, server, *work) for work in works.items()]
+    works = {"editor": EDITS_AND_TESTS, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
+    works |= dict.fromkeys(FILLERS, FILLS)
+    editor, explorer, builder, *_ = agents = [start_healthy(stage, server, *work) for work in works.items()]
     trace.wait_for("ssl", "api_call", len(agents))
 
     # 2,000 clients send 1 MB each, and nothing drains the ring.
@@ -116,7 +182,7 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
 
     # The worker stands still until root's memory for it is used up, and then the ring. An agent starts meanwhile.
     with stalled(children(trace.process, "loopfuse-worker")[0]):
-        for name in ("filler", "explorer", "builder"):
+        for name in (*FILLERS, "explorer", "builder"):
             let_work(stage, name)
         assert memory_of(trace.process) < at_rest + (BACKLOG_MB + 64) * MB
         looper = start_looper(stage, server, before='wait_for("loop")', pause=0.6)
@@ -128,7 +194,7 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     assert_stopped(trace, looper)
     assert noise.poll() is None
     (stage.folder / "end").touch()
-    assert [agent.wait(WAIT) for agent in agents] == [0] * 4
+    assert [agent.wait(WAIT) for agent in agents] == [0] * len(agents)
     trace.stop()
 
     assert killed(trace) == {looper.pid}

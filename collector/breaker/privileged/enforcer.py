@@ -106,6 +106,9 @@ class Enforcer:
             self._holds.add(pid, process.birth, {("policy", pid)})
             self._ends["policy", pid] = float("inf")
 
+    def is_gated(self, pid: int) -> bool:
+        return self._holds.is_gated(pid)
+
     def on_fork(self, child: Process) -> None:
         self._signals.on_fork(child)
         self._holds.inherit(child.ppid, child.pid, child.birth)

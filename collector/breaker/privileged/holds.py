@@ -76,6 +76,10 @@ class Holds:
             self._set(process, process.reasons - {reason})
         return [process.pid for process in concerned]
 
+    def is_gated(self, pid: int) -> bool:
+        """Whether each exec under this process waits to be judged."""
+        return pid in self._processes and any(kind in GATES for kind, _ in self._processes[pid].reasons)
+
     def waits_at_exec(self, pid: int) -> bool:
         return pid in self._processes and (AT_EXEC, pid) in self._processes[pid].reasons
 
@@ -114,7 +118,7 @@ class Holds:
                 ptrace.request(ptrace.INTERRUPT, tid)
             ptrace.request(ptrace.CONT, tid, number)
             return False
-        waits = event == ptrace.EVENT_EXEC and any(kind in GATES for kind, _ in process.reasons)
+        waits = event == ptrace.EVENT_EXEC and self.is_gated(process.pid)
         if waits:
             process.reasons.add((AT_EXEC, tid))
         if event != ptrace.EVENT_STOP and (other := ptrace.event_message(tid)) != tid:
