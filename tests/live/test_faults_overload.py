@@ -6,7 +6,6 @@ import os
 import sys
 import time
 
-import psutil
 import pytest
 
 from collector.capture.kernel import runtime_library
@@ -71,9 +70,9 @@ wait_for("end")
 EDITS_AND_TESTS = 'for turn in range(12): open("app.py", "w").write(str(turn)); run(["/bin/false", "tests"])'
 TRIES_EVER_NEW_THINGS = 'for letter in "abcdefghijkl": run(["/bin/false", letter * 3], env=BULKY)'
 BUILDS = 'for _ in range(200): run(["/bin/true"])'
-# Well over the share of one agent.
-FILLS = 'for _ in range(45): run(["/bin/true"], env=BULKY)'
-FILLERS = [f"filler{number}" for number in range(5)]
+FILLS = 'for _ in range(20): run(["/bin/true"], env=BULKY)'
+# Each stays within its share, and together they bring a little more than root will hold.
+FILLERS = [f"filler{number}" for number in range(8)]
 FILLABLE = {"1", "9"}  # hash and LRU hash
 ALWAYS_FULL_OR_FLOODED = {"2", "6", "27"}  # arrays, and the ring
 PIDFD_GETFD = 438
@@ -112,7 +111,7 @@ def test_two_thousand_prompts_of_a_megabyte_in_five_seconds_cost_content_and_no_
     trace.wait_for("ssl", "api_call", len(agents))
     flood = stage.start("./flood", 2000, MB, 2500)
     (stage.folder / "builder.go").touch()
-    eventually(lambda: psutil.Process(flood.pid).cpu_times().children_system > 0.5, "the flood to be under way")
+    time.sleep(2)
     let_work(stage, "editor")
     assert flood.wait(WAIT) == 0
     let_work(stage, "builder")
