@@ -171,7 +171,7 @@ class _Parser:
     def _field(self, name: str, start: int) -> str:
         field = name.removeprefix("data.")
         if field not in _DATA_FIELDS and field not in _EVENT_FIELDS:
-            self._fail(f"unknown field {name}; {_suggestion(field, [*_DATA_FIELDS, *_EVENT_FIELDS])}", start)
+            self._fail(f"unknown field {name}; {_suggestion(field, list(_DATA_FIELDS | _EVENT_FIELDS))}", start)
         return field
 
     def _comparison(self, field: str, symbol: str) -> Filter:

@@ -31,6 +31,21 @@ def invoking_user() -> tuple[int, int]:
     return os.getuid(), os.getgid()
 
 
+class LogInUse(UserError):
+    """Another collector holds the log."""
+
+
+def open_log(path: str, config: LogConfig, launched: int) -> "LogFile":
+    """`trace -- CMD` must work beside the service, so if the default log is taken it starts one of its own."""
+    try:
+        return LogFile(path, config)
+    except LogInUse:
+        if not launched or path != paths.LOG:
+            raise
+    stem, extension = os.path.splitext(path)
+    return LogFile(f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{launched}{extension}", config)
+
+
 class LogFile:
     def __init__(self, path: str, config: LogConfig) -> None:
         self.path = os.path.abspath(path)
@@ -46,7 +61,8 @@ class LogFile:
             self._folder = _open_folder(folder)
             self.descriptor = self._open()
         except OSError as error:
-            raise UserError(f"cannot write the log {path}: {_cause(error)}. {_OTHER_LOG}") from None
+            refusal = LogInUse if isinstance(error, BlockingIOError) else UserError
+            raise refusal(f"cannot write the log {path}: {_cause(error)}. {_OTHER_LOG}") from None
 
     def renew(self, *, rotate: bool) -> bool:
         """Starts a new file if asked to, if one is due, or if ours was deleted or moved. Raises OSError."""
@@ -110,8 +126,12 @@ class LogFile:
                 os.rename(newer, older, src_dir_fd=self._folder, dst_dir_fd=self._folder)
 
     def _open(self) -> int:
-        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-        log = os.open(self._name, flags, 0o600, dir_fd=self._folder)
+        """Users and the service share the default name. None may get another's file, or write into it."""
+        if self.path == paths.LOG:
+            with contextlib.suppress(FileNotFoundError), open(self._open_file(0), "rb") as earlier:
+                if self._lock(earlier.fileno()).st_uid != invoking_user()[0]:
+                    self._shift()
+        log = self._open_file(os.O_CREAT)
         try:
             self._claim(log)
         except OSError:
@@ -119,8 +139,12 @@ class LogFile:
             raise
         return log
 
-    def _claim(self, log: int) -> None:
-        status, (uid, gid) = os.fstat(log), invoking_user()
+    def _open_file(self, flags: int) -> int:
+        flags |= os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+        return os.open(self._name, flags, 0o600, dir_fd=self._folder)
+
+    def _lock(self, log: int) -> os.stat_result:
+        status, (uid, _) = os.fstat(log), invoking_user()
         if not stat.S_ISREG(status.st_mode) or status.st_nlink != 1:
             raise OSError("it is not a plain file with one name")
         if status.st_uid not in (0, uid) and os.fstat(self._folder).st_mode & stat.S_IWOTH:
@@ -130,10 +154,14 @@ class LogFile:
         try:
             fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise OSError("another collector is writing to it") from None
+            raise BlockingIOError("another collector is writing to it") from None
+        return status
+
+    def _claim(self, log: int) -> None:
+        status = self._lock(log)
         with contextlib.suppress(PermissionError):  # as on a folder that a virtual machine shares with its host
             os.fchmod(log, 0o600)
-            os.fchown(log, uid, gid)
+            os.fchown(log, *invoking_user())
         if status.st_size and os.pread(log, 1, status.st_size - 1) != b"\n":
             os.write(log, b"\n")
 

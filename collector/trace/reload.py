@@ -35,4 +35,11 @@ def read_again(options: Options) -> tuple[Config, str]:
     read = dataclasses.replace(read, notify=with_secrets(read.notify))
     config = dataclasses.replace(options.config, **{name: getattr(read, name) for name in RELOADED})
     fixed = [name for name, section in vars(read).items() if section != getattr(config, name)]
+    if _used_at_start(config) != _used_at_start(options.config):
+        fixed.append("a profile's programs, servers or transcripts")
     return config, f"reloaded {path}" + (f". Changes to {' and '.join(fixed)} need a restart" if fixed else "")
+
+
+def _used_at_start(config: Config) -> dict[str, object]:
+    parts = {name: (it.programs, it.servers, it.transcripts) for name, it in config.detection.profiles.items()}
+    return {name: each for name, each in parts.items() if any(each)}

@@ -31,7 +31,7 @@ from collector.capture.seccomp import return_probes_are_safe
 from collector.capture.shedding import Shedding
 from collector.errors import UserError
 from collector.trace.channel import Outbox, Root
-from collector.trace.logfile import LogFile
+from collector.trace.logfile import open_log
 from collector.trace.options import Options
 from collector.trace.priority import favour_own_session
 from collector.trace.reload import Reloaded, read_again
@@ -63,7 +63,7 @@ class Tracer:
         self._handle_signals()
         _raise_limits()
         self._systemd = Systemd()
-        self._log = LogFile(options.log_file, options.config.log)
+        self._log = open_log(options.log_file, options.config.log, options.launched)
 
         # Every fork comes first, while there are no threads and little to inherit.
         self._dashboard = None

@@ -1,5 +1,5 @@
-"""More than the collector can take. Ten times the benchmark's traffic comes in real time. No test machine makes ten times
-its execs, so that excess comes from heavy environments, or from stalling one of the collector's processes."""
+"""More than the collector can take. Ten times the benchmark's traffic comes in real time. No test machine makes ten
+times its execs, so that excess comes from heavy environments, or from stalling one of the collector's processes."""
 
 import ctypes
 import os

@@ -1,12 +1,15 @@
 """What `collector trace` says when it cannot start, and how its log survives."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
+from collector import paths
 from tests.live.harness import COLLECTOR, PATIENCE, eventually, read_events
 
 WITHOUT_BCC = "mount -t tmpfs none /usr/lib/python3/dist-packages/bcc"
@@ -67,6 +70,28 @@ def test_the_log_belongs_to_whoever_ran_sudo_and_parsing_is_not_done_as_root(sta
         trace.log,
     )
     trace.stop()
+
+
+def test_the_default_log_passes_from_no_user_to_another_and_a_command_beside_its_holder_gets_its_own(stage):
+    def trace_as(uid):
+        user = {"SUDO_UID": str(uid), "SUDO_GID": str(uid)}
+        assert stage.run(*COLLECTOR, "trace", "--duration", "0.1", "--no-ssl", env=user) == 0
+
+    def logs():
+        return {path.name: (path.stat().st_uid, len(read_events(path, "status", "start"))) for path in folder.iterdir()}
+
+    shutil.rmtree(folder := Path(paths.LOG).parent, ignore_errors=True)  # the isolation's own
+    for uid in (4321, 4321, 4322):
+        trace_as(uid)
+    service = stage.trace("--no-ssl", log=paths.LOG)
+    assert logs() == {"events.jsonl": (0, 1), "events.jsonl.1": (4322, 1), "events.jsonl.2": (4321, 2)}
+
+    assert "another collector" in refusal(stage, *COLLECTOR, "trace", "--no-ssl")
+    launcher = stage.start(*COLLECTOR, "trace", "--no-ssl", "--", "sh", "-c", "exit 7", stderr=subprocess.PIPE)
+    said = launcher.communicate(timeout=60 * PATIENCE)[1].decode()
+    (own,) = folder.glob("events-*.jsonl")
+    assert (launcher.returncode, f"Logging to {own}" in said, logs()[own.name]) == (7, True, (0, 1))
+    service.stop()
 
 
 def test_rotation_keeps_every_event_and_a_deleted_log_comes_back(stage):

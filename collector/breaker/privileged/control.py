@@ -59,9 +59,9 @@ class Control:
         silent = (caller.connection for caller in self._callers.values() if not caller.message)
         return [source.fileno() for source in (self._server, *silent)]
 
-    @property
-    def is_serving(self) -> bool:
-        return any(caller.message for caller in self._callers.values())
+    def is_serving(self, uid: int) -> bool:
+        """Whether somebody who may act on this user's processes waits for an answer."""
+        return any(caller.message and caller.uid in (0, uid) for caller in self._callers.values())
 
     def read(self) -> list[Caller]:
         """Those whose message has just come."""

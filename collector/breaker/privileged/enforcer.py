@@ -62,7 +62,7 @@ class Enforcer:
         self._signals.send_due(float("inf"))
 
     def configure(self, settings: Settings) -> None:
-        """Unless the settings ask for more, it acts only while somebody waits on the control socket."""
+        """Unless the settings ask for more, it acts only while root or the target's user calls for that."""
         self._targets = Targets(self._processes, settings.breaker.protect)
         self._is_automatic = settings.is_automatic
         self._kernel.meet_plain_replies(settings.may_halt)
@@ -180,7 +180,7 @@ class Enforcer:
         tree = self._targets.tree_of(process)
         if self._dry_run:
             return {"target": [member.pid for member in tree[:_MOST_NAMED]], "dry": True}
-        if not (self._is_automatic or (self._control and self._control.is_serving)):
+        if not (self._is_automatic or (self._control and self._control.is_serving(process.uid))):
             return {"failed": "the breaker is off"}
         # A daemon, as Codex has one, tells the interface that started it.
         above = self._processes.tree.ancestors(process)
