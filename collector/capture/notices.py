@@ -68,7 +68,11 @@ class Lost(NamedTuple):
 
 
 class Tick(NamedTuple):
+    """Each request of the worker's wakes both processes once more, so root says which are worth making."""
+
     time: int
+    log_needs_care: bool = False
+    wants_sign_of_life: bool = False
 
 
 class Attached(NamedTuple):

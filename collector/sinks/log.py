@@ -64,9 +64,10 @@ class Log:
             self._is_cut = not block.endswith(b"\n", 0, written)
         self._size += written
 
-    def check(self, now: int) -> None:
-        """Notices that the file was deleted, moved or emptied from outside."""
-        self._continue_in_new_file(now, rotate=False)
+    def check(self, now: int, *, may_be_stale: bool = True) -> None:
+        """Notices that the file was emptied from outside and, if it may be stale, that it was deleted or moved."""
+        if may_be_stale or os.fstat(self._descriptor).st_size != self._size:
+            self._continue_in_new_file(now, rotate=False)
 
     def close(self) -> None:
         self.flush()

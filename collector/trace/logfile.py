@@ -64,12 +64,17 @@ class LogFile:
             refusal = LogInUse if isinstance(error, BlockingIOError) else UserError
             raise refusal(f"cannot write the log {path}: {_cause(error)}. {_OTHER_LOG}") from None
 
+    @property
+    def needs_care(self) -> bool:
+        """Whether `renew` would do anything."""
+        try:
+            return time.monotonic() >= self._next_prune or not self._is_ours() or self._is_due()
+        except OSError:
+            return True
+
     def renew(self, *, rotate: bool) -> bool:
         """Starts a new file if asked to, if one is due, or if ours was deleted or moved. Raises OSError."""
-        try:
-            is_ours = os.path.samestat(os.fstat(self.descriptor), os.lstat(self._name, dir_fd=self._folder))
-        except FileNotFoundError:
-            is_ours = False
+        is_ours = self._is_ours()
         renews = not is_ours or rotate or self._is_due()
         if renews:
             if is_ours:
@@ -82,6 +87,12 @@ class LogFile:
             with contextlib.suppress(OSError):
                 self._prune()
         return renews
+
+    def _is_ours(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self.descriptor), os.lstat(self._name, dir_fd=self._folder))
+        except FileNotFoundError:
+            return False
 
     def _is_due(self) -> bool:
         """Retention deletes whole files, so each file gets its share of the age and of the size."""

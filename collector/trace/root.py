@@ -194,7 +194,7 @@ class Tracer:
             if time.monotonic() >= next_tick:
                 next_tick = time.monotonic() + _TICK_SECONDS
                 self._capture.report_losses()
-                self._outbox.tell(Tick(now))
+                self._outbox.tell(Tick(now, self._log.needs_care, self._systemd.is_listening))
                 if self._control:
                     self._control.tick()
             turns = [turn_bell.descriptor] if self._options.breaker.is_automatic else []

@@ -14,6 +14,10 @@ class Systemd:
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address
 
+    @property
+    def is_listening(self) -> bool:
+        return bool(self._address)
+
     def ready(self) -> None:
         self._send(b"READY=1")
 

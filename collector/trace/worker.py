@@ -162,7 +162,7 @@ class Worker:
         now = self._clock.at(notice.time)
         self._calls.tick(now)
         self._sinks.tick(now, lag_ms=self._clock.now() - now)
-        if notice.time >= self._next_sign_of_life:
+        if notice.wants_sign_of_life and notice.time >= self._next_sign_of_life:
             self._next_sign_of_life = notice.time + _SIGN_OF_LIFE_NS
             self._root.ask("alive")
         self._around.time = now
@@ -173,7 +173,7 @@ class Worker:
         if now >= self._next_sample:
             self._next_sample = now + int(self._options.config.capture.sample_seconds * 1000)
             self._agents.sample(now)
-        self._log.check(max(now, self._pipeline.now))
+        self._log.check(max(now, self._pipeline.now), may_be_stale=notice.log_needs_care)
         self._report_unwritten(now)
 
     def _report_unwritten(self, now: int) -> None:
