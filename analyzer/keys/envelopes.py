@@ -76,14 +76,20 @@ def _tells_of_failure(key: str, value: Any) -> bool:
 
 
 def outcome_keys(text: str) -> dict[str, str]:
-    """`outcome`, and `edges` if numbers stand in the first or last lines: see analyzer.habits for their use.
+    return read_outcome(text)[1]
 
-    `edges` holds a hash of all but those numbers, a count of words, and `shape:numbers` for each such line.
+
+def read_outcome(text: str) -> tuple[str, dict[str, str]]:
+    """The text without its accidents, and its keys: `outcome`, and `edges` if numbers stand in the first or last lines.
+
+    `edges` holds a hash of all but those numbers, a count of words, and `shape:numbers` for each such line. See
+    analyzer.habits for their use.
     """
     head = text.split("\n", _EDGE_LINES)
     rest = head.pop().rsplit("\n", _EDGE_LINES) if len(head) > _EDGE_LINES else []
     parts = [without_accidents(part) for part in head + rest]
-    keys = {"outcome": digest(" ".join(filter(None, parts)))}
+    steady = " ".join(filter(None, parts))
+    keys = {"outcome": digest(steady)}
     edges = []
     for index, part in enumerate(parts):
         is_middle = index == _EDGE_LINES and len(rest) > _EDGE_LINES and "\n" in rest[0]
@@ -93,4 +99,4 @@ def outcome_keys(text: str) -> dict[str, str]:
     if edges:
         body = " ".join(filter(None, parts))
         keys["edges"] = " ".join([digest(body), str(body.count(" ")), *edges])
-    return keys
+    return steady, keys

@@ -11,7 +11,7 @@ import zlib
 
 from analyzer.diagnosis import BY_EXIT_CODE
 from analyzer.keys import Keys
-from analyzer.keys.envelopes import opened, opened_for_show, outcome_keys
+from analyzer.keys.envelopes import opened, opened_for_show, outcome_keys, read_outcome
 from analyzer.keys.text import (
     digest,
     encoded,
@@ -107,7 +107,7 @@ def prompt_keys(prompt: str, beside_results: bool, vocabulary: Vocabulary) -> Ke
         said = without_accidents(_without_counters(text))
         keys: Keys = {"outcome": digest(said)}
     else:
-        said, keys = without_accidents(text), outcome_keys(text)
+        said, keys = read_outcome(text)
         if not rejects:
             keys["outcome"] = digest(" ".join(text.split()))
     keys["sketch"] = sketch(words(said))
