@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import signal
 import sys
 import traceback
@@ -203,4 +204,7 @@ def work(options: Options, root: Root, pipe: int, log_file: int) -> None:
     if options.breaker.is_automatic:
         favour_worker()
     drop_privileges("loopfuse-worker")
+    # Every request is parsed into a heap of objects that hold no cycles, and die at once.
+    gc.freeze()
+    gc.set_threshold(20_000)
     worker.run(pipe)

@@ -1,7 +1,7 @@
 """The collector under load: many agents at once, ten times the work, and a long run."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from scripts.overhead.bench import HERE, Bench, Row, anonymous_megabytes, cpu_seconds, ratio
 from tests.live.harness import Trace, eventually
@@ -42,7 +42,11 @@ def converse(number, turns, size):
         text = "".join(choice["delta"].get("content") or "" for line in lines for choice in json.loads(line)["choices"])
         messages += [{"role": "assistant", "content": text}, {"role": "user", "content": f"Go on to part {turn}."}]
 
-os.nice(-10)  # the load does not wait for the collector
+# The load does not wait for the collector. Where the CPU is shared out by session, only the session's niceness says so.
+os.nice(-10)
+if os.path.exists("/proc/self/autogroup"):
+    with open("/proc/self/autogroup", "w") as own_session:
+        own_session.write("-10")
 for number in range(-bool(rate), agents):
     if not os.fork():
         kept_open = converse(number, turns, size * (number >= 0))
@@ -50,6 +54,15 @@ for number in range(-bool(rate), agents):
     os.read(ready[0], 1)
 os.write(go[1], b"%24f" % time.monotonic() * (agents + bool(rate)))
 sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
+"""
+# One conversation whose history the server keeps, so that a request holds only what is new.
+_DELTAS = """
+connection, previous = connect(), {}
+for turn in range(int(sys.argv[1])):
+    body = json.dumps({"model": "gpt-4o", "input": f"Go on to part {turn}.", "stream": True} | previous)
+    connection.request("POST", "/v1/responses", body)
+    last = connection.getresponse().read().rpartition(b"data: ")[2]
+    previous = {"previous_response_id": json.loads(last)["response"]["id"]}
 """
 
 
@@ -74,29 +87,32 @@ def crowd(bench: Bench) -> Iterator[Row]:
 
 
 def scale(bench: Bench) -> Iterator[Row]:
-    sizes = {
-        "agents": lambda n: (20 * n, 0, 1000, 3, 0),
-        "events": lambda n: (1, 1, 1000, 1, 500 * n),
-        "conversation length": lambda n: (1, 0, 1000, 50 * n, 0),
+    crowd, deltas = _crowd_command(bench), bench.python("deltas.py", _DELTAS)
+    # The command for n times the load, and how many agents it has.
+    loads: dict[str, Callable[[int], tuple[list[object], int]]] = {
+        "agents": lambda n: ([*crowd, 20 * n, 0, 1000, 3, 0], 20 * n),
+        "events": lambda n: ([*crowd, 1, n, 1000, 1, 1000], 2),
+        "length of a conversation's prompts": lambda n: ([*crowd, 1, 0, 100_000 * n, 50, 0], 1),
+        "turns, when a request holds what is new": lambda n: ([*deltas, 50 * n], 1),
+        "turns, when each request resends them all": lambda n: ([*crowd, 1, 0, 1000, 50 * n, 0], 1),
     }
     with bench.model_server(_QUICK) as server:
-        command = _crowd_command(bench)
 
-        def cost(trace: Trace, arguments: tuple[int, ...]) -> float:
+        def cost(trace: Trace, command: list[object], agents: int) -> float:
             before = cpu_seconds(trace.process.pid)
-            agents = len(trace.events("agent", "end")) + arguments[0] + bool(arguments[-1])
-            bench.output(*command, *arguments, env=server.environment())
+            agents += len(trace.events("agent", "end"))
+            bench.output(*command, env=server.environment())
             eventually(lambda: len(trace.events("agent", "end")) == agents)
             return cpu_seconds(trace.process.pid) - before
 
-        for name, size in sizes.items():
+        for name, load in loads.items():
             pairs = []
             for _ in range(bench.rounds):
                 with bench.traced() as trace:
-                    cost(trace, size(1))
-                    pairs.append((cost(trace, size(1)), cost(trace, size(10))))
-            small, large = zip(*pairs, strict=True)
-            yield Row(f"ten times the {name}: the collector's CPU", "11", ratio(large, small))
+                    cost(trace, *load(1))
+                    before, large, after = (cost(trace, *load(n)) for n in (1, 10, 1))
+                pairs.append((large, (before + after) / 2))
+            yield Row(f"ten times the {name}: the collector's CPU", "11", ratio(*zip(*pairs, strict=True)))
 
 
 def soak(bench: Bench) -> Iterator[Row]:

@@ -11,8 +11,7 @@ _RECENT = 8  # messages searched for this dialect's blocks when the path says no
 
 
 def read_request(path: str, body: Json) -> Prompt | None:
-    messages = chat_messages(body)
-    if not messages or path.endswith("/chat/completions"):
+    if path.endswith("/chat/completions") or not (messages := chat_messages(body)):
         return None
     usual_path = path.endswith("/messages") and "model" in body
     if not (usual_path or "anthropic_version" in body or ("model" in body and _has_own_shape(body, messages))):

@@ -39,8 +39,7 @@ _EVENTS = ("messageStart", "contentBlockStart", "contentBlockDelta", "contentBlo
 def read_request(path: str, body: Json) -> Prompt | None:
     if "inputText" in body and ("textGenerationConfig" in body or "titan-text" in path):
         return one_message("", string(body["inputText"]))
-    messages = chat_messages(body)
-    if not messages or "model" in body or "anthropic_version" in body:
+    if "model" in body or "anthropic_version" in body or not (messages := chat_messages(body)):
         return None
     blocks = objects(messages[-1].get("content"))
     if not blocks or "type" in blocks[0]:
