@@ -188,8 +188,7 @@ int filter_packet(struct __sk_buff *packet) {
     if (!parse_segment(packet, &segment) || !(segment.size || segment.flags & TCP_FIN))
         return 0;
 
-    struct piece head = {.kind = KIND_SENT, .time = bpf_ktime_get_boot_ns(), .on_wire = 1,
-                         .sent = segment.sequence, .received = segment.acknowledged};
+    struct piece head = {.kind = KIND_SENT, .on_wire = 1, .sent = segment.sequence, .received = segment.acknowledged};
     struct socket_key key __attribute__((aligned(4))) = segment.key;
     struct socket_state *state = sockets.lookup(&key);
     if (!state) {
@@ -206,6 +205,9 @@ int filter_packet(struct __sk_buff *packet) {
     if (segment.size >= PEEK_BYTES)
         bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
 
+    if (!state && !is_post(&peek))
+        return 0;
+    head.time = bpf_ktime_get_boot_ns();
     if (is_post(&peek) && may_report_inbound(segment.key.remote_port, head.time)) {
         struct piece inbound = {.kind = KIND_INBOUND, .time = head.time, .handle = segment.key.remote_port};
         emit_payload(&inbound, packet, segment.start, segment.size < INBOUND_BYTES ? segment.size : INBOUND_BYTES);

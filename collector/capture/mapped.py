@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     way: str  # a path that leads to it
     fallback: str = ""  # one that may, if what it leads to has this inode
     inode: int = 0
+    is_interpreter: bool = False  # what it loads depends on what it is given to run
 
 
 def system_libraries() -> list[Candidate]:

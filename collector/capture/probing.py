@@ -38,6 +38,7 @@ class TlsFile:
     users: set[int] = field(default_factory=set)
     spared: set[int] = field(default_factory=set)  # busy servers: while there is one, the others are probed one by one
     is_foreign: bool = False  # in another mount namespace, whose mounts our probes would keep busy
+    loads_tls: bool | None = None  # of a program: whether a run of it has mapped a TLS library. None before one ends
     arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=_MOST_ARRIVALS))  # of its latest users
 
     @property

@@ -1,6 +1,7 @@
 """Looks at what processes execute and map, on a thread of its own, so that the ring is drained meanwhile.
 
-Nothing reports a dlopen, so a process is looked at when it execs, a few times after that, and when it connects.
+Nothing reports a dlopen, so a process is looked at when it execs, a few times after that, and when it connects. A
+program that has only ever run without a TLS library, as a compiler does, is spared the early looks.
 """
 
 import contextlib
@@ -26,6 +27,7 @@ from collector.capture.notices import Unseen
 from collector.capture.probing import EVERY_PROCESS, Probing, TlsFile
 
 _LOOKS_AFTER_EXEC = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 2.0, 5.0)  # seconds from one to the next
+_FIRST_LATE_LOOK = 5
 _LOOK_AT_CONNECT_EVERY = 0.5
 _MOST_PROGRAMS = 4096
 _SWEEP_SECONDS = 1.0
@@ -39,6 +41,7 @@ class _Subject:
     pid: int
     program: mapped.Candidate
     files: list[TlsFile] = field(default_factory=list)
+    own_file: TlsFile | None = None
     looked_at_connect: float = 0.0
     is_gone: bool = False
 
@@ -172,22 +175,23 @@ class Scanner:
 
     def _on_exec(self, subject: _Subject, is_new: bool) -> None:
         if earlier := self._subjects.get(subject.pid):
-            earlier.is_gone = True
-            self._probing.forget_process(subject.pid, earlier.files)
+            self._forget(earlier)
         self._subjects[subject.pid] = subject
         if is_new:
             self._look(subject, libraries=False)
-            self._look_again(subject, 0)
+            is_plain = subject.own_file and subject.own_file.loads_tls is False and not subject.program.is_interpreter
+            self._look_later(subject, _FIRST_LATE_LOOK if is_plain else 0)
         else:
             self._look(subject)
 
-    def _look_again(self, subject: _Subject, turn: int) -> None:
-        if subject.is_gone:
-            return
-        if turn:
-            self._look(subject)
+    def _look_later(self, subject: _Subject, turn: int) -> None:
+        def look() -> None:
+            if not subject.is_gone:
+                self._look(subject)
+                self._look_later(subject, turn + 1)
+
         if turn < len(_LOOKS_AFTER_EXEC):
-            self._later(_LOOKS_AFTER_EXEC[turn], partial(self._look_again, subject, turn + 1))
+            self._later(_LOOKS_AFTER_EXEC[turn], look)
 
     def _on_connect(self, pid: int, program: mapped.Candidate) -> None:
         subject = self._subjects.setdefault(pid, _Subject(pid, program))
@@ -208,9 +212,14 @@ class Scanner:
 
     def _on_exit(self, pid: int) -> None:
         if subject := self._subjects.pop(pid, None):
-            subject.is_gone = True
-            self._probing.forget_process(pid, subject.files)
+            self._forget(subject)
             self._networks.forget_process(pid)
+
+    def _forget(self, subject: _Subject) -> None:
+        subject.is_gone = True
+        self._probing.forget_process(subject.pid, subject.files)
+        if subject.own_file:
+            subject.own_file.loads_tls = bool(subject.own_file.loads_tls) or len(subject.files) > 1
 
     def _look(self, subject: _Subject, *, libraries: bool = True) -> None:
         foreign = False
@@ -221,6 +230,8 @@ class Scanner:
             file = self._probing.cover(candidate, subject.pid, foreign=foreign)
             if file and file not in subject.files:
                 subject.files.append(file)
+            if file and candidate is subject.program:
+                subject.own_file = file
 
     def _on_unseen(self, unseen: Unseen, program: mapped.Candidate) -> None:
         subject = self._subjects.setdefault(unseen.pid, _Subject(unseen.pid, program))

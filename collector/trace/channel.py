@@ -46,6 +46,11 @@ class Outbox:
     def is_full(self) -> bool:
         return self.backlog > _BACKLOG
 
+    @property
+    def has_news(self) -> bool:
+        """Since the last flush."""
+        return bool(self._batch)
+
     def is_behind_on(self, family: int) -> bool:
         return self._shares.get(("processes", family), 0) > _ONE_FAMILY_BACKLOG
 

@@ -42,6 +42,7 @@ from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
 _BETWEEN_DRAINS = 0.004  # after news; what comes meanwhile costs the traced programs no wake-up
+_BETWEEN_IDLE_DRAINS = 0.032  # while the news is of no agent, as during somebody's build
 _TICK_SECONDS = 1.0  # also the longest that a record waits when it rings no bell
 _FOR_THE_WORKER = 0.25
 _LAST_DRAIN_SECONDS = 2.0
@@ -175,6 +176,7 @@ class Tracer:
         news_bell, turn_bell = self._kernel.news_bell, self._kernel.turn_bell
         news = {news_bell.descriptor, *(self._capture.files.descriptors if self._capture.files else ())}
         ready: set[int] = set()
+        pause = _BETWEEN_DRAINS
         while not (self._stopping or is_done()):
             # What the ring drops is made good from /proc. What the outbox drops, the worker would never learn.
             if self._outbox.is_full:
@@ -185,6 +187,7 @@ class Tracer:
                 if bell.descriptor in ready:
                     bell.answer()
             self._capture.pump()
+            pause = _BETWEEN_DRAINS if self._outbox.has_news else min(2 * pause, _BETWEEN_IDLE_DRAINS)
             if not self._kernel.has_more:
                 self._enforcer.announce()
             # SIGHUP also says that the terminal is gone.
@@ -201,7 +204,7 @@ class Tracer:
             if self._kernel.has_more:
                 ready = self._wait([], 0)
             elif ready & news:
-                ready = self._wait(turns, _BETWEEN_DRAINS)
+                ready = self._wait(turns, pause)
             else:
                 # A record that another CPU has not finished hides those behind it, so look once more after a bell.
                 patience = _BETWEEN_DRAINS if turn_bell.descriptor in ready else rest
