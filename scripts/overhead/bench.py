@@ -1,7 +1,6 @@
 """What the measures share."""
 
 import contextlib
-import math
 import shutil
 import statistics
 import subprocess
@@ -66,23 +65,18 @@ class Bench:
         trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(str(path))
         return path
 
-    def interleaved(
-        self, settings: dict[str, Setting], measure: Callable[[], float], times: int = 1
-    ) -> dict[str, list[float]]:
+    def interleaved(self, settings: dict[str, Setting], measure: Callable[[], float]) -> dict[str, list[float]]:
         """One value a round in each setting, with the order reversed every other round."""
         values: dict[str, list[float]] = {name: [] for name in settings}
-        for number in range(self.rounds * times):
+        for number in range(self.rounds):
             for name in list(settings)[:: -1 if number % 2 else 1]:
                 with settings[name]():
                     values[name].append(measure())
         return values
 
-    def traced_over_untraced(self, measure: Callable[[], float], times: int = 1) -> str:
-        """The goals here are smaller than the noise of one round, so the mean comes with its 95% interval."""
-        values = self.interleaved({"without": contextlib.nullcontext, "with": self.traced}, measure, times)
-        logs = [math.log(a / b) for a, b in zip(values["with"], values["without"], strict=True)]
-        margin = 2 * statistics.stdev(logs) / math.sqrt(len(logs)) if len(logs) > 1 else math.inf
-        return f"{math.exp(statistics.fmean(logs)):.3f} ± {margin:.3f} in {len(logs)} rounds"
+    def traced_over_untraced(self, measure: Callable[[], float]) -> str:
+        values = self.interleaved({"without": contextlib.nullcontext, "with": self.traced}, measure)
+        return ratio(values["with"], values["without"])
 
 
 def system_libssl() -> str:
