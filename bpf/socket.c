@@ -201,6 +201,8 @@ int filter_packet(struct __sk_buff *packet) {
         head.sent = segment.acknowledged;
         head.received = segment.sequence;
     }
+    if (state && state->is_tls && head.kind == KIND_RECEIVED)
+        return 0;
     union peek peek = {};
     if (segment.size >= PEEK_BYTES)
         bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);

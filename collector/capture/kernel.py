@@ -37,9 +37,9 @@ class Bell:
         self._callback = _OnRecord(lambda *_: 0)
         self._ring = ctypes.c_void_p(library.bpf_new_ringbuf(descriptor, self._callback, None))
 
-    def answer(self) -> None:
-        """Call before the drain: what comes later rings again."""
-        self._lib.bpf_consume_ringbuf(self._ring)
+    def answer(self) -> bool:
+        """Says whether it was rung. Call before the drain: what comes later rings again."""
+        return bool(self._lib.bpf_consume_ringbuf(self._ring) > 0)
 
 
 class Kernel:

@@ -183,9 +183,9 @@ class Tracer:
                 self._wait([], _FOR_THE_WORKER)
                 continue
             now = boot_time()
-            for bell in (news_bell, turn_bell):
-                if bell.descriptor in ready:
-                    bell.answer()
+            has_news = news_bell.answer() or bool(ready & news)
+            if turn_bell.descriptor in ready:
+                turn_bell.answer()
             self._capture.pump()
             pause = _BETWEEN_DRAINS if self._outbox.has_news else min(2 * pause, _BETWEEN_IDLE_DRAINS)
             if not self._kernel.has_more:
@@ -203,7 +203,7 @@ class Tracer:
             turns = [turn_bell.descriptor] if self._options.breaker.is_automatic else []
             if self._kernel.has_more:
                 ready = self._wait([], 0)
-            elif ready & news:
+            elif has_news:
                 ready = self._wait(turns, pause)
             else:
                 # A record that another CPU has not finished hides those behind it, so look once more after a bell.

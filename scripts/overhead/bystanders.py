@@ -1,8 +1,8 @@
 """What processes that are no agents pay.
 
 A virtual machine's speed drifts by far more than the goal, from one second to the next. So each job runs twice at once,
-taking turns on one CPU: in the collector's isolation, and outside it. The two are compared by CPU time. To that is added
-the collector's own CPU time, from a run in which the job has the machine to itself.
+taking turns on one CPU: in the collector's isolation, and outside it. The two are compared by CPU time. To that is
+added the collector's own CPU time, from a run in which the job has the machine to itself.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ class _Side:
         return process
 
 
-# Starts a job, on one CPU or on all. What it returns waits for the job, and gives its CPU seconds and its units of work.
+# Starts a job, on one CPU or on all. What it returns waits for the job, and gives its CPU seconds and its work done.
 _Job = Callable[[_Side, bool], Callable[[], tuple[float, float]]]
 
 

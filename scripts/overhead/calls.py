@@ -79,10 +79,12 @@ def against_a_proxy(bench: Bench) -> Iterator[Row]:
 
         proxy = _start_proxy(bench, server.url)
         through = {"MODEL_URL": "https://localhost:8080", "SSL_CERT_FILE": "mitmproxy-ca-cert.pem"}
+        bench.output(*command, "burst", 1, env=server.environment() | through)
         rounds = []
         for _ in range(bench.rounds):
             bare, proxied = costs(None, {}), costs(proxy, through)
             with bench.traced() as trace:
+                bench.output(*command, "burst", 1, env=server.environment())  # it starts as warm as the proxy
                 rounds.append((bare, proxied, costs(trace.process.pid, {})))
     names = (
         "CPU added to a call that streams 50 tokens a second",
