@@ -42,7 +42,7 @@ from collector.trace.transcript_access import TranscriptAccess
 from collector.web.beside import Dashboard
 
 _BETWEEN_DRAINS = 0.004  # after news; what comes meanwhile costs the traced programs no wake-up
-_BETWEEN_IDLE_DRAINS = 0.032  # while the news is of no agent, as during somebody's build
+_BETWEEN_IDLE_DRAINS = 0.064  # while the news is of no agent, as during somebody's build; half that under a breaker
 _TICK_SECONDS = 1.0  # also the longest that a record waits when it rings no bell
 _FOR_THE_WORKER = 0.25
 _LAST_DRAIN_SECONDS = 2.0
@@ -187,7 +187,8 @@ class Tracer:
             if turn_bell.descriptor in ready:
                 turn_bell.answer()
             self._capture.pump()
-            pause = _BETWEEN_DRAINS if self._outbox.has_news else min(2 * pause, _BETWEEN_IDLE_DRAINS)
+            longest = _BETWEEN_IDLE_DRAINS / 2 if self._options.breaker.is_automatic else _BETWEEN_IDLE_DRAINS
+            pause = _BETWEEN_DRAINS if self._outbox.has_news else min(2 * pause, longest)
             if not self._kernel.has_more:
                 self._enforcer.announce()
             # SIGHUP also says that the terminal is gone.
