@@ -1,7 +1,7 @@
 """Denies a command of a real interactive agent, nudges it, pauses it and resumes it, under bash in tmux.
 
     scripts/check-agents claude codex gemini opencode   # once, to install them
-    sudo .venv/bin/python -m scripts.check_breaker [--without-tmux] [AGENT...]
+    sudo .venv/bin/python -m scripts.check_breaker [--without-tmux] [--allow-list] [AGENT...]
 
 Each agent runs in an isolation of its own, with a fresh home, against the scripted model server.
 """
@@ -34,6 +34,8 @@ TURNS = [
     {"shell": scenes.LOOPING, "description": "Attempt {turn}", "text": "Try {turn}.", "repeat": 30},
 ]
 
+DENY_LIST, ALLOW_LIST = {"deny": "mkdir forbidden"}, {"allow": ["echo", "failing_tool"]}
+
 
 class Tmux:
     def __init__(self, folder: Path, env: dict[str, str]) -> None:
@@ -51,7 +53,7 @@ class Tmux:
         return subprocess.run(["tmux", "-S", "/run/check.tmux", "-f", "/dev/null", *words], **self._options).stdout
 
 
-def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
+def play(name: str, stage: Stage, with_tmux: bool, policy: dict) -> dict[str, bool]:
     agent, home = AGENTS[name], stage.folder / "home"
     scenes.make_project(project := home / "project")
     server = ModelServer({"loop": {"turns": TURNS, "delay": 0.5}}, stage.folder / "server", ["--keep-requests"])
@@ -62,9 +64,7 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
         subprocess.run([*COLLECTOR, "hooks", "install", name], env=env, check=True, capture_output=True)
     breaker = {"grace_seconds": {"nudge": 0}, "rules": [{"loop": "policy", "ladder": "notify"}]}
     config = {"capture": {"prepare": installed_agents(own["PATH"], [])}, "breaker": breaker}
-    trace = stage.trace(
-        "--break", "nudge,pause", config=config | {"detection": {"policy": {"deny": "mkdir forbidden"}}}
-    )
+    trace = stage.trace("--break", "nudge,pause", config=config | {"detection": {"policy": policy}})
     terminal = Tmux(project, env) if with_tmux else Terminal(stage, env=env)
     # Codex offers tools to the call that makes a title of the first message, so that must not name the script.
     task = f"Fix the import. {marker('loop')}"
@@ -106,7 +106,7 @@ def play(name: str, stage: Stage, with_tmux: bool) -> dict[str, bool]:
         )
         request = server.folder / f"request-{next(later, 0):04}.json"
         found["the next request holds the nudge"] = request.exists() and b"[loopfuse]" in request.read_bytes()
-    trace.stop()
+    found["no other command was ended"] = len(trace.stop().events("breaker", "deny")) == 1
     return found
 
 
@@ -114,6 +114,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("agents", nargs="*", metavar="AGENT", help=f"default: {', '.join(NAMES)}")
     parser.add_argument("--without-tmux", action="store_true", help="under bash on a bare terminal")
+    parser.add_argument("--allow-list", action="store_true", help="deny the command by leaving it off an allow list")
     options = parser.parse_args()
     failed = False
     for name in options.agents or NAMES:
@@ -121,7 +122,7 @@ def main() -> int:
         if is_isolated():
             os.symlink(CACHE.parent / "live", "/var/cache/loopfuse")
             with Stage(folder) as stage:
-                found = play(name, stage, not options.without_tmux)
+                found = play(name, stage, not options.without_tmux, ALLOW_LIST if options.allow_list else DENY_LIST)
             print(*(f"{name}: {what}: {'yes' if holds else 'NO'}" for what, holds in found.items()), sep="\n")
             return int(not all(found.values()))
         shutil.rmtree(folder, ignore_errors=True)
@@ -129,7 +130,7 @@ def main() -> int:
         (CACHE.parent / "live").mkdir(exist_ok=True)
         (folder / "bin/node").symlink_to(shutil.which("node") or "node")
         copies = installed_agents(f"{folder / 'bin'}:{AGENTS[name].package.programs(CACHE)}", [])
-        inside = [sys.executable, "-m", "scripts.check_breaker", name, *["--without-tmux"] * options.without_tmux]
+        inside = [sys.executable, "-m", "scripts.check_breaker", name, *(it for it in sys.argv[1:] if it[0] == "-")]
         failed |= bool(subprocess.call(["timeout", "-s", "KILL", str(2 * SECONDS), *isolated(inside, copy=copies)]))
         shutil.rmtree(folder / "home/.codex/packages", ignore_errors=True)  # a copy of its 300 MB
     return int(failed)
