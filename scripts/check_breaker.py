@@ -96,7 +96,10 @@ def play(name: str, stage: Stage, with_tmux: bool, policy: dict) -> dict[str, bo
     }
     eventually(lambda: len(server.calls()) > calls, "a request after the resume", SECONDS)
     eventually(lambda: pauses(2), "the second pause", SECONDS)
-    found["typed text went to the agent"] = not (project / "typed").exists() and "touch typed" in terminal.screen
+    # It is still in the agent's input box, or has gone to the model and may have scrolled away.
+    places = [terminal.screen, *(request.read_text() for request in server.folder.glob("request-*.json"))]
+    is_heard = any("touch typed" in place for place in places)
+    found["typed text went to the agent"] = is_heard and not (project / "typed").exists()
     found["the terminal says how to resume"] = "collector resume" in screen
     if has_hooks:
         given = [event for event in trace.events("breaker", "nudge") if event["data"]["target"]]
@@ -106,7 +109,8 @@ def play(name: str, stage: Stage, with_tmux: bool, policy: dict) -> dict[str, bo
         )
         request = server.folder / f"request-{next(later, 0):04}.json"
         found["the next request holds the nudge"] = request.exists() and b"[loopfuse]" in request.read_bytes()
-    found["no other command was ended"] = len(trace.stop().events("breaker", "deny")) == 1
+    ended = trace.stop().events("breaker", "deny")  # Codex tries twice
+    found["no other command was ended"] = all("mkdir forbidden" in event["data"]["reason"] for event in ended)
     return found
 
 
