@@ -177,7 +177,7 @@ class Exchange:
         """We gave up."""
         if not self.over:
             self._outbox.unreadable(reason)
-            self._end(reason)
+            self._end(reason, is_unread=True)
 
     def hand_over(self) -> None:
         """The stream goes on as a WebSocket, which will end it."""
@@ -233,9 +233,9 @@ class Exchange:
         self._held = keep
         self._body = bytearray()
 
-    def _end(self, error: str | None) -> None:
+    def _end(self, error: str | None, *, is_unread: bool = False) -> None:
         if self.requested and not self.over:
-            self._outbox.put(ReplyEnd(self.stream, error))
+            self._outbox.put(ReplyEnd(self.stream, error, is_unread))
         self.over = True
         self._reply = self._early = None
         self.head = Head(method=self.head.method)  # all that the framing of its reply still needs

@@ -13,6 +13,7 @@ class _Streams:
         self.outbox = outbox
         self.open: dict[int, Exchange] = {}
         self.newest = 0
+        self.is_deaf = False  # a read that began before its probe was on may have taken the first replies
 
     def begin(self, stream: int, head: Head, now_ms: int) -> None:
         if len(self.open) >= MAX_OPEN:
@@ -57,7 +58,10 @@ class _Requests:
             self._streams.forget_if_over(stream)
 
     def control(self, kind: int, stream: int, payload: bytes) -> None:
-        if kind == RST_STREAM:
+        # Some clients reset a stream once they have read what they need of its reply.
+        if kind == RST_STREAM and self._streams.is_deaf and stream in self._streams.open:
+            self._streams.fail([stream], REPLY_NOT_SEEN)
+        elif kind == RST_STREAM:
             self._streams.abort(stream, "reset by the client")
 
     def could_start(self, stream: int) -> bool:
@@ -76,6 +80,7 @@ class _Replies:
         self._streams = streams
 
     def head(self, stream: int, head: Head) -> None:
+        self._streams.is_deaf = False
         exchange = self._streams.open.get(stream)
         if exchange and not exchange.answered and not 100 <= head.status < 200:
             exchange.reply_head(head)
@@ -126,6 +131,7 @@ class Http2:
         self._received = Reader(self._replies)
         self._preface_left = 0 if joined_late else len(PREFACE)
         if joined_late:
+            self._streams.is_deaf = True
             self._received.hunt()
 
     def sent(self, data: bytes, now_ms: int) -> None:

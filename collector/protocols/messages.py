@@ -41,6 +41,7 @@ class ReplyEnd:
 
     stream: int
     error: str | None = None  # why the reply is incomplete: reset, closed early, bytes lost
+    is_unread: bool = False  # the trouble was on our side, so the client may well have the whole reply
 
 
 @dataclass(slots=True)

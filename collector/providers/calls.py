@@ -7,7 +7,7 @@ probably read it, and will show it in its next request.
 import itertools
 
 from collector.protocols.exchange import BYTES_LOST, REPLY_NOT_SEEN
-from collector.protocols.messages import Request
+from collector.protocols.messages import ReplyEnd, Request
 from collector.providers.conversations import Conversations
 from collector.providers.dialect import Prompt, Turn
 from collector.providers.exchange import Exchange
@@ -72,10 +72,15 @@ class Calls:
     def is_open(self, exchange: Exchange) -> bool:
         return exchange.point in self._open
 
-    def reply_ended(self, exchange: Exchange, cut_short: str | None, now_ms: int) -> list[Observation]:
+    def reply_ended(self, exchange: Exchange, end: ReplyEnd, now_ms: int) -> list[Observation]:
+        cut_short = end.error
         # Where replies can be read, one that never came is a client's timeout.
         unseen = cut_short == REPLY_NOT_SEEN and (self._deaf or not self._hears)
-        if cut_short and (unseen or cut_short == BYTES_LOST) and exchange.error(cut_short) == cut_short:
+        if (
+            cut_short
+            and (unseen or end.is_unread or cut_short == BYTES_LOST)
+            and exchange.error(cut_short) == cut_short
+        ):
             exchange.unread, exchange.ended = cut_short, now_ms
             exchange.point.failed = self.is_open(exchange)
             return []

@@ -63,7 +63,7 @@ class Link:
                     for exchange in self._waiting(self._streams[message.stream]):
                         exchange.read_head(message)
                 case ReplyEnd() if message.stream in self._streams:
-                    seen += self._end(self._streams.pop(message.stream), message.error, now_ms)
+                    seen += self._end(self._streams.pop(message.stream), message, now_ms)
                 case Unreadable() if self._carries_models or not self._other_requests:
                     missed = Missed(message.reason, message.lasting)
                     seen += [] if missed in seen else [missed]
@@ -76,7 +76,8 @@ class Link:
         stream = self._streams.setdefault(request.stream, _Stream())
         exchange, seen = None, []
         if prompt.previous_response and not stream.heard:
-            seen += self._end(stream, REPLY_NOT_SEEN, now_ms)  # the client has a reply's id, and we saw no reply
+            # The client has a reply's id, and we saw no reply.
+            seen += self._end(stream, ReplyEnd(request.stream, REPLY_NOT_SEEN), now_ms)
         if prompt.prewarm:
             self._prewarmed = prompt
         else:
@@ -132,9 +133,9 @@ class Link:
             del stream.lanes[name]
         return self._calls.end(exchange, None, now_ms) if exchange else []
 
-    def _end(self, stream: _Stream, cut_short: str | None, now_ms: int) -> list[Observation]:
+    def _end(self, stream: _Stream, end: ReplyEnd, now_ms: int) -> list[Observation]:
         waiting, stream.lanes = self._waiting(stream), {}
-        return [seen for exchange in waiting for seen in self._calls.reply_ended(exchange, cut_short, now_ms)]
+        return [seen for exchange in waiting for seen in self._calls.reply_ended(exchange, end, now_ms)]
 
     def _waiting(self, stream: _Stream) -> list[Exchange]:
         return [each for lane in stream.lanes.values() for each in lane if each and self._calls.is_open(each)]

@@ -8,8 +8,9 @@ from collector.providers.calls import SET_ASIDE_MS
 from collector.providers.link import PATIENCE
 from collector.providers.observations import Answered, Missed, Unrelated, Waiting
 from collector.providers.prices import Price, Prices, Usage
+from tests.protocols.wire import Http2
 from tests.providers.speakers import Anthropic, Chat, Gemini, Model, Ollama, User, gives, runs, step
-from tests.providers.wire import Client, events, whole
+from tests.providers.wire import Client, encoded, events, whole
 
 TASK = [User("Fix the build")]
 API = Chat()
@@ -92,6 +93,26 @@ def test_a_reply_lost_by_the_kernel_is_a_counted_gap_and_still_one_call():
     step(client, [*TASK, runs("a"), gives("a")], Model("Done"), on=2)
     assert [len(call["tool_calls"]) for call in client.calls] == [1, 0]
     assert (client.column("error"), client.column("recovered")) == ([None, None], [True, None])
+
+
+def test_a_reply_that_could_not_be_unpacked_here_is_still_one_call():
+    client = Client()
+    client.ask(API.request(TASK))
+    assert client.of(Missed, client.answer(whole(b"\x1f\x8b" + bytes(40)), headers={"Content-Encoding": "gzip"}))
+    step(client, [*TASK, runs("a"), gives("a")], Model("Done"), on=2)
+    assert (client.column("error"), client.column("recovered")) == ([None, None], [True, None])
+
+
+def test_a_reply_taken_by_a_read_that_began_before_the_probe_is_still_one_call():
+    """As in Go, whose HTTP/2 client waits in a read all the time, and resets a stream whose body is closed early."""
+    client, peers = Client(), Http2()
+    peers.script.clear()
+    peers.client.reset_stream(peers.request(encoded(Anthropic().request(TASK))))
+    peers.request(encoded(Anthropic().request([*TASK, runs("a"), gives("a")])))
+    for data in [data for is_sent, data in peers.script if is_sent]:
+        client.do("sent", 1, data)
+    assert client.of(Missed) == [Missed("reply not seen", False)]
+    assert [(call["error"], call["recovered"], len(call["tool_calls"])) for call in client.calls] == [(None, True, 1)]
 
 
 def test_a_lost_reply_is_not_waited_for_without_end():
