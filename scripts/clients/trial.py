@@ -4,6 +4,7 @@ It leaves the server's record, the log and every program's output in FOLDER, and
 they all end with the isolation.
 """
 
+import json
 import os
 import socket
 import subprocess
@@ -34,7 +35,10 @@ class Trial:
             self.finish("prepare", self.client.prepare)
         if service := self.client.service:
             wait_until(lambda: listens(service.port), self.start("service", service.command), "the service")
-        trace = self.start("trace", 'exec "$PYTHON" -m collector trace --content full --log-file ../log.jsonl')
+        # A program that `prepare` has built sends within milliseconds of its first exec, before any probe could be on.
+        (self.folder / "config.yaml").write_text(json.dumps({"capture": {"prepare": [f"{self.folder}/work/*_agent"]}}))
+        flags = "--content full --log-file ../log.jsonl --config ../config.yaml"
+        trace = self.start("trace", f'exec "$PYTHON" -m collector trace {flags}')
         wait_until(lambda: "ready" in (self.folder / "trace.txt").read_text(), trace, "the trace")
         try:
             for mode in self.client.modes:
