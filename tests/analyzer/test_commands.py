@@ -224,7 +224,15 @@ def test_no_loop_is_built_from_the_stretch_that_has_gaps_and_the_next_one_is_cau
     assert verdicts(classic(5, run.wait(600))) == loop("retry")
 
 
-@pytest.mark.parametrize("counts", [{"content_bytes": 9}, {"messages": 1}])
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_gaps_in_one_agent_hide_only_its_own_loop(is_its_own):
+    run = classic(1, Run())
+    lose(run, {"processes": 1}, until=run.now + 600_000)
+    run.events[-1]["agent"] = run.name if is_its_own else "make-7"
+    assert verdicts(classic(10, run)) == ([] if is_its_own else loop("retry"))
+
+
+@pytest.mark.parametrize("counts", [{"content_bytes": 9}, {"messages": 1}, {"processes": 9}])
 def test_traffic_that_another_program_loses_does_not_hide_a_loop(counts):
     run = Run()
     for _ in range(5):
