@@ -33,7 +33,7 @@ class Shedding:
         window = self._windows.get(family)
         if not (window or self._is_behind(family)) or self.is_exempt(parent):
             return False
-        if not window:
+        if not window or now > window.end:  # one late drain can span more than a window
             window = self._windows[family] = _Window(now + _WINDOW_NS)
         if parent in window.warned:
             self.count()
