@@ -16,6 +16,7 @@ from analyzer.keys.vocabulary import CODE, DESTROYERS, Vocabulary
 
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
 _SOURCE = re.compile(CODE.pattern + r"|(\.(sh|html|toml|ya?ml|ini|cfg)|Makefile|Dockerfile)$")
+_PASSING_NAME = re.compile(r"(?:\.[0-9a-f-]{6,40})?\.tmp(?:[.-][0-9a-z]{1,32}){0,3}$")
 _WORDING = ("probes", "extra_probes", "policy", "overrides", "diagnoses", "profiles")
 _REMEMBERED, _REMEMBERED_LENGTH = 256, 2000
 
@@ -108,6 +109,9 @@ class Keyer:
         return keys
 
     def _file(self, path: str) -> Keys:
+        # An edit may be written under a passing name, and seen before it is renamed.
+        if _SOURCE.search(final := _PASSING_NAME.sub("", path)):
+            path = final
         role = "state" if self.vocabulary.is_state_file(path) else "source" if _SOURCE.search(path) else "data"
         return {"file": digest(path), "role": role}
 

@@ -310,3 +310,20 @@ def test_edits_by_a_helper_whose_writes_are_unseen_are_progress():
     for _ in range(9):
         run.exit(run.exec("codex", "--codex-run-as-fs-helper")).command("pytest", 1)
     assert verdicts(run) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "is_edit"),
+    [
+        ("app.py.d50b1f60-89c7-4440-8a85-9dbc72dc4039.tmp", True),
+        ("app.py.tmp.103.83dd347a34a0", True),
+        ("Makefile.tmp", True),
+        ("state.json.d50b1f60.tmp", False),
+        (".gemini/settings.toml.tmp", False),
+    ],
+)
+def test_an_edit_seen_under_its_temporary_name_is_progress(name, is_edit):
+    run = Run()
+    for _ in range(5):
+        classic(1, run).write(f"/srv/{name}")
+    assert verdicts(run) == ([] if is_edit else loop("retry"))
