@@ -70,9 +70,15 @@ wait_for("end")
 EDITS_AND_TESTS = 'for turn in range(12): open("app.py", "w").write(str(turn)); run(["/bin/false", "tests"])'
 TRIES_EVER_NEW_THINGS = 'for letter in "abcdefghijkl": run(["/bin/false", letter * 3], env=BULKY)'
 BUILDS = 'for _ in range(200): run(["/bin/true"])'
-FILLS = 'for _ in range(20): run(["/bin/true"], env=BULKY)'
-# Each stays within its share, and together they bring a little more than root will hold.
-FILLERS = [f"filler{number}" for number in range(8)]
+# Each stays within its share. Together they fill root's memory, however much a busy machine loses on the way.
+FILLS = """
+for _ in range(30):
+    if int(open("/proc/{pid}/status").read().partition("RssAnon:")[2].split()[0]) * 1024 > {enough}:
+        break
+    run(["/bin/true"], env=BULKY)
+"""
+FILLERS = [f"filler{number}" for number in range(12)]
+OVERFILLS = 'for _ in range(20): run(["/bin/true"], env=BULKY)'
 FILLABLE = {"1", "9"}  # hash and LRU hash
 ALWAYS_FULL_OR_FLOODED = {"2", "6", "27"}  # arrays, and the ring
 PIDFD_GETFD = 438
@@ -165,7 +171,8 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
     trace = trace_a_flood(stage, ring_megabytes=RING_MB)
     at_rest = memory_of(trace.process)
     works = {"editor": EDITS_AND_TESTS, "explorer": TRIES_EVER_NEW_THINGS, "builder": BUILDS}
-    works |= dict.fromkeys(FILLERS, FILLS)
+    fills = FILLS.format(pid=trace.process.pid, enough=at_rest + BACKLOG_MB * MB)
+    works |= dict.fromkeys(FILLERS, fills) | {"overfiller": OVERFILLS}
     editor, explorer, builder, *_ = agents = [start_healthy(stage, server, *work) for work in works.items()]
     trace.wait_for("ssl", "api_call", len(agents))
 
@@ -181,7 +188,7 @@ def test_under_overload_content_goes_first_all_is_counted_nobody_healthy_is_kill
 
     # The worker stands still until root's memory for it is used up, and then the ring. An agent starts meanwhile.
     with stalled(children(trace.process, "loopfuse-worker")[0]):
-        for name in (*FILLERS, "explorer", "builder"):
+        for name in (*FILLERS, "overfiller", "explorer", "builder"):
             let_work(stage, name)
         assert memory_of(trace.process) < at_rest + (BACKLOG_MB + 64) * MB
         looper = start_looper(stage, server, before='wait_for("loop")', pause=0.6)
