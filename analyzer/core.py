@@ -44,7 +44,7 @@ class Analyzer:
             if type(now) is not int:
                 now = int(now)
             agent = self._agents.get(event.get("agent"))
-            if now <= self._any_gaps_until and agent is not None and now <= max(self._gaps_until, agent.gaps_until):
+            if agent is not None and now <= agent.gaps_until:
                 agent.start_afresh()
             # Nearly all events are of these three kinds, for an agent that is known.
             if agent is not None and kind == "process":
@@ -90,7 +90,7 @@ class Analyzer:
         self._agents: dict[str, Agent] = {}
         self._default_lists = self._host.keyer.settings is None
         self._next_sweep: float = 0
-        self._gaps_until = self._any_gaps_until = -1  # for every agent; for some agent
+        self._gaps_until = -1  # for agents that are yet to come
 
     def _route(self, event: Event, kind: str, now: int, data: dict[str, Any], agent: Agent | None) -> None:
         action, pid = data["type"], event.get("pid")
@@ -129,7 +129,6 @@ class Analyzer:
             if not name and (counts := data.get("counts")) and LOSSES_WITH_OWNERS.issuperset(counts):
                 return
             until = int(data.get("until", -1))
-            self._any_gaps_until = max(self._any_gaps_until, until)
             if not name:
                 self._gaps_until = max(self._gaps_until, until)
             for agent in self._agents.values():
@@ -149,6 +148,7 @@ class Analyzer:
                 del self._agents[quiet.name]
         own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
         agent = self._agents[name] = Agent(name, own, program or name, now, self._host, self._alerts)
+        agent.gaps_until = self._gaps_until
         return agent
 
     def _on_agent(self, agent: Agent, action: str, pid: int, data: dict[str, Any]) -> None:

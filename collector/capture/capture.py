@@ -254,8 +254,8 @@ def _is_late(batch: list[bytes], now: int) -> bool:
 
 def _program_of(process: Process, inode: int = 0) -> mapped.Candidate:
     program = process.program
-    candidate = mapped.program_of(process.pid, process.ppid, program.interpreter or program.path, inode)
-    return candidate._replace(is_interpreter=program.is_interpreter)
+    path = program.interpreter or program.path
+    return mapped.program_of(process.pid, process.ppid, path, inode, is_interpreter=program.is_interpreter)
 
 
 def _remember(table: dict[Any, Any], key: object, value: Any) -> None:

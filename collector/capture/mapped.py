@@ -43,9 +43,9 @@ def system_libraries() -> list[Candidate]:
     return [Candidate(path, path) for path in sorted(set(map(os.path.realpath, _SYSTEM_LIBRARY.findall(listing))))]
 
 
-def program_of(pid: int, ppid: int, path: str, inode: int = 0) -> Candidate:
+def program_of(pid: int, ppid: int, path: str, inode: int = 0, *, is_interpreter: bool = False) -> Candidate:
     """A short-lived program is gone before it is looked at; found by its path, it is ready for its next run."""
-    return Candidate(path, f"/proc/{pid}/exe", f"/proc/{ppid}/root{path}", inode)
+    return Candidate(path, f"/proc/{pid}/exe", f"/proc/{ppid}/root{path}", inode, is_interpreter)
 
 
 def libraries_of(pid: int) -> Iterator[Candidate]:

@@ -71,7 +71,7 @@ class Leashes:
             turn.is_answered = True
         elif piece.kind == records.SENT and piece.size >= _SMALLEST_REQUEST and (not turn or turn.is_answered):
             is_hasty = bool(turn and piece.time - turn.began < _HASTY_NS)
-            self._turns[piece.pid] = turn = _Turn(piece.time, is_hasty)
+            self._turns[piece.pid] = _Turn(piece.time, is_hasty)
             if is_hasty and (process := self._allowed.get(piece.pid)):
                 self._on_hasty(process)
 
