@@ -4,7 +4,7 @@
  * No record wakes the reader: that would cost more than all else, once for each token of a reply. Two bells do, and
  * what rings neither waits for the reader's next look. A bell is a ring of its own, rung for as long as it is not empty. */
 
-BPF_RINGBUF_OUTPUT(ring, RING_PAGES);
+BPF_RINGBUF_OUTPUT(ring, 1); /* BCC makes each map as it compiles. The loader makes this one of RING_BYTES. */
 /* A process or a connection began or ended, or the ring is filling. */
 BPF_RINGBUF_OUTPUT(news_bell, 1);
 /* A turn of a conversation may have ended. The reader listens only while a breaker may have to act on that. */
@@ -116,7 +116,7 @@ INLINE bool emit_user_piece(struct piece *head, u64 address, u64 size, u64 capac
     if (!piece)
         return false;
     OPAQUE(size);
-    bool unreadable = size > capacity || bpf_probe_read_user(piece + 1, size, (void *)address);
+    bool unreadable = size > capacity || read_user(piece + 1, size, (void *)address);
     finish_piece(piece, size, unreadable);
     return !unreadable;
 }

@@ -9,6 +9,8 @@
 #define PROTOCOL_TCP 6
 #define LOOPBACK 1
 #define PACKET_OUTGOING 4
+#define ETHERNET_HEADER 14
+#define PASS_ON -1 /* TCX_NEXT: the packet's fate is left to whatever else runs on the device */
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
 #define TLS_DATA 0x17
@@ -109,10 +111,10 @@ struct segment {
     u32 flags;
 };
 
-INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
+INLINE bool parse_segment(struct __sk_buff *packet, const u32 link_header, struct segment *segment) {
     u8 ip[40] __attribute__((aligned(4)));
     u8 tcp[16] __attribute__((aligned(4)));
-    if (bpf_skb_load_bytes(packet, 0, ip, sizeof(ip)))
+    if (bpf_skb_load_bytes(packet, link_header, ip, sizeof(ip)))
         return false;
     u32 start, end;
     if (ip[0] >> 4 == 4 && ip[9] == PROTOCOL_TCP) {
@@ -128,6 +130,8 @@ INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
     } else {
         return false;
     }
+    start += link_header;
+    end += link_header;
     if (bpf_skb_load_bytes(packet, start, tcp, sizeof(tcp)))
         return false;
     /* A short frame is padded, and a segment over 64 KB states no length. */
@@ -179,14 +183,10 @@ INLINE void check_seen(struct socket_state *state, struct piece *head, union pee
     emit_notice(head, KIND_OPAQUE);
 }
 
-/* Always returns 0: nothing is queued on the packet socket itself. */
-int filter_packet(struct __sk_buff *packet) {
+INLINE void read_packet(struct __sk_buff *packet, const u32 link_header) {
     struct segment segment = {};
-    /* Loopback shows each packet as it leaves and again as it arrives. */
-    if (packet->ifindex == LOOPBACK && packet->pkt_type != PACKET_OUTGOING)
-        return 0;
-    if (!parse_segment(packet, &segment) || !(segment.size || segment.flags & TCP_FIN))
-        return 0;
+    if (!parse_segment(packet, link_header, &segment) || !(segment.size || segment.flags & TCP_FIN))
+        return;
 
     struct piece head = {.kind = KIND_SENT, .on_wire = 1, .sent = segment.sequence, .received = segment.acknowledged};
     struct socket_key key __attribute__((aligned(4))) = segment.key;
@@ -202,13 +202,13 @@ int filter_packet(struct __sk_buff *packet) {
         head.received = segment.sequence;
     }
     if (state && state->is_tls && head.kind == KIND_RECEIVED)
-        return 0;
+        return;
     union peek peek = {};
     if (segment.size >= PEEK_BYTES)
         bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
 
     if (!state && !is_post(&peek))
-        return 0;
+        return;
     head.time = bpf_ktime_get_boot_ns();
     if (is_post(&peek) && may_report_inbound(segment.key.remote_port, head.time)) {
         struct piece inbound = {.kind = KIND_INBOUND, .time = head.time, .handle = segment.key.remote_port};
@@ -216,7 +216,7 @@ int filter_packet(struct __sk_buff *packet) {
         ring_news_bell();
     }
     if (!state)
-        return 0;
+        return;
     head.pid = state->pid;
     head.handle = handle_of(&key);
 
@@ -227,12 +227,12 @@ int filter_packet(struct __sk_buff *packet) {
             head.kind = KIND_HELLO;
             emit_payload(&head, packet, segment.start, segment.size);
             ring_news_bell();
-            return 0;
+            return;
         }
         check_seen(state, &head, &peek, segment.size);
     }
     if (state->is_tls || !admit((struct stream *)state, &head, &peek, is_sent ? opening(&peek) : MODE_IDLE))
-        return 0;
+        return;
     if (segment.size && is_within_share(&head, segment.size)) {
         emit_payload(&head, packet, segment.start, segment.size);
         u32 tail = 0;
@@ -248,5 +248,17 @@ int filter_packet(struct __sk_buff *packet) {
         emit_notice(&head, KIND_CLOSED);
         state->mode = MODE_IGNORE;
     }
+}
+
+/* Always returns 0: nothing is queued on the packet socket itself. */
+int filter_packet(struct __sk_buff *packet) {
+    /* Loopback shows each packet as it leaves and again as it arrives. */
+    if (packet->ifindex != LOOPBACK || packet->pkt_type == PACKET_OUTGOING)
+        read_packet(packet, 0);
     return 0;
+}
+
+int hook_packet(struct __sk_buff *packet) {
+    read_packet(packet, ETHERNET_HEADER);
+    return PASS_ON;
 }

@@ -74,9 +74,9 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     struct tls_key key = {.connection = connection, .pid = pid};
     union peek peek = {};
     if (size >= PEEK_BYTES)
-        bpf_probe_read_user(&peek, PEEK_BYTES, (void *)buffer);
+        read_user(&peek, PEEK_BYTES, (void *)buffer);
     else if (size >= 5)
-        bpf_probe_read_user(&peek, 5, (void *)buffer);
+        read_user(&peek, 5, (void *)buffer);
     u16 opens = kind == KIND_SENT ? opening(&peek) : MODE_IDLE;
     struct tls_state *state = tls_connections.lookup(&key);
     bool may_open = peek.words[0] == WORD('P', 'R', 'I', ' ') || is_post(&peek) || is_upgraded(&peek);
@@ -128,7 +128,7 @@ INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size)
     u32 tail = 0;
     if (kind == KIND_RECEIVED) {
         note_reply(pid);
-        bpf_probe_read_user(&tail, sizeof(tail), (void *)(buffer + size - sizeof(tail)));
+        read_user(&tail, sizeof(tail), (void *)(buffer + size - sizeof(tail)));
     }
     u64 bells = bells_for(&head, &peek, tail, size);
     FORGET(bells);
@@ -202,7 +202,7 @@ INLINE int finish_call(u64 *regs, u32 kind) {
     if (result > 0) {
         u64 size = result;
         if (call.size_at)
-            bpf_probe_read_user(&size, sizeof(size), (void *)call.size_at);
+            read_user(&size, sizeof(size), (void *)call.size_at);
         tls_capture(pid, call.connection, kind, call.buffer, size);
     }
     struct writer *writer = kind == KIND_SENT ? tls_writers.lookup(&pid) : 0;

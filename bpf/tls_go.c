@@ -35,7 +35,7 @@ BPF_TABLE("lru_hash", struct go_key, struct go_read, go_reads, 16384);
 
 INLINE struct go_stack go_stack_of(u64 goroutine) {
     struct go_stack stack = {};
-    bpf_probe_read_user(&stack, sizeof(stack), (void *)goroutine);
+    read_user(&stack, sizeof(stack), (void *)goroutine);
     return stack;
 }
 

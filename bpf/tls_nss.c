@@ -4,7 +4,7 @@
 
 INLINE bool is_layered(u64 *regs) {
     u64 lower = 0;
-    return current_pid() && !bpf_probe_read_user(&lower, sizeof(lower), (void *)(ARG1(regs) + LOWER_LAYER)) && lower;
+    return current_pid() && !read_user(&lower, sizeof(lower), (void *)(ARG1(regs) + LOWER_LAYER)) && lower;
 }
 
 int tls_on_nspr_call(u64 *regs) {

@@ -68,7 +68,7 @@ int tls_on_rustls_new_encrypter(u64 *regs) {
 /* The part of slice `index` that belongs to this record. Moves the message's bounds on to the next slice. */
 INLINE struct rust_slice rustls_take_slice(struct rustls_outbound *message, u64 index) {
     struct rust_slice slice = {};
-    bpf_probe_read_user(&slice, sizeof(slice), (void *)(message->slices + index * sizeof(slice)));
+    read_user(&slice, sizeof(slice), (void *)(message->slices + index * sizeof(slice)));
     u64 from = message->from, to = message->to;
     u64 skipped = from < slice.size ? from : slice.size, end = to < slice.size ? to : slice.size;
     message->from -= skipped;
@@ -101,7 +101,7 @@ int tls_on_rustls_encrypt(u64 *regs) {
     if (!pid)
         return 0;
     struct rustls_outbound message = {};
-    bpf_probe_read_user(&message, sizeof(message), (void *)ARG3(regs));
+    read_user(&message, sizeof(message), (void *)ARG3(regs));
     if (message.type != RUSTLS_APPLICATION_DATA)
         return 0;
     tls_before_write(pid);
@@ -121,7 +121,7 @@ int tls_on_rustls_decrypt(u64 *regs) {
     if (!encrypter)
         return 0;
     u64 buffer = 0;
-    bpf_probe_read_user(&buffer, sizeof(buffer), (void *)ARG3(regs));
+    read_user(&buffer, sizeof(buffer), (void *)ARG3(regs));
     note(regs, *encrypter, buffer, 0);
     return 0;
 }
@@ -131,7 +131,7 @@ int tls_on_rustls_decrypted(u64 *regs) {
     if (!take_note(regs, &call))
         return 0;
     struct rustls_inbound result = {};
-    bpf_probe_read_user(&result, sizeof(result), (void *)RESULT(regs));
+    read_user(&result, sizeof(result), (void *)RESULT(regs));
     /* A record is decrypted in place, after a nonce of 8 bytes at most. A failure points elsewhere. */
     bool is_record = result.payload.start - call.buffer <= 8 && result.payload.size - 1 < RUSTLS_LARGEST_RECORD;
     if (is_record && result.type == RUSTLS_APPLICATION_DATA)

@@ -28,6 +28,9 @@ from collector.errors import UserError
 
 _FIRST = ["events.h", "kernel.h", "ring.c", "enforce.c", "stream.c", "tls.c"]
 _MOST_DESCRIPTORS = 250
+_OPTIMISE_ONCE = ["-Xclang", "-disable-llvm-passes"]  # BCC runs LLVM's passes itself, after Clang
+_KINDS = {"tls": "KPROBE", "on": "RAW_TRACEPOINT", "filter": "SOCKET_FILTER", "hook": "SCHED_CLS"}  # by a name's start
+_PROGRAM = re.compile(rf"^int (({'|'.join(_KINDS)})_\w+)\(", re.MULTILINE)
 
 
 def _source() -> str:
@@ -50,11 +53,11 @@ def _flags(source: str, ring_bytes: int) -> list[str]:
     types = KernelTypes(host.BTF)
     members = re.findall(r"OFFSET\((\w+), (\w+)\)", source) + re.findall(r", (\w+), (\w+)\)", _field_tails(source))
     placeholders = {("type", "member"), ("owner", "member")}
-    page = os.sysconf("SC_PAGE_SIZE")
     values = {f"{struct}__{member}": types.offset(struct, member) for struct, member in set(members) - placeholders}
-    values |= {"RING_BYTES": ring_bytes, "RING_PAGES": ring_bytes // page}
-    values |= {"PAGE_SIZE": page, host.ARCHITECTURES[platform.machine()]: 1}
-    return [f"-DSCOPE={SCOPE_PLACEHOLDER}", *sorted(f"-D{name}={value}u" for name, value in values.items())]
+    values |= {"RING_BYTES": ring_bytes, "PAGE_SIZE": os.sysconf("SC_PAGE_SIZE")}
+    values |= {host.ARCHITECTURES[platform.machine()]: 1}
+    defined = sorted(f"-D{name}={value}u" for name, value in values.items())
+    return [*_OPTIMISE_ONCE, f"-DSCOPE={SCOPE_PLACEHOLDER}", *defined]
 
 
 def _field_tails(source: str) -> str:
@@ -82,7 +85,30 @@ def _import_bcc() -> Any:
 
 
 def _compile(source: str, flags: list[str]) -> Image:
-    bcc = _import_bcc()
+    """LLVM uses one core, so a fork takes half of the programs. If it fails, they are compiled here to show why."""
+    bcc, names = _import_bcc(), [found[1] for found in _PROGRAM.finditer(source)]
+    ours, theirs = (_with_only(half, source) for half in (names[: len(names) // 2], names[len(names) // 2 :]))
+    with open(os.memfd_create("image"), "w+") as result:
+
+        def help_out(_: socket.socket) -> None:
+            json.dump(dataclasses.asdict(_compile_unit(bcc, theirs, flags)), result)
+            result.flush()
+
+        helper = Child(help_out, keep=[result.fileno()])
+        try:
+            image = _compile_unit(bcc, ours, flags)
+        finally:
+            has_failed = helper.wait()
+        result.seek(0)
+        return image.joined(_compile_unit(bcc, theirs, flags) if has_failed else Image(**json.load(result)))
+
+
+def _with_only(names: list[str], source: str) -> str:
+    """The other programs become inline functions that nothing calls."""
+    return _PROGRAM.sub(lambda found: found[0] if found[1] in names else f"INLINE {found[0]}", source)
+
+
+def _compile_unit(bcc: Any, source: str, flags: list[str]) -> Image:
     with tempfile.TemporaryDirectory() as folder:
         _write_kernel_tree(Path(folder))
         os.environ["BCC_KERNEL_SOURCE"] = folder
@@ -93,9 +119,8 @@ def _compile(source: str, flags: list[str]) -> Image:
         name: [_ask(library, f"bpf_table_{fact}", module, name) for fact in asked]
         for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|delete|ringbuf_\w+)\(", source))
     }
-    kinds = {"tls": bcc.BPF.KPROBE, "on": bcc.BPF.RAW_TRACEPOINT, "filter": bcc.BPF.SOCKET_FILTER}
-    functions = re.findall(r"^int ((tls|on|filter)_\w+)\(", source, flags=re.MULTILINE)
-    return Image(maps, {name: (kinds[prefix], bpf.dump_func(name).hex()) for name, prefix in functions})
+    kinds = {prefix: getattr(bcc.BPF, kind) for prefix, kind in _KINDS.items()}
+    return Image(maps, {name: (kinds[prefix], bpf.dump_func(name).hex()) for name, prefix in _PROGRAM.findall(source)})
 
 
 def _ask(library: ctypes.CDLL, function: str, module: ctypes.c_void_p, table: str) -> int:
@@ -107,6 +132,7 @@ def _load(ring_bytes: int) -> dict[str, int]:
     flags = _flags(source, ring_bytes)
     key = hashlib.sha256(repr((__version__, platform.release(), source, flags)).encode()).hexdigest()
     image = Image(**remembered("bpf", key, lambda: dataclasses.asdict(_compile(source, flags))))
+    image.resize("ring", ring_bytes)
     return image.load(host.pid_namespace())
 
 
