@@ -22,6 +22,13 @@ _Static_assert(offsetof(struct socket_state, mode) == offsetof(struct stream, mo
 BPF_TABLE("lru_hash", u64, u32, connecting, 4096);
 /* Not LRU: an evicted connection would never be followed again, and nothing could count that. */
 BPF_HASH(sockets, struct socket_key, struct socket_state, 32768);
+/* Whether a followed connection has ever had this local port. A server's has not, which spares its packets a hash lookup. */
+BPF_ARRAY(client_ports, u32, 65536);
+
+INLINE bool is_client_port(u32 port) {
+    u32 *was_used = client_ports.lookup(&port);
+    return was_used && *was_used;
+}
 
 INLINE u64 handle_of(struct socket_key *key) {
     return (u64)*(u32 *)key->remote << 32 | (u64)key->remote_port << 16 | key->local_port;
@@ -70,7 +77,11 @@ int on_inet_sock_set_state(u64 *args) {
         struct socket_state state = {.pid = *pid};
         connecting.delete(&sock);
         read_key(&key, sock);
-        if (after == TCP_ESTABLISHED && sockets.update(&key, &state))
+        if (after != TCP_ESTABLISHED)
+            return 0;
+        u32 port = key.local_port, used = 1;
+        client_ports.update(&port, &used);
+        if (sockets.update(&key, &state))
             count(LOST_MAP_UPDATES, 1);
     } else if (after == TCP_CLOSE) {
         read_key(&key, sock);
@@ -183,15 +194,27 @@ INLINE void check_seen(struct socket_state *state, struct piece *head, union pee
     emit_notice(head, KIND_OPAQUE);
 }
 
+INLINE bool is_one_tls_record(union peek *peek, u32 size) {
+    u8 *bytes = peek->bytes;
+    return bytes[0] == TLS_DATA && bytes[1] == 3 && bytes[2] == 3 && (bytes[3] << 8 | bytes[4]) + 5 == size;
+}
+
 INLINE void read_packet(struct __sk_buff *packet, const u32 link_header) {
     struct segment segment = {};
     if (!parse_segment(packet, link_header, &segment) || !(segment.size || segment.flags & TCP_FIN))
         return;
 
+    union peek peek = {};
+    if (segment.size >= PEEK_BYTES)
+        bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
+    bool may_be_sent = is_client_port(segment.key.local_port);
+    if (!may_be_sent && is_one_tls_record(&peek, segment.size))
+        return;
+
     struct piece head = {.kind = KIND_SENT, .on_wire = 1, .sent = segment.sequence, .received = segment.acknowledged};
     struct socket_key key __attribute__((aligned(4))) = segment.key;
-    struct socket_state *state = sockets.lookup(&key);
-    if (!state) {
+    struct socket_state *state = may_be_sent ? sockets.lookup(&key) : 0;
+    if (!state && is_client_port(segment.key.remote_port)) {
         *(u32 *)key.local = *(u32 *)segment.key.remote;
         *(u32 *)key.remote = *(u32 *)segment.key.local;
         key.local_port = segment.key.remote_port;
@@ -203,10 +226,6 @@ INLINE void read_packet(struct __sk_buff *packet, const u32 link_header) {
     }
     if (state && state->is_tls && head.kind == KIND_RECEIVED)
         return;
-    union peek peek = {};
-    if (segment.size >= PEEK_BYTES)
-        bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
-
     if (!state && !is_post(&peek))
         return;
     head.time = bpf_ktime_get_boot_ns();
