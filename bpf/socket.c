@@ -277,7 +277,18 @@ int filter_packet(struct __sk_buff *packet) {
     return 0;
 }
 
+/* A short cut for most of what a busy server sends, on headers read in place. read_packet would let it pass too. */
+INLINE bool is_servers_tls(struct __sk_buff *packet) {
+    u8 *ip = (u8 *)(long)packet->data + ETHERNET_HEADER, *tcp = ip + 20;
+    if (tcp + 20 > (u8 *)(long)packet->data_end || ip[0] != 0x45 || is_client_port(__builtin_bswap16(*(u16 *)tcp)))
+        return false;
+    u32 start = ETHERNET_HEADER + 20 + (tcp[12] >> 4) * 4;
+    union peek peek;
+    return !bpf_skb_load_bytes(packet, start, &peek, 8) && is_one_tls_record(&peek, packet->len - start);
+}
+
 int hook_packet(struct __sk_buff *packet) {
-    read_packet(packet, ETHERNET_HEADER);
+    if (__builtin_expect(!is_servers_tls(packet), 0))
+        read_packet(packet, ETHERNET_HEADER);
     return PASS_ON;
 }
