@@ -1,5 +1,5 @@
 /* Plain HTTP, and TLS that no probe saw, from packets. A tracepoint learns which process opened each connection; a
- * filter on a packet socket copies from those alone. No system call is traced, so other threads pay nothing. */
+ * filter copies from those alone. No system call is traced. collector/capture/taps.py says where the filter runs. */
 
 #define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
@@ -10,6 +10,7 @@
 #define LOOPBACK 1
 #define PACKET_OUTGOING 4
 #define ETHERNET_HEADER 14
+#define IPV4_WITHOUT_OPTIONS 0x45
 #define PASS_ON -1 /* TCX_NEXT: the packet's fate is left to whatever else runs on the device */
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
@@ -277,10 +278,14 @@ int filter_packet(struct __sk_buff *packet) {
     return 0;
 }
 
-/* A short cut for most of what a busy server sends, on headers read in place. read_packet would let it pass too. */
+/* A short cut for most of a busy server's packets, on headers read in place. */
 INLINE bool is_servers_tls(struct __sk_buff *packet) {
     u8 *ip = (u8 *)(long)packet->data + ETHERNET_HEADER, *tcp = ip + 20;
-    if (tcp + 20 > (u8 *)(long)packet->data_end || ip[0] != 0x45 || is_client_port(__builtin_bswap16(*(u16 *)tcp)))
+    if (tcp + 20 > (u8 *)(long)packet->data_end || ip[0] != IPV4_WITHOUT_OPTIONS)
+        return false;
+    u16 source = *(u16 *)tcp, destination = *(u16 *)(tcp + 2);
+    bool is_arriving = packet->ingress_ifindex == packet->ifindex && packet->ifindex != LOOPBACK;
+    if (is_client_port(__builtin_bswap16(is_arriving ? destination : source)))
         return false;
     u32 start = ETHERNET_HEADER + 20 + (tcp[12] >> 4) * 4;
     union peek peek;
