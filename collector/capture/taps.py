@@ -2,7 +2,8 @@
 
 A packet socket opens at once and covers every device, but the kernel clones each outgoing packet for it. So where
 packets are many, hooks on each device take over (tcx, from Linux 6.6). They are slow to attach, and any change to a
-device brings the socket back. The two always overlap: a packet may come twice, but none is missed.
+device brings the socket back. The two overlap, so a packet may come twice. A device that is made meanwhile goes unseen
+for as long as it takes to open the socket.
 """
 
 import contextlib
@@ -42,13 +43,13 @@ class Tap:
     def __init__(self, kernel: Kernel) -> None:
         """For the calling thread's namespace."""
         self._kernel = kernel
-        self._socket = kernel.open_packet_socket()
         with contextlib.ExitStack() as opened:
             self._namespace = opened.enter_context(open("/proc/thread-self/ns/net", "rb", 0))
             self._devices = opened.enter_context(open("/proc/thread-self/net/dev", "rb", 0))
             self._ended = opened.enter_context(open(os.eventfd(0, os.EFD_CLOEXEC), "wb", 0))
+            self._packets, self._counted_at = self._count_packets(), time.monotonic()
+            self._socket = kernel.open_packet_socket()
             self._files = opened.pop_all()
-        self._packets, self._counted_at = self._count_packets(), time.monotonic()
         self._hooking: threading.Thread | None = None
         self._next_try = 0.0
 
@@ -102,7 +103,17 @@ class Tap:
                 return
             self._socket.close()
             news.poll()
-            self._socket = self._kernel.open_packet_socket()
+            news.unregister(changes)
+            self._open_socket_again(news)
+
+    def _open_socket_again(self, end: "select.poll") -> None:
+        """The hooks stay until it is open."""
+        patience_ms = 0
+        while not end.poll(patience_ms):
+            with contextlib.suppress(OSError):
+                self._socket = self._kernel.open_packet_socket()
+                return
+            patience_ms = 1000
 
     def _hook_device(self, index: int, name: str, hooks: contextlib.ExitStack) -> None:
         asked = _DEVICE.pack(os.fsencode(name), 0)
