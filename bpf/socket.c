@@ -1,5 +1,5 @@
 /* Plain HTTP, and TLS that no probe saw, from packets. A tracepoint learns which process opened each connection; a
- * filter copies from those alone. No system call is traced. collector/capture/taps.py says where the filter runs. */
+ * filter on a packet socket copies from those alone. No system call is traced, so other threads pay nothing. */
 
 #define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
@@ -9,9 +9,6 @@
 #define PROTOCOL_TCP 6
 #define LOOPBACK 1
 #define PACKET_OUTGOING 4
-#define ETHERNET_HEADER 14
-#define IPV4_WITHOUT_OPTIONS 0x45
-#define PASS_ON -1 /* TCX_NEXT: the packet's fate is left to whatever else runs on the device */
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
 #define TLS_DATA 0x17
@@ -123,10 +120,10 @@ struct segment {
     u32 flags;
 };
 
-INLINE bool parse_segment(struct __sk_buff *packet, const u32 link_header, struct segment *segment) {
+INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
     u8 ip[40] __attribute__((aligned(4)));
     u8 tcp[16] __attribute__((aligned(4)));
-    if (bpf_skb_load_bytes(packet, link_header, ip, sizeof(ip)))
+    if (bpf_skb_load_bytes(packet, 0, ip, sizeof(ip)))
         return false;
     u32 start, end;
     if (ip[0] >> 4 == 4 && ip[9] == PROTOCOL_TCP) {
@@ -142,8 +139,6 @@ INLINE bool parse_segment(struct __sk_buff *packet, const u32 link_header, struc
     } else {
         return false;
     }
-    start += link_header;
-    end += link_header;
     if (bpf_skb_load_bytes(packet, start, tcp, sizeof(tcp)))
         return false;
     /* A short frame is padded, and a segment over 64 KB states no length. */
@@ -200,9 +195,9 @@ INLINE bool is_one_tls_record(union peek *peek, u32 size) {
     return bytes[0] == TLS_DATA && bytes[1] == 3 && bytes[2] == 3 && (bytes[3] << 8 | bytes[4]) + 5 == size;
 }
 
-INLINE void read_packet(struct __sk_buff *packet, const u32 link_header) {
+INLINE void read_packet(struct __sk_buff *packet) {
     struct segment segment = {};
-    if (!parse_segment(packet, link_header, &segment) || !(segment.size || segment.flags & TCP_FIN))
+    if (!parse_segment(packet, &segment) || !(segment.size || segment.flags & TCP_FIN))
         return;
 
     union peek peek = {};
@@ -274,26 +269,6 @@ INLINE void read_packet(struct __sk_buff *packet, const u32 link_header) {
 int filter_packet(struct __sk_buff *packet) {
     /* Loopback shows each packet as it leaves and again as it arrives. */
     if (packet->ifindex != LOOPBACK || packet->pkt_type == PACKET_OUTGOING)
-        read_packet(packet, 0);
+        read_packet(packet);
     return 0;
-}
-
-/* A short cut for most of a busy server's packets, on headers read in place. */
-INLINE bool is_servers_tls(struct __sk_buff *packet) {
-    u8 *ip = (u8 *)(long)packet->data + ETHERNET_HEADER, *tcp = ip + 20;
-    if (tcp + 20 > (u8 *)(long)packet->data_end || ip[0] != IPV4_WITHOUT_OPTIONS)
-        return false;
-    u16 source = *(u16 *)tcp, destination = *(u16 *)(tcp + 2);
-    bool is_arriving = packet->ingress_ifindex == packet->ifindex && packet->ifindex != LOOPBACK;
-    if (is_client_port(__builtin_bswap16(is_arriving ? destination : source)))
-        return false;
-    u32 start = ETHERNET_HEADER + 20 + (tcp[12] >> 4) * 4;
-    union peek peek;
-    return !bpf_skb_load_bytes(packet, start, &peek, 8) && is_one_tls_record(&peek, packet->len - start);
-}
-
-int hook_packet(struct __sk_buff *packet) {
-    if (__builtin_expect(!is_servers_tls(packet), 0))
-        read_packet(packet, ETHERNET_HEADER);
-    return PASS_ON;
 }

@@ -29,7 +29,7 @@ from collector.errors import UserError
 _FIRST = ["events.h", "kernel.h", "ring.c", "enforce.c", "stream.c", "tls.c"]
 _MOST_DESCRIPTORS = 250
 _OPTIMISE_ONCE = ["-Xclang", "-disable-llvm-passes"]  # BCC runs LLVM's passes itself, after Clang
-_KINDS = {"tls": "KPROBE", "on": "RAW_TRACEPOINT", "filter": "SOCKET_FILTER", "hook": "SCHED_CLS"}  # by a name's start
+_KINDS = {"tls": "KPROBE", "on": "RAW_TRACEPOINT", "filter": "SOCKET_FILTER"}  # by a name's start
 _PROGRAM = re.compile(rf"^int (({'|'.join(_KINDS)})_\w+)\(", re.MULTILINE)
 
 

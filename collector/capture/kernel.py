@@ -3,8 +3,7 @@
 import ctypes
 import os
 import socket
-import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,8 +12,6 @@ from collector.errors import UserError
 
 _ETH_P_ALL = 3
 _SO_ATTACH_BPF = 50
-_TCX_INGRESS, _TCX_EGRESS, _BEFORE_ALL = 46, 47, 8
-_LINK_OPTIONS = struct.Struct("NI4x")  # its own size, and flags
 _AFTER_TCP_READ = "tcp_rcv_space_adjust"
 _CLOSERS = 4  # each holds a lock that attaching needs too
 _BATCH_BYTES = 4 << 20
@@ -84,9 +81,6 @@ class Kernel:
         for probe in probes:
             self._closers.submit(os.close, probe)
 
-    def close_later(self, close: Callable[[], None]) -> None:
-        self._closers.submit(close)
-
     def detach_tracepoints(self) -> None:
         self.detach_later(self._tracepoints.values())
         self._tracepoints = {}
@@ -102,22 +96,11 @@ class Kernel:
             self._descriptors[function], f"/proc/self/fd/{file}", offset, at_return=at_return, pid=pid
         )
 
-    def open_packet_socket(self, device: str = "") -> socket.socket:
+    def open_packet_socket(self) -> socket.socket:
         """Runs the packet filter on the calling thread's network namespace, for as long as the socket is open."""
-        packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, 0 if device else socket.htons(_ETH_P_ALL))
+        packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
         packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, self._descriptors["filter_packet"])
-        if device:
-            packets.bind((device, _ETH_P_ALL))
         return packets
-
-    def hook_packets(self, device: int, *, outgoing: bool) -> int:
-        """The same for one direction of an Ethernet device, ahead of any other program there."""
-        options = _LINK_OPTIONS.pack(_LINK_OPTIONS.size, _BEFORE_ALL)
-        where = _TCX_EGRESS if outgoing else _TCX_INGRESS
-        link: int = self._lib.bpf_link_create(self._descriptors["hook_packet"], device, where, options)
-        if link < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        return link
 
     def drain(self) -> list[bytes]:
         """The waiting records, up to a few megabytes, so that a flood cannot hold the caller here."""

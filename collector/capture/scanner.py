@@ -166,7 +166,6 @@ class Scanner:
     def _sweep(self) -> None:
         self._later(_SWEEP_SECONDS, self._sweep)
         self._probing.let_go_of_gone_files()
-        self._networks.tend()
 
     def _await_searches(self, then: Callable[[], None]) -> None:
         if any(file.searching for file in self._preparing):

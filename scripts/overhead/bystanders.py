@@ -6,7 +6,6 @@ added the collector's own CPU time, from a run in which the job has the machine 
 """
 
 import contextlib
-import itertools
 import os
 import re
 import shutil
@@ -15,7 +14,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from collector.isolation import isolated
 from scripts.overhead.bench import HERE, Bench, Row, cpu_seconds, family, spread
@@ -26,15 +24,10 @@ daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
     access_log off;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    server { listen 8443 ssl; ssl_certificate server.pem; ssl_certificate_key server.pem; return 200 "ok"; }
+    server { listen 127.0.0.1:8443 ssl; ssl_certificate server.pem; ssl_certificate_key server.pem; return 200 "ok"; }
 }
 """
-_WIRE = """set -e
-ip link add near type veth peer name far netns /proc/self/fd/0
-ip address add 192.0.2.1/24 dev near; ip link set near up
-nsenter --net=/proc/self/fd/0 sh -c 'ip address add 192.0.2.2/24 dev far; ip link set far up'
-"""
-_MANY_DEVICES = "for n in $(seq 20); do ip link add spare$n type veth; done"
+_URL = "https://127.0.0.1:8443/"
 _CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -43,10 +36,10 @@ class _Side:
     bench: Bench
     way_in: tuple[object, ...] = ()
 
-    def start(self, *argv: object, cpu: int | None = None, **options: Any) -> "subprocess.Popen[str]":
+    def start(self, *argv: object, cpu: int | None, env: dict[str, str] | None = None) -> "subprocess.Popen[str]":
         pinned = () if cpu is None else ("taskset", "--cpu-list", _CPUS[cpu])
         process: subprocess.Popen[str]
-        process = self.bench.stage.start(*self.way_in, *pinned, *argv, stdout=subprocess.PIPE, text=True, **options)
+        process = self.bench.stage.start(*self.way_in, *pinned, *argv, env=env, stdout=subprocess.PIPE, text=True)
         return process
 
 
@@ -60,14 +53,12 @@ def measure(bench: Bench) -> Iterator[Row]:
     with _collector_in_its_own_isolation(bench) as collector:
         inside = ("nsenter", f"--target={collector}", "--pid", "--mount", "--net", f"--wd={bench.stage.folder}")
         traced, untraced = _Side(bench, inside), _Side(bench)
-        jobs = [
-            ("a build", _command("sh", "-c", build)),
-            ("a loop of system calls", _command(sys.executable, "-c", calls)),
-        ]
-        has_nginx = shutil.which("nginx") and shutil.which("wrk")
-        if not has_nginx:
+        jobs = {"a build": _command("sh", "-c", build), "a loop of system calls": _command(sys.executable, "-c", calls)}
+        if shutil.which("nginx") and shutil.which("wrk"):
+            jobs["nginx serving TLS"] = _nginx(bench, (traced, untraced))
+        else:
             yield Row("nginx serving TLS", "1.02", "nginx and wrk are not both installed")
-        for name, job in itertools.chain(jobs, _nginx_jobs(bench, (traced, untraced)) if has_nginx else ()):
+        for name, job in jobs.items():
             job(traced, False)()  # the collector meets its programs
             rounds = [_round(job, traced, untraced, collector) for _ in range(bench.rounds)]
             share = sum(its for _, its in rounds) / len(rounds)
@@ -107,41 +98,21 @@ def _command(*argv: object) -> _Job:
     return start
 
 
-def _nginx_jobs(bench: Bench, sides: tuple[_Side, ...]) -> Iterator[tuple[str, _Job]]:
+def _nginx(bench: Bench, sides: tuple[_Side, ...]) -> _Job:
+    """On loopback a sender's time includes the delivery, so nginx pays for one packet out and one in, as on a wire."""
     bench.certificate()
     command = ("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
     servers = {side.way_in: side.start(*command, cpu=0).pid for side in sides}
-    far_ends = {side.way_in: _far_end(side) for side in sides}
-
-    def load_from(place: Callable[[_Side], _Side], host: str) -> _Job:
-        def start(side: _Side, _: bool) -> Callable[[], tuple[float, float]]:
-            before, url = cpu_seconds(server := servers[side.way_in]), f"https://{host}:8443/"
-            load = place(side).start("wrk", "-t1", "-c8", "-d5s", url, cpu=-1, env=bench.as_if_remote())
-
-            def wait() -> tuple[float, float]:
-                (requests,) = re.findall(r"(\d+) requests in", load.communicate()[0])
-                return cpu_seconds(server) - before, int(requests)
-
-            return wait
-
-        return start
-
-    yield "nginx serving TLS", load_from(lambda side: far_ends[side.way_in], "192.0.2.1")
-    yield "the same on loopback", (on_loopback := load_from(lambda side: side, "127.0.0.1"))
-    for side in sides:
-        assert side.start("sh", "-ec", _MANY_DEVICES).wait() == 0
-    yield "the same where the packet socket stays", on_loopback
-
-
-def _far_end(side: _Side) -> _Side:
-    """Stands for another host: the collector taps its network, but does not know what runs there.
-
-    A sender's time includes the delivery, so nginx pays for one packet out and one in, as on a wire.
-    """
-    holder = side.start("unshare", "--net", "sh", "-c", "echo; exec sleep 3600")
-    assert holder.stdout and holder.stdout.readline()
-    network = f"/proc/{family(holder.pid)[-1].pid}/ns/net"
-    with open(network) as namespace:
-        assert side.start("sh", "-c", _WIRE, stdin=namespace).wait() == 0
     time.sleep(1)
-    return _Side(side.bench, ("nsenter", f"--net={network}"))
+
+    def start(side: _Side, _: bool) -> Callable[[], tuple[float, float]]:
+        before = cpu_seconds(server := servers[side.way_in])
+        load = side.start("wrk", "-t1", "-c8", "-d5s", _URL, cpu=-1, env=bench.as_if_remote())
+
+        def wait() -> tuple[float, float]:
+            (requests,) = re.findall(r"(\d+) requests in", load.communicate()[0])
+            return cpu_seconds(server) - before, int(requests)
+
+        return wait
+
+    return start

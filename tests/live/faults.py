@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 
 from collector.capture import procfs
-from collector.capture.kernel import runtime_library
 from tests.live.harness import PATIENCE, eventually
 from tests.live.programs import CHAT
 
@@ -81,16 +80,6 @@ def descriptors(pid):
             rows = (line.partition(":") for line in path.read_text().splitlines())
             found[int(path.name)] = {name: value.strip() for name, _, value in rows}
     return found
-
-
-def programs_of(pid):
-    return {int(facts["prog_id"]) for facts in descriptors(pid).values() if "prog_id" in facts}
-
-
-def is_loaded(program):
-    if (descriptor := runtime_library().bpf_prog_get_fd_by_id(program)) >= 0:
-        os.close(descriptor)
-    return descriptor >= 0
 
 
 def has_breakpoints(process):

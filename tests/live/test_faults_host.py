@@ -1,6 +1,7 @@
 """The host lets the collector down: it is killed, its disk is full, its log vanishes, its clock jumps."""
 
 import json
+import os
 import random
 import signal
 import struct
@@ -10,16 +11,9 @@ import time
 import psutil
 import pytest
 
+from collector.capture.kernel import runtime_library
 from tests.breaker.cast import state
-from tests.live.faults import (
-    WAIT,
-    children,
-    has_breakpoints,
-    is_loaded,
-    programs_of,
-    start_agent,
-    start_looper,
-)
+from tests.live.faults import WAIT, children, descriptors, has_breakpoints, start_agent, start_looper
 from tests.live.harness import COLLECTOR, eventually
 from tests.live.programs import HELLO
 from tests.modelserver import ModelServer
@@ -55,6 +49,12 @@ def report_on(log):
     return json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
 
 
+def is_loaded(program):
+    if (descriptor := runtime_library().bpf_prog_get_fd_by_id(program)) >= 0:
+        os.close(descriptor)
+    return descriptor >= 0
+
+
 def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_agent(stage, server):
     """Of each process, one kill falls while probes are being attached, and one while events are written."""
     chance, log, output = random.Random(9), stage.folder / "run.jsonl", stage.folder / "output"
@@ -66,7 +66,7 @@ def test_kill_9_at_any_moment_leaves_no_probe_a_log_that_opens_and_an_unharmed_a
         before = log.read_bytes() if log.exists() else b""
         with output.open("w") as file:
             root = stage.start(*COLLECTOR, "trace", "--config", config, "--log-file", log, stdout=file, stderr=file)
-        programs = eventually(lambda: programs_of(root.pid))
+        programs = eventually(lambda: {int(it["prog_id"]) for it in descriptors(root.pid).values() if "prog_id" in it})
         if is_running:
             eventually(lambda: b'"api_call"' in log.read_bytes()[len(before) :] and has_breakpoints(agent))
         time.sleep(chance.uniform(0, 0.2))
