@@ -4,16 +4,14 @@ Only roles are looked at up front. A turn is read when it is asked for, so a lon
 parsing. Turns are compared by marks: hashes of what they say, blind to cache marks, reasoning and white space.
 """
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress
+from itertools import compress
 
 from collector.providers.dialect import MODEL, SYSTEM, USER, Prompt, Turn
-from collector.providers.values import Json, as_text
+from collector.providers.values import as_text, gather
 
 _MARKED_CHARS = 2000
-_RUN = re.compile(f"{USER}+|{MODEL}+")
 _MOST_TOOL_USES = 1024  # in one turn, as in a reply: each is masked, keyed and judged
 
 
@@ -45,16 +43,11 @@ class History:
         self.prompt = prompt
         self._turns: dict[int, Turn] = {}
         self._marks: dict[int, ReplyMarks] = {}
-        self._messages, sides = prompt.messages, prompt.sides(prompt.messages)
-        self._system: list[Json] = []
-        if SYSTEM in sides:
-            self._system = list(compress(self._messages, map(SYSTEM.__eq__, sides.partition(MODEL)[0])))
-            self._messages = list(compress(self._messages, map(SYSTEM.__ne__, sides)))
-            sides = sides.replace(SYSTEM, "")
+        self._sides = sides = gather(prompt.sides, prompt.messages)
         # Inputs are at even places, replies at odd ones. A reply at the end is only a start, for the model to finish.
-        runs = [""] * (not sides.startswith(USER)) + _RUN.findall(sides.rstrip(MODEL))
-        self._starts = [0, *accumulate(map(len, runs))]
-        self.length = len(runs) // 2  # the number of replies
+        self.length = sides.replace(SYSTEM, "").count(MODEL + USER)  # the number of replies
+        # Where turns meet, found from either end as far as they are asked for.
+        self._from_start, self._from_end = [0], [sides.rfind(USER) + 1]
 
     def input(self, index: int) -> Turn:
         return self._turn(2 * index)
@@ -75,7 +68,7 @@ class History:
 
     @cached_property
     def system(self) -> str:
-        return self.prompt.system + self._read(self._system).text
+        return self.prompt.system + self._read(SYSTEM, 0, len(self._sides.partition(MODEL)[0])).text
 
     @cached_property
     def instructions(self) -> str | None:
@@ -86,12 +79,26 @@ class History:
 
     def _turn(self, place: int) -> Turn:
         if place not in self._turns:
-            self._turns[place] = self._read(self._messages[self._starts[place] : self._starts[place + 1]])
+            self._turns[place] = self._read(_side_at(place), *self._span(place))
         return self._turns[place]
 
-    def _read(self, messages: list[Json]) -> Turn:
+    def _span(self, place: int) -> tuple[int, int]:
+        starts, ends, last = self._from_start, self._from_end, 2 * self.length
+        if place < self.length:
+            while len(starts) < place + 2:
+                starts.append(self._sides.find(_side_at(len(starts)), starts[-1]))
+            return starts[place], starts[place + 1]
+        while len(ends) < last - place + 2:
+            ends.append(self._sides.rfind(_side_at(len(ends)), 0, ends[-1]) + 1)
+        return ends[last - place + 1], ends[last - place]
+
+    def _read(self, side: str, start: int, end: int) -> Turn:
         turn = Turn()
-        for message in messages:
+        for message in compress(self.prompt.messages[start:end], map(side.__eq__, self._sides[start:end])):
             self.prompt.read(message, turn)
         del turn.calls[:-_MOST_TOOL_USES], turn.results[:-_MOST_TOOL_USES]
         return turn
+
+
+def _side_at(place: int) -> str:
+    return MODEL if place % 2 else USER

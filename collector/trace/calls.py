@@ -12,6 +12,7 @@ from collector.protocols.exchange import REQUEST_CUT
 from collector.protocols.outbox import Room
 from collector.providers.observations import Answered, Asked, Missed, Observation, Unrelated, Waiting
 from collector.providers.prices import Prices
+from collector.providers.resent import Shelf
 from collector.providers.traffic import Traffic
 from collector.trace.agents import Agent, Agents, Member
 from collector.trace.blind import Blind
@@ -56,7 +57,7 @@ class Calls:
         self._gateways = Gateways(root)
         self._transcripts = Transcripts(agents, blind.profiles, lambda: self.prices, clock, root)
         blind.on_agent.append(self._transcripts.on_blind)
-        self._room = Room()
+        self._room, self._shelf = Room(), Shelf()
         self._clients: dict[int, _Client] = {}
         self._couriers: dict[int, _Client] = {}  # whom each works for
         self._in_flight: Counter[str] = Counter()
@@ -115,7 +116,7 @@ class Calls:
             return None
         sender = sender_of(member, self._agents.tree)
         if sender.pid not in self._clients:
-            traffic = Traffic(self.prices, f"{sender.program.name}-{sender.pid}", self._room)
+            traffic = Traffic(self.prices, f"{sender.program.name}-{sender.pid}", self._room, self._shelf)
             self._clients[sender.pid] = _Client(sender, traffic)
         if sender is not member:
             self._couriers[pid] = self._clients[sender.pid]

@@ -23,7 +23,19 @@ from collector.providers.dialect import (
 from collector.providers.dialects.chat import model_of
 from collector.providers.endpoints import is_model_path
 from collector.providers.prices import Usage
-from collector.providers.values import Json, arguments, count, dig, label, obj, objects, result_text, string, texts
+from collector.providers.values import (
+    Json,
+    arguments,
+    count,
+    dig,
+    gather,
+    label,
+    obj,
+    objects,
+    result_text,
+    string,
+    texts,
+)
 
 # The calls that the client runs, and the field that holds their arguments.
 _CALLS = {
@@ -46,16 +58,13 @@ def read_request(path: str, body: Json) -> Prompt | None:
     given = body.get("input")
     previous = label(body.get("previous_response_id"))
     items = [{"role": "user", "content": given}] if isinstance(given, str) else objects(given)
-    added_tools = [
-        tool for item in items if item.get("type") == "additional_tools" for tool in objects(item.get("tools"))
-    ]
     return Prompt(
         model_of(path, body),
         items,
         _read_item,
-        sides=lambda items: "".join(map(_side, items)),
+        sides=_sides,
         system=string(body.get("instructions")),
-        tools=tool_names(body.get("tools")) + tool_names(added_tools),
+        tools=tool_names(body.get("tools")) + tool_names(gather(_added_tools, items)),
         previous_response=previous,
         partial=bool(previous or body.get("conversation")),
         lane=label(body.get("stream_id")),
@@ -74,6 +83,14 @@ def _is_request(path: str, body: Json) -> bool:
         return False
     # An embedding request has a model and an input too.
     return any(key in body for key in _OWN_FIELDS) or any("role" in item for item in objects(body["input"]))
+
+
+def _added_tools(items: list[Json]) -> list[Json]:
+    return [tool for item in items if item.get("type") == "additional_tools" for tool in objects(item.get("tools"))]
+
+
+def _sides(items: list[Json]) -> str:
+    return "".join(map(_side, items))
 
 
 def _side(item: Json) -> str:
