@@ -1,7 +1,9 @@
 """Codex."""
 
 from analyzer.profiles.common import HOOK, beside_worktrees
-from analyzer.profiles.profile import Profile
+from analyzer.profiles.profile import Profile, line
+
+_VARYING_FIELDS = ("chunk_id", "wall_time_seconds", "duration_seconds", "original_token_count")
 
 PROFILE = Profile(
     programs=("codex", "codex.js"),
@@ -30,8 +32,9 @@ PROFILE = Profile(
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
     result_noise=(
-        r"(?m)^((Chunk ID|Wall time|Original token count):? .*|Script completed)$",
-        r'(chunk_id|wall_time_seconds|duration_seconds|original_token_count)"?: ?"?[\w.-]+"?',
+        *(line(label, ":? .*") for label in ("Chunk ID", "Wall time", "Original token count")),
+        line("Script completed", ""),
+        *(rf'{name}"?: ?"?[\w.-]+"?' for name in _VARYING_FIELDS),
     ),
     transcripts=tuple(f"{top}/sessions/**/rollout-*.jsonl" for top in (".codex", "$CODEX_HOME")),
 )

@@ -1,7 +1,7 @@
 """Gemini CLI."""
 
 from analyzer.profiles.common import HOOK, beside_worktrees
-from analyzer.profiles.profile import Profile
+from analyzer.profiles.profile import Profile, line
 
 PROFILE = Profile(
     programs=("gemini", "gemini.js"),
@@ -15,9 +15,9 @@ PROFILE = Profile(
     state_files=(beside_worktrees("*/.gemini"), "*/gemini-shell-*", "*/shell_pgrep_*"),
     reminders=(
         r"(?s)<session_context>(?:(?!<session_context>).)*?</session_context>",
-        r"(?m)^System: (Please continue|Potential loop).*$",
+        line("System: ", "(Please continue|Potential loop).*"),
     ),
     summaries=(r"<state_snapshot>",),
-    result_noise=(r"(?m)(Process Group PGID|Background PIDs): [\w(), ]+",),
+    result_noise=(r"Process Group PGID: [\w(), ]+", r"Background PIDs: [\w(), ]+"),
     transcripts=tuple(f"{top}/tmp/*/chats/**/*.json*" for top in (".gemini", "$GEMINI_CLI_HOME/.gemini")),
 )

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 _BLOCK = 1 << 16  # searched at a time, to bound memory
 _MOST_IN_A_DFA = 2000  # characters; each takes up to a kilobyte
+_MOST_IN_A_SIEVE = 48  # words; with more, or with overlaps, the library does without SIMD
+_WORTH_SIFTING = 512  # characters: in a text, and for each place in it that must then be looked at
 
 
 def _narrowed(text: str) -> bytes:
@@ -20,15 +22,29 @@ class Cues:
     def __init__(self, words: Iterable[str]) -> None:
         self.words = list(words)
         self._longest = max(map(len, self.words))
-        quickest = Implementation.DFA if sum(map(len, self.words)) <= _MOST_IN_A_DFA else None
-        self._automaton = BytesAhoCorasick([_narrowed(word) for word in self.words], implementation=quickest)
+        narrow, is_small = list(map(_narrowed, self.words)), sum(map(len, self.words)) <= _MOST_IN_A_DFA
+        self._automaton = BytesAhoCorasick(narrow, implementation=Implementation.DFA if is_small else None)
+        self._sieves = [
+            BytesAhoCorasick(narrow[first : first + _MOST_IN_A_SIEVE], matchkind=MatchKind.LeftmostFirst)
+            for first in range(0, len(narrow) if is_small else 0, _MOST_IN_A_SIEVE)
+        ]
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         """Each start, with the index of the word there, in order."""
         for base in range(0, len(text), _BLOCK):
             block = _narrowed(text[base : base + _BLOCK + self._longest])
-            if found := self._automaton.find_matches_as_indexes(block, overlapping=True):
-                yield from sorted((base + start, word) for word, start, _ in found if start < _BLOCK)
+            if found := self._find_in(block):
+                yield from sorted({(base + start, word) for word, start, _ in found if start < _BLOCK})
+
+    def _find_in(self, block: bytes) -> list[tuple[int, int, int]]:
+        search = self._automaton.find_matches_as_indexes
+        if self._sieves and len(block) >= _WORTH_SIFTING:
+            # A word that a sieve passes over begins inside one that it finds.
+            places = [place for sieve in self._sieves for place in sieve.find_matches_as_indexes(block)]
+            if len(places) <= len(block) // _WORTH_SIFTING:
+                near = ((at, search(block[at : end + self._longest], overlapping=True)) for _, at, end in places)
+                return [(word, at + start, at + end) for at, found in near for word, start, end in found]
+        return search(block, overlapping=True)
 
     def matches(self, pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
         """What `pattern.finditer` gives, for a pattern whose every match begins with one of the words."""

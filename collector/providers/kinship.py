@@ -23,7 +23,7 @@ _SUMMARY = re.compile(
     r"|\bcontinued from a previous conversation\b|\bproduced a summary of its thinking\b|\A\W{0,3}summary\W{0,3}[:>\n]",
     re.IGNORECASE,
 )
-_ASKS_FOR_SUMMARY = re.compile("summar|sum up|compact|condense|compress|recap", re.IGNORECASE)
+_ASKS_FOR_SUMMARY = ("summar", "sum up", "compact", "condense", "compress", "recap")
 _TASK_FIELD = re.compile("prompt|task|message|instruction|request|input|goal|question", re.IGNORECASE)
 _DELEGATING_TOOL = re.compile("agent|task|delegate|spawn|hand_?off", re.IGNORECASE)
 
@@ -34,7 +34,7 @@ def marks_of_setup(history: History) -> tuple[int, int]:
 
 
 def asks_for_summary(prompt: str) -> bool:
-    return bool(_ASKS_FOR_SUMMARY.search(prompt[:_HEAD_CHARS]))
+    return any(map(prompt[:_HEAD_CHARS].lower().__contains__, _ASKS_FOR_SUMMARY))
 
 
 def is_summary(text: str, conversation: Conversation) -> bool:

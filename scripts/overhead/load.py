@@ -40,7 +40,8 @@ def converse(number, turns, size):
             return connection
         lines = [line[6:] for line in connection.getresponse().read().splitlines() if line.startswith(b"data: {")]
         text = "".join(choice["delta"].get("content") or "" for line in lines for choice in json.loads(line)["choices"])
-        messages += [{"role": "assistant", "content": text}, {"role": "user", "content": f"Go on to part {turn}."}]
+        asked = f"Go on to part {turn} of {os.getpid()}."  # new text, which no earlier run has left in a cache
+        messages += [{"role": "assistant", "content": text}, {"role": "user", "content": asked}]
 
 # The load does not wait for the collector. Where the CPU is shared out by session, only the session's niceness says so.
 os.nice(-10)
@@ -59,7 +60,8 @@ sys.exit(any([os.wait()[1] for _ in range(agents + bool(rate))]))
 _DELTAS = """
 connection, previous = connect(), {}
 for turn in range(int(sys.argv[1])):
-    body = json.dumps({"model": "gpt-4o", "input": f"Go on to part {turn}.", "stream": True} | previous)
+    asked = f"Go on to part {turn} of {os.getpid()}."
+    body = json.dumps({"model": "gpt-4o", "input": asked, "stream": True} | previous)
     connection.request("POST", "/v1/responses", body)
     last = connection.getresponse().read().rpartition(b"data: ")[2]
     previous = {"previous_response_id": json.loads(last)["response"]["id"]}
