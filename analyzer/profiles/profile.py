@@ -7,7 +7,7 @@ from analyzer.validation import require_patterns
 
 
 def line(start: str, rest: str = ".*") -> str:
-    """A pattern for a whole line. One that begins with plain text is found ten times sooner than one with ^ or (a|b)."""
+    """A pattern for a whole line. One that begins with plain text is ten times quicker than one with ^ or (a|b)."""
     return f"(?m){start}(?<=^{start}){rest}$"
 
 

@@ -120,7 +120,7 @@ class Link:
 
     def _part(self, stream: _Stream, part: ReplyPart, now_ms: int) -> list[Observation]:
         stream.heard = True
-        document = parse(part.data)
+        document = None if part.data == b"[DONE]" else parse(part.data)  # a failed parse is slow
         name = obj(document).get("stream_id")
         name = label(name) if name and label(name) in stream.lanes else ""
         if name not in stream.lanes:

@@ -1,8 +1,15 @@
-/* Prints the microseconds of one 200-byte TLS write and its read, in memory, inside one endless POST. */
+/* Prints the CPU microseconds of one 200-byte TLS write and its read, in memory, inside one endless POST. */
 #include <openssl/ssl.h>
 #include <time.h>
 
-#define PAIRS 30000
+#define MOST_PAIRS 300000 /* fill the stated length */
+#define SECONDS 2
+
+static double now(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
 
 int main(int argc, char **argv) {
     SSL_CTX *context = SSL_CTX_new(TLS_method());
@@ -17,14 +24,13 @@ int main(int argc, char **argv) {
         SSL_connect(client);
         SSL_accept(server);
     }
-    char bytes[200] = "POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n{\"model\":\"", read[200];
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    for (int i = 0; i < PAIRS; i++) {
+    char bytes[200] = "POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: 60000000\r\n\r\n{\"model\":\"", read[200];
+    double end = now(CLOCK_MONOTONIC) + SECONDS, spent = now(CLOCK_THREAD_CPUTIME_ID);
+    int pairs = 0;
+    for (; pairs < MOST_PAIRS && (pairs % 256 || now(CLOCK_MONOTONIC) < end); pairs++) {
         if (SSL_write(client, bytes, sizeof(bytes)) != sizeof(bytes) || SSL_read(server, read, sizeof(read)) <= 0)
             return 1;
         bytes[0] = 'x';
     }
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    printf("%f\n", ((end.tv_sec - start.tv_sec) * 1e6 + (end.tv_nsec - start.tv_nsec) / 1e3) / PAIRS);
+    printf("%f\n", (now(CLOCK_THREAD_CPUTIME_ID) - spent) * 1e6 / pairs);
 }

@@ -1,4 +1,8 @@
-"""One small TLS write and read: captured, under probes that do nothing, and under bpftrace."""
+"""One small TLS write and read: captured, under probes that do nothing, and under bpftrace.
+
+A virtual machine's speed drifts by more than the goal. So all run at once, taking turns on one CPU, each on its own copy
+of libssl, and are compared by CPU time.
+"""
 
 import contextlib
 import os
@@ -7,6 +11,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from collector.capture import uprobes
 from collector.capture.finders.elf import Elf
@@ -14,7 +19,7 @@ from collector.capture.finders.probes import Probe
 from collector.capture.finders.search import CPU_SECONDS_BY_NAME, find_tls
 from collector.capture.finders.symbols import defined_functions
 from collector.capture.image import Image
-from scripts.overhead.bench import HERE, Bench, Row, Setting, ratio, system_libssl
+from scripts.overhead.bench import HERE, Bench, Row, ratio, system_libssl
 
 _KPROBE_PROGRAM = 2
 _RETURN_ZERO = "b7000000000000009500000000000000"
@@ -35,21 +40,32 @@ def write_and_read(bench: Bench) -> Iterator[Row]:
         elf = Elf(file.fileno(), CPU_SECONDS_BY_NAME)
         named = [min(each) for each in defined_functions(elf, "SSL_", ["write", "read"]).values()]
         public = [Probe(elf.offset_of(address), "", at_return) for address in named for at_return in (True, False)]
-    settings: dict[str, Setting] = {
-        "bare": contextlib.nullcontext,
-        "empty by name": lambda: _empty_probes(library, public),
-        "traced": bench.traced,
-        "empty": lambda: _empty_probes(library, ours),
-    }
-    if shutil.which("bpftrace"):
-        settings["bpftrace"] = lambda: _bpftrace(bench, library)
-    times = bench.interleaved(settings, lambda: float(bench.output("./pairs", certificate)))
+    names = ["bare", "empty by name", "empty", *["bpftrace"] * bool(shutil.which("bpftrace"))]
+    # The collector passes over a library with such a name.
+    copies = {name: str(shutil.copy(library, bench.stage.folder / f"{n}.so")) for n, name in enumerate(names)}
+    with contextlib.ExitStack() as probes:
+        probes.enter_context(bench.traced())
+        probes.enter_context(_empty_probes(copies["empty by name"], public))
+        probes.enter_context(_empty_probes(copies["empty"], ours))
+        if "bpftrace" in copies:
+            probes.enter_context(_bpftrace(bench, copies["bpftrace"]))
+        rounds = [_at_once(bench, certificate, copies | {"traced": library}) for _ in range(bench.rounds)]
+    times = {name: [each[name] for each in rounds] for name in rounds[0]}
     medians = ", ".join(f"{name} {statistics.median(values):.1f} µs" for name, values in times.items())
     measure = "a 200-byte TLS write and read"
     over = {name: ratio(times["traced"], values) for name, values in times.items()}
     yield Row(f"{measure}, over empty probes on SSL_write and SSL_read", "1.15", over["empty by name"])
     yield Row(f"{measure}, over empty probes where ours are", "1.15", f"{over['empty']}: {medians}")
     yield Row(f"{measure}, over bpftrace", "under 1", over.get("bpftrace", "bpftrace is not installed"))
+
+
+def _at_once(bench: Bench, certificate: Path, libraries: dict[str, str]) -> dict[str, float]:
+    command = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)), "./pairs", certificate)
+    running = {
+        name: bench.stage.start(*command, env={"LD_PRELOAD": library}, stdout=subprocess.PIPE)
+        for name, library in libraries.items()
+    }
+    return {name: float(process.communicate(timeout=60)[0]) for name, process in running.items()}
 
 
 @contextlib.contextmanager
@@ -63,7 +79,7 @@ def _empty_probes(library: str, places: list[Probe]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _bpftrace(bench: Bench, library: str) -> Iterator[None]:
-    """Its probes are on the isolation's private copy of the library, so it sees nothing else."""
+    """Its probes are on a private copy of the library, so it sees nothing else."""
     script = _COPYING.replace("LIBRARY", library)
     process = bench.stage.start(
         "bpftrace", "-e", script, env={"BPFTRACE_STRLEN": "200"}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
