@@ -59,8 +59,8 @@ struct share {
 BPF_TABLE("lru_hash", u32, struct share, shares, 1024);
 
 /* Above half, each process gets an eighth of the ring more: a noisy one cannot blind the others. */
-INLINE bool is_within_share(struct piece *head, u64 size) {
-    if (ring_backlog() < RING_BYTES / 2)
+INLINE bool is_within_share(struct piece *head, u64 size, u64 backlog) {
+    if (backlog < RING_BYTES / 2)
         return true;
     u32 pid = head->pid;
     struct share share = {.bytes = sizeof(*head) + size, .last = head->time};

@@ -248,12 +248,13 @@ INLINE void read_packet(struct __sk_buff *packet) {
     }
     if (state->is_tls || !admit((struct stream *)state, &head, &peek, is_sent ? opening(&peek) : MODE_IDLE))
         return;
-    if (segment.size && is_within_share(&head, segment.size)) {
+    u64 backlog = ring_backlog();
+    if (segment.size && is_within_share(&head, segment.size, backlog)) {
         emit_payload(&head, packet, segment.start, segment.size);
         u32 tail = 0;
         if (segment.size >= PEEK_BYTES)
             bpf_skb_load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
-        u64 bells = bells_for(&head, &peek, tail, segment.size);
+        u64 bells = bells_for(&head, &peek, tail, segment.size, backlog);
         if (!is_sent && bells & FOR_TURN)
             note_reply(head.pid);
         ring_bells(bells);

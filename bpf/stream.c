@@ -95,18 +95,19 @@ INLINE bool is_mid_reply(union peek *peek, u32 tail, u64 size) {
 
 enum bells { FOR_TURN = 1, FOR_NEWS = 2 };
 
-/* `tail` is the last four bytes of a read. */
-INLINE u64 bells_for(struct piece *head, union peek *peek, u32 tail, u64 size) {
+/* `tail` is the last four bytes of a read, and `backlog` what the ring held before it. */
+INLINE u64 bells_for(struct piece *head, union peek *peek, u32 tail, u64 size, u64 backlog) {
+    u64 bells = backlog + size > RING_BYTES / 64 ? FOR_NEWS : 0;
     if (head->kind == KIND_SENT)
-        return head->requests == 1 ? FOR_TURN | FOR_NEWS : FOR_TURN;
-    return is_mid_reply(peek, tail, size) ? 0 : FOR_TURN;
+        return bells | (head->requests == 1 ? FOR_TURN | FOR_NEWS : FOR_TURN);
+    return bells | (is_mid_reply(peek, tail, size) ? 0 : FOR_TURN);
 }
 
 /* Call once the read or the write is in the ring. */
 INLINE void ring_bells(u64 bells) {
     if (bells & FOR_TURN)
         ring_turn_bell();
-    if (bells & FOR_NEWS || ring_backlog() > RING_BYTES / 64)
+    if (bells & FOR_NEWS)
         ring_news_bell();
 }
 

@@ -68,72 +68,96 @@ INLINE void tls_before_write(u32 pid) {
     begin_write(pid, 0);
 }
 
-/* `size` bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. */
-INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size) {
-    struct piece head = {.kind = kind, .pid = pid, .handle = connection};
-    struct tls_key key = {.connection = connection, .pid = pid};
-    union peek peek = {};
-    if (size >= PEEK_BYTES)
-        read_user(&peek, PEEK_BYTES, (void *)buffer);
-    else if (size >= 5)
-        read_user(&peek, 5, (void *)buffer);
-    u16 opens = kind == KIND_SENT ? opening(&peek) : MODE_IDLE;
-    struct tls_state *state = tls_connections.lookup(&key);
-    bool may_open = peek.words[0] == WORD('P', 'R', 'I', ' ') || is_post(&peek) || is_upgraded(&peek);
-    if (kind == KIND_RECEIVED && !state && !may_open)
-        return;
-    head.time = bpf_ktime_get_boot_ns();
+/* Whether bytes that were read on an unknown connection say anything about it. */
+INLINE bool may_open(union peek *peek) {
+    return peek->words[0] == WORD('P', 'R', 'I', ' ') || is_post(peek) || is_upgraded(peek);
+}
+
+/* Moves the connection on by one read or write, completes `head`, and returns the state if the bytes are to be copied. */
+INLINE struct tls_state *tls_admit(struct tls_state *state, struct piece *head, union peek *peek, u64 buffer, u64 size) {
+    u32 pid = head->pid, kind = head->kind;
+    u16 opens = kind == KIND_SENT ? opening(peek) : MODE_IDLE;
+    head->time = bpf_ktime_get_boot_ns();
     if (kind == KIND_RECEIVED) {
         /* A near server can answer, and a reader thread get the answer, before the writer runs again. */
         struct writer *writer = tls_writers.lookup(&pid);
-        head.early = writer && writer->connection == connection;
-        if (head.early && is_upgraded(&peek))
+        head->early = writer && writer->connection == head->handle;
+        if (head->early && is_upgraded(peek))
             opens = MODE_CAPTURE;
     }
-    if (kind == KIND_RECEIVED && is_post(&peek) && !(state && is_captured(&state->stream))) {
-        head.kind = KIND_INBOUND;
-        if (may_report_inbound((u64)pid << 16, head.time)) {
-            emit_user_piece(&head, buffer, size < INBOUND_BYTES ? size : INBOUND_BYTES, INBOUND_BYTES);
+    if (kind == KIND_RECEIVED && is_post(peek) && !(state && is_captured(&state->stream))) {
+        head->kind = KIND_INBOUND;
+        if (may_report_inbound((u64)pid << 16, head->time)) {
+            emit_user_piece(head, buffer, size < INBOUND_BYTES ? size : INBOUND_BYTES, INBOUND_BYTES);
             ring_news_bell();
         }
-        return;
+        return 0;
     }
     if (!state) {
         struct tls_state fresh = {.stream.mode = MODE_IGNORE};
         if (kind == KIND_RECEIVED) {
             /* Remember an HTTP/2 server, lest its replies be taken for requests. */
-            if (!opens && peek.words[0] != WORD('P', 'R', 'I', ' '))
-                return;
-        } else if (is_request_frame(&peek, size)) {
+            if (!opens && peek->words[0] != WORD('P', 'R', 'I', ' '))
+                return 0;
+        } else if (is_request_frame(peek, size)) {
             opens = MODE_CAPTURE;
-        } else if (is_websocket_frame(&peek)) {
-            emit_notice(&head, KIND_JOINED);
+        } else if (is_websocket_frame(peek)) {
+            emit_notice(head, KIND_JOINED);
         } else if (!opens) {
-            return;
+            return 0;
         }
+        struct tls_key key = {.connection = head->handle, .pid = pid};
         tls_connections.insert(&key, &fresh);
         state = tls_connections.lookup(&key);
         if (!state) {
             count(LOST_MAP_UPDATES, 1);
-            return;
+            return 0;
         }
     }
-    head.sent = state->sent;
-    head.received = state->received;
-    if (!admit(&state->stream, &head, &peek, opens))
+    head->sent = state->sent;
+    head->received = state->received;
+    return admit(&state->stream, head, peek, opens) ? state : 0;
+}
+
+/* Bytes at `buffer` were sent (KIND_SENT) or received (KIND_RECEIVED) on `connection`, any stable address. Their number
+ * is at `size_at`, or else `size`. Looks into the process cost most, so a read that is of no interest gets only one. */
+INLINE void tls_capture_at(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size, u64 size_at) {
+    struct tls_key key = {.connection = connection, .pid = pid};
+    struct tls_state *state = tls_connections.lookup(&key);
+    if (kind == KIND_RECEIVED && !state) {
+        union peek start = {}; /* may hold more than was read */
+        read_user(&start, PEEK_BYTES, (void *)buffer);
+        if (!may_open(&start))
+            return;
+    }
+    if (size_at)
+        read_user(&size, sizeof(size), (void *)size_at);
+    union peek peek = {};
+    if (size >= PEEK_BYTES)
+        read_user(&peek, PEEK_BYTES, (void *)buffer);
+    else if (size >= 5)
+        read_user(&peek, 5, (void *)buffer);
+    struct piece head = {.kind = kind, .pid = pid, .handle = connection};
+    state = tls_admit(state, &head, &peek, buffer, size);
+    if (!state)
         return;
     *(kind == KIND_SENT ? &state->sent : &state->received) += size;
-    if (!is_within_share(&head, size))
+    u64 backlog = ring_backlog();
+    if (!is_within_share(&head, size, backlog))
         return;
     u32 tail = 0;
     if (kind == KIND_RECEIVED) {
         note_reply(pid);
         read_user(&tail, sizeof(tail), (void *)(buffer + size - sizeof(tail)));
     }
-    u64 bells = bells_for(&head, &peek, tail, size);
+    u64 bells = bells_for(&head, &peek, tail, size, backlog);
     FORGET(bells);
     emit_user_buffer(&head, kind == KIND_SENT ? &head.sent : &head.received, buffer, size, BUFFER_PIECES);
     ring_bells(bells);
+}
+
+INLINE void tls_capture(u32 pid, u64 connection, u32 kind, u64 buffer, u64 size) {
+    tls_capture_at(pid, connection, kind, buffer, size, 0);
 }
 
 INLINE void tls_close(u32 pid, u64 connection) {
@@ -180,10 +204,7 @@ INLINE bool take_if_returning(struct tls_call *noted, u64 *regs, struct tls_call
 INLINE bool take_note(u64 *regs, struct tls_call *call) {
     u64 thread = bpf_get_current_pid_tgid();
     struct tls_thread *known = tls_calls.lookup(&thread);
-    if (!known || !(take_if_returning(&known->outer, regs, call) || take_if_returning(&known->inner, regs, call)))
-        return false;
-    FORGET(*call);
-    return true;
+    return known && (take_if_returning(&known->outer, regs, call) || take_if_returning(&known->inner, regs, call));
 }
 
 INLINE int note_call(u64 *regs, u64 size_at, bool is_write) {
@@ -199,12 +220,8 @@ INLINE int finish_call(u64 *regs, u32 kind) {
         return 0;
     u32 pid = call.pid;
     int result = RESULT(regs);
-    if (result > 0) {
-        u64 size = result;
-        if (call.size_at)
-            read_user(&size, sizeof(size), (void *)call.size_at);
-        tls_capture(pid, call.connection, kind, call.buffer, size);
-    }
+    if (result > 0)
+        tls_capture_at(pid, call.connection, kind, call.buffer, result, call.size_at);
     struct writer *writer = kind == KIND_SENT ? tls_writers.lookup(&pid) : 0;
     if (writer && writer->connection == call.connection)
         writer->connection = 0;
