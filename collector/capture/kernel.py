@@ -28,6 +28,12 @@ def runtime_library() -> ctypes.CDLL:
     return library
 
 
+def packet_socket(program: int) -> socket.socket:
+    packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
+    packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, program)
+    return packets
+
+
 class Bell:
     """Its descriptor is readable from when the kernel rings it until it is answered. See bpf/ring.c."""
 
@@ -98,9 +104,7 @@ class Kernel:
 
     def open_packet_socket(self) -> socket.socket:
         """Runs the packet filter on the calling thread's network namespace, for as long as the socket is open."""
-        packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
-        packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, self._descriptors["filter_packet"])
-        return packets
+        return packet_socket(self._descriptors["filter_packet"])
 
     def drain(self) -> list[bytes]:
         """The waiting records, up to a few megabytes, so that a flood cannot hold the caller here."""

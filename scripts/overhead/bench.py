@@ -1,6 +1,7 @@
 """What the measures share."""
 
 import contextlib
+import os
 import shutil
 import statistics
 import subprocess
@@ -14,11 +15,15 @@ import psutil
 import trustme
 
 from collector.capture import mapped
+from collector.capture.image import Image
 from tests.live.harness import Stage, Trace
 from tests.live.programs import CHAT
 from tests.modelserver import ModelServer
 
 HERE = Path(__file__).parent
+SOCKET_FILTER, KPROBE = 1, 2
+
+_RETURN_ZERO = "b7000000000000009500000000000000"
 
 Setting = Callable[[], contextlib.AbstractContextManager[Any]]
 
@@ -77,6 +82,13 @@ class Bench:
     def traced_over_untraced(self, measure: Callable[[], float]) -> str:
         values = self.interleaved({"without": contextlib.nullcontext, "with": self.traced}, measure)
         return ratio(values["with"], values["without"])
+
+
+@contextlib.contextmanager
+def empty_program(kind: int) -> Iterator[int]:
+    program = Image({}, {"nothing": (kind, _RETURN_ZERO)}).load(0)["nothing"]
+    yield program
+    os.close(program)
 
 
 def system_libssl() -> str:

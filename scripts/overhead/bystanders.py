@@ -15,8 +15,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from collector.capture.kernel import packet_socket
 from collector.isolation import isolated
-from scripts.overhead.bench import HERE, Bench, Row, cpu_seconds, family, spread
+from scripts.overhead.bench import HERE, SOCKET_FILTER, Bench, Row, cpu_seconds, empty_program, family, spread
 from tests.live.harness import COLLECTOR, eventually
 
 _NGINX = """
@@ -58,11 +59,17 @@ def measure(bench: Bench) -> Iterator[Row]:
             jobs["nginx serving TLS"] = _nginx(bench, (traced, untraced))
         else:
             yield Row("nginx serving TLS", "1.02", "nginx and wrk are not both installed")
-        for name, job in jobs.items():
+
+        def compared(job: _Job) -> str:
             job(traced, False)()  # the collector meets its programs
             rounds = [_round(job, traced, untraced, collector) for _ in range(bench.rounds)]
             share = sum(its for _, its in rounds) / len(rounds)
-            yield Row(name, "1.02", f"{spread([own + its for own, its in rounds])}, of which the collector {share:.3f}")
+            return f"{spread([own + its for own, its in rounds])}, of which the collector {share:.3f}"
+
+        yield from (Row(name, "1.02", compared(job)) for name, job in jobs.items())
+        if nginx := jobs.get("nginx serving TLS"):
+            with empty_program(SOCKET_FILTER) as program, packet_socket(program):
+                yield Row("the same, over a packet socket whose filter is empty", "1.05", compared(nginx))
 
 
 def _round(job: _Job, traced: _Side, untraced: _Side, collector: int) -> tuple[float, float]:

@@ -34,10 +34,13 @@ def start_up(bench: Bench) -> Iterator[Row]:
         bench.output(*argv)
         return time.perf_counter() - started
 
-    for compiled in Path(paths.CACHE).glob("bpf/*"):
-        compiled.unlink()
-    first = until_ready()
-    later = [until_ready() for _ in range(bench.rounds)]
-    yield Row("seconds from start to `ready`", "2", f"{spread(later, 2)}; {first:.2f} when it must compile")
+    def after_compiling() -> float:
+        for compiled in Path(paths.CACHE).glob("bpf/*"):
+            compiled.unlink()
+        return until_ready()
+
+    first, later = zip(*((after_compiling(), until_ready()) for _ in range(bench.rounds)), strict=True)
+    yield Row("seconds from start to `ready`", "2", spread(later, 2))
+    yield Row("the same at the first start on a kernel, which compiles", "2", spread(first, 2))
     pairs = [(seconds_of(*COLLECTOR, "--help"), seconds_of(sys.executable, "-c", "")) for _ in range(bench.rounds * 4)]
     yield Row("`collector --help` over bare Python", "5", ratio(*zip(*pairs, strict=True)))

@@ -18,11 +18,8 @@ from collector.capture.finders.elf import Elf
 from collector.capture.finders.probes import Probe
 from collector.capture.finders.search import CPU_SECONDS_BY_NAME, find_tls
 from collector.capture.finders.symbols import defined_functions
-from collector.capture.image import Image
-from scripts.overhead.bench import HERE, Bench, Row, ratio, system_libssl
+from scripts.overhead.bench import HERE, KPROBE, Bench, Row, empty_program, ratio, system_libssl
 
-_KPROBE_PROGRAM = 2
-_RETURN_ZERO = "b7000000000000009500000000000000"
 _COPYING = """
 uprobe:LIBRARY:SSL_write, uprobe:LIBRARY:SSL_read /comm == "pairs"/ { @buffer[tid] = arg1; }
 uretprobe:LIBRARY:SSL_write, uretprobe:LIBRARY:SSL_read /@buffer[tid]/ {
@@ -70,11 +67,11 @@ def _at_once(bench: Bench, certificate: Path, libraries: dict[str, str]) -> dict
 
 @contextlib.contextmanager
 def _empty_probes(library: str, places: list[Probe]) -> Iterator[None]:
-    program = Image({}, {"nothing": (_KPROBE_PROGRAM, _RETURN_ZERO)}).load(0)["nothing"]
-    probes = [uprobes.attach(program, library, place.offset, at_return=place.at_return) for place in places]
-    yield
-    for descriptor in (*probes, program):
-        os.close(descriptor)
+    with empty_program(KPROBE) as program:
+        probes = [uprobes.attach(program, library, place.offset, at_return=place.at_return) for place in places]
+        yield
+        for descriptor in probes:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager
