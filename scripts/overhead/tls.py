@@ -1,7 +1,7 @@
 """One small TLS write and read: captured, under probes that do nothing, and under bpftrace.
 
-A virtual machine's speed drifts by more than the goal. So all run at once, taking turns on one CPU, each on its own copy
-of libssl, and are compared by CPU time.
+A virtual machine's speed drifts by more than the goal. So all run at once, taking turns on one CPU, each on its own
+copy of libssl, and are compared by CPU time.
 """
 
 import contextlib
