@@ -15,7 +15,7 @@ _SO_ATTACH_BPF = 50
 _AFTER_TCP_READ = "tcp_rcv_space_adjust"
 _CLOSERS = 4  # each holds a lock that attaching needs too
 _BATCH_BYTES = 4 << 20
-_OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+_OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(ctypes.c_char), ctypes.c_size_t)
 
 
 def runtime_library() -> ctypes.CDLL:
@@ -117,8 +117,8 @@ class Kernel:
         """Whether the last drain stopped at its limit."""
         return self._batch_bytes > _BATCH_BYTES
 
-    def _on_record(self, _context: int, address: int, size: int) -> int:
-        self._batch.append(ctypes.string_at(address, size))
+    def _on_record(self, _context: int, record: Any, size: int) -> int:
+        self._batch.append(record[:size])
         self._batch_bytes += size
         return -1 if self._batch_bytes > _BATCH_BYTES else 0
 
