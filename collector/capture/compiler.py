@@ -87,7 +87,7 @@ def _import_bcc() -> Any:
 def _compile(source: str, flags: list[str]) -> Image:
     """LLVM uses one core, so a fork takes half of the programs. If it fails, they are compiled here to show why."""
     bcc, names = _import_bcc(), [found[1] for found in _PROGRAM.finditer(source)]
-    ours, theirs = (_with_only(half, source) for half in (names[: len(names) // 2], names[len(names) // 2 :]))
+    ours, theirs = (_with_only(half, source) for half in (names[::2], names[1::2]))
     with open(os.memfd_create("image"), "w+") as result:
 
         def help_out(_: socket.socket) -> None:
