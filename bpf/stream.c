@@ -95,9 +95,13 @@ INLINE bool is_mid_reply(union peek *peek, u32 tail, u64 size) {
 
 enum bells { FOR_TURN = 1, FOR_NEWS = 2 };
 
+INLINE u64 bells_for_backlog(u64 backlog) {
+    return backlog > RING_BYTES / 64 ? FOR_NEWS : 0;
+}
+
 /* `tail` is the last four bytes of a read, and `backlog` what the ring held before it. */
 INLINE u64 bells_for(struct piece *head, union peek *peek, u32 tail, u64 size, u64 backlog) {
-    u64 bells = backlog + size > RING_BYTES / 64 ? FOR_NEWS : 0;
+    u64 bells = bells_for_backlog(backlog + size);
     if (head->kind == KIND_SENT)
         return bells | (head->requests == 1 ? FOR_TURN | FOR_NEWS : FOR_TURN);
     return bells | (is_mid_reply(peek, tail, size) ? 0 : FOR_TURN);

@@ -93,7 +93,7 @@ INLINE void rustls_capture_rest(u32 pid, u64 encrypter, struct rustls_outbound *
             emit_user_piece(&head, slice.start, slice.size, RUSTLS_LARGEST_RECORD);
         head.sent += slice.size;
     }
-    ring_bells(ring_backlog() > RING_BYTES / 64 ? FOR_TURN | FOR_NEWS : FOR_TURN);
+    ring_bells(FOR_TURN | bells_for_backlog(ring_backlog()));
 }
 
 int tls_on_rustls_encrypt(u64 *regs) {
