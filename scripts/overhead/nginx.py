@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 
@@ -59,9 +60,9 @@ class _Nginx:
         self._config = bench.stage.write("nginx.conf", _CONFIG)
         self._servers: dict[tuple[object, ...], int] = {}
 
-    def job(self, side: Side, _is_pinned: bool, seconds: int = 5) -> Callable[[], tuple[float, float]]:
+    def job(self, side: Side, _is_pinned: bool) -> Callable[[], tuple[float, float]]:
         before = cpu_seconds(server := self._server(side))
-        load = side.start("wrk", "-t1", "-c8", f"-d{seconds}s", _URL, cpu=-1, env=self._bench.as_if_remote())
+        load = self._load(side, seconds=5)
 
         def wait() -> tuple[float, float]:
             (requests,) = re.findall(r"(\d+) requests in", load.communicate()[0])
@@ -72,19 +73,23 @@ class _Nginx:
     def cost_out_of_scope(self, programs: list[int]) -> float:
         """With the programs attached, over without, in slices too short for the machine's speed to drift."""
         library, side = runtime_library(), Side(self._bench)
-        wait = self.job(side, True, seconds=round(3 * _SLICES * _SLICE_SECONDS))
+        server, load = self._server(side), self._load(side, seconds=300)
         time.sleep(0.5)
 
         def attached() -> float:
             links = [library.bpf_attach_kfunc(program) for program in programs]
-            cost = _cost_of_a_request(self._server(side))
+            cost = _cost_of_a_request(server)
             for link in links:
                 os.close(link)
             return cost
 
-        ratios = [attached() / _cost_of_a_request(self._server(side)) for _ in range(_SLICES)]
-        wait()
+        ratios = [attached() / _cost_of_a_request(server) for _ in range(_SLICES)]
+        load.terminate()
+        load.wait()
         return statistics.median(ratios)
+
+    def _load(self, side: Side, seconds: int) -> "subprocess.Popen[str]":
+        return side.start("wrk", "-t1", "-c8", f"-d{seconds}s", _URL, cpu=-1, env=self._bench.as_if_remote())
 
     def _server(self, side: Side) -> int:
         if side.way_in not in self._servers:
@@ -99,5 +104,8 @@ def _cost_of_a_request(server: int) -> float:
     process, clock = psutil.Process(server), ~server << 3 | 2  # as clock_getcpuclockid gives it
     time.sleep(_SLICE_SECONDS / 10)
     seconds, writes = time.clock_gettime(clock), process.io_counters().write_count
-    time.sleep(_SLICE_SECONDS)
-    return (time.clock_gettime(clock) - seconds) / max(process.io_counters().write_count - writes, 1)
+    for _ in range(100):
+        time.sleep(_SLICE_SECONDS)
+        if requests := int(process.io_counters().write_count - writes):
+            return (time.clock_gettime(clock) - seconds) / requests
+    raise AssertionError("nginx serves nothing")
