@@ -9,6 +9,8 @@
 
 /* The inodes of the network namespaces in which processes in scope live. */
 BPF_HASH(networks, u32, u32, 16384);
+/* The collector's own, which needs no hashing. */
+BPF_ARRAY(home_network, u32, 1);
 
 typedef struct {
     u64 dynptr[2];
@@ -32,7 +34,8 @@ INLINE u32 length_of(packet_t *packet) {
 INLINE bool is_in_scope(u64 device) {
     u64 network = MEMBER(u64, device, OFFSET(net_device, nd_net));
     u32 inode = MEMBER(u32, network, OFFSET(net, ns) + OFFSET(ns_common, inum));
-    return networks.lookup(&inode);
+    u32 first = 0, *home = home_network.lookup(&first);
+    return (home && *home == inode) || networks.lookup(&inode);
 }
 
 INLINE void read_skb(u64 skb, u32 start) {

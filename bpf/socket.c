@@ -8,6 +8,7 @@
 #define TCP_FIN 0x01
 #define AF_INET6 10
 #define PROTOCOL_TCP 6
+#define BARE_IPV4_HEADER 20
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
 #define TLS_DATA 0x17
@@ -138,7 +139,9 @@ INLINE bool parse_segment(packet_t *packet, struct segment *segment) {
     } else {
         return false;
     }
-    if (load_bytes(packet, start, tcp, sizeof(tcp)))
+    if (start == BARE_IPV4_HEADER)
+        __builtin_memcpy(tcp, ip + BARE_IPV4_HEADER, sizeof(tcp));
+    else if (load_bytes(packet, start, tcp, sizeof(tcp)))
         return false;
     /* A short frame is padded, and a segment over 64 KB states no length. */
     if (end <= start)

@@ -114,6 +114,8 @@ class Kernel:
                 if not self._update("networks", inode, ctypes.c_uint32(1)):
                     raise OSError(ctypes.get_errno(), "there are too many network namespaces")
                 held.callback(self._delete, "networks", inode)
+                self._update("home_network", ctypes.c_uint32(0), inode)
+                held.callback(self._update, "home_network", ctypes.c_uint32(0), ctypes.c_uint32(0))
             else:
                 packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
                 packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, self._descriptors["filter_packet"])
