@@ -9,12 +9,6 @@
     ({ type value = 0; bpf_probe_read_kernel(&value, sizeof(value), (void *)(address)); value; })
 #define FIELD(type, base, owner, member) READ_AT(type, (u64)(base) + OFFSET(owner, member))
 
-/* A function of the kernel that is no helper. The loader finds it by name, too. */
-#define KERNEL_FUNCTION(name) function__##name
-
-/* The index of the device that shows each packet as it leaves, and again as it arrives. */
-#define LOOPBACK 1
-
 /* Where BCC meets this helper under its own name, it reads all of /proc/kallsyms: a third of the time to compile. */
 static long (*const read_user)(void *to, u32 size, const void *from) = (void *)BPF_FUNC_probe_read_user;
 

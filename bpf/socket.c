@@ -1,6 +1,5 @@
 /* Plain HTTP, and TLS that no probe saw, from packets. A tracepoint learns which process opened each connection; a
- * filter on packets copies from those alone. No system call is traced, so other threads pay nothing. One of the two
- * packet_*.c files brings the packets, each from its IP header on. */
+ * filter on a packet socket copies from those alone. No system call is traced, so other threads pay nothing. */
 
 #define TCP_ESTABLISHED 1
 #define TCP_SYN_SENT 2
@@ -8,7 +7,8 @@
 #define TCP_FIN 0x01
 #define AF_INET6 10
 #define PROTOCOL_TCP 6
-#define BARE_IPV4_HEADER 20
+#define LOOPBACK 1
+#define PACKET_OUTGOING 4
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
 #define TLS_DATA 0x17
@@ -120,10 +120,10 @@ struct segment {
     u32 flags;
 };
 
-INLINE bool parse_segment(packet_t *packet, struct segment *segment) {
+INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
     u8 ip[40] __attribute__((aligned(4)));
     u8 tcp[16] __attribute__((aligned(4)));
-    if (load_bytes(packet, 0, ip, sizeof(ip)))
+    if (bpf_skb_load_bytes(packet, 0, ip, sizeof(ip)))
         return false;
     u32 start, end;
     if (ip[0] >> 4 == 4 && ip[9] == PROTOCOL_TCP) {
@@ -139,13 +139,11 @@ INLINE bool parse_segment(packet_t *packet, struct segment *segment) {
     } else {
         return false;
     }
-    if (start == BARE_IPV4_HEADER)
-        __builtin_memcpy(tcp, ip + BARE_IPV4_HEADER, sizeof(tcp));
-    else if (load_bytes(packet, start, tcp, sizeof(tcp)))
+    if (bpf_skb_load_bytes(packet, start, tcp, sizeof(tcp)))
         return false;
     /* A short frame is padded, and a segment over 64 KB states no length. */
     if (end <= start)
-        end = length_of(packet);
+        end = packet->len;
     segment->key.local_port = tcp[0] << 8 | tcp[1];
     segment->key.remote_port = tcp[2] << 8 | tcp[3];
     segment->sequence = __builtin_bswap32(*(u32 *)(tcp + 4));
@@ -156,7 +154,7 @@ INLINE bool parse_segment(packet_t *packet, struct segment *segment) {
     return end >= segment->start;
 }
 
-INLINE void emit_payload(struct piece *head, packet_t *packet, u32 start, u64 size) {
+INLINE void emit_payload(struct piece *head, struct __sk_buff *packet, u32 start, u64 size) {
     if (size > PIECE_BYTES) {
         count(LOST_CONTENT_BYTES, size - PIECE_BYTES);
         size = PIECE_BYTES;
@@ -170,7 +168,7 @@ INLINE void emit_payload(struct piece *head, packet_t *packet, u32 start, u64 si
     long unreadable = 1;
     if (last < capacity) {
         OPAQUE(last);
-        unreadable = load_bytes(packet, start, piece + 1, last + 1);
+        unreadable = bpf_skb_load_bytes(packet, start, piece + 1, last + 1);
     }
     finish_piece(piece, size, unreadable);
 }
@@ -197,14 +195,14 @@ INLINE bool is_one_tls_record(union peek *peek, u32 size) {
     return bytes[0] == TLS_DATA && bytes[1] == 3 && bytes[2] == 3 && (bytes[3] << 8 | bytes[4]) + 5 == size;
 }
 
-INLINE void read_packet(packet_t *packet) {
+INLINE void read_packet(struct __sk_buff *packet) {
     struct segment segment = {};
     if (!parse_segment(packet, &segment) || !(segment.size || segment.flags & TCP_FIN))
         return;
 
     union peek peek = {};
     if (segment.size >= PEEK_BYTES)
-        load_bytes(packet, segment.start, &peek, PEEK_BYTES);
+        bpf_skb_load_bytes(packet, segment.start, &peek, PEEK_BYTES);
     bool may_be_sent = is_client_port(segment.key.local_port);
     if (!may_be_sent && is_one_tls_record(&peek, segment.size))
         return;
@@ -255,7 +253,7 @@ INLINE void read_packet(packet_t *packet) {
         emit_payload(&head, packet, segment.start, segment.size);
         u32 tail = 0;
         if (segment.size >= PEEK_BYTES)
-            load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
+            bpf_skb_load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
         u64 bells = bells_for(&head, &peek, tail, segment.size, backlog);
         if (!is_sent && bells & FOR_TURN)
             note_reply(head.pid);
@@ -266,4 +264,12 @@ INLINE void read_packet(packet_t *packet) {
         emit_notice(&head, KIND_CLOSED);
         state->mode = MODE_IGNORE;
     }
+}
+
+/* Always returns 0: nothing is queued on the packet socket itself. */
+int filter_packet(struct __sk_buff *packet) {
+    /* Loopback shows each packet as it leaves and again as it arrives. */
+    if (packet->ifindex != LOOPBACK || packet->pkt_type == PACKET_OUTGOING)
+        read_packet(packet);
+    return 0;
 }

@@ -1,11 +1,11 @@
-"""Offsets of struct members in the running kernel, and ids of its functions, from its BTF through libbpf."""
+"""Offsets of struct members in the running kernel, from its BTF through libbpf."""
 
 import ctypes
 
 from collector.capture.kernel import runtime_library
 from collector.errors import UserError
 
-_STRUCT, _UNION, _TYPEDEF, _FUNCTION = 4, 5, 8, 12
+_STRUCT, _UNION = 4, 5
 _DEEPEST = 16
 
 
@@ -36,17 +36,6 @@ class KernelTypes:
         if member not in offsets:
             raise UserError(f"this kernel has no {struct}.{member}. Boot a kernel that docs/kernels.md lists")
         return offsets[member]
-
-    def function(self, name: str) -> int:
-        return self._id_of(name, _FUNCTION)
-
-    def tracepoint(self, name: str) -> int:
-        return self._id_of(f"btf_trace_{name}", _TYPEDEF)
-
-    def _id_of(self, name: str, kind: int) -> int:
-        if (type_id := int(self._lib.btf__find_by_name_kind(self._btf, name.encode(), kind))) <= 0:
-            raise UserError(f"this kernel has no {name}. Boot a kernel that docs/kernels.md lists")
-        return type_id
 
     def _members(self, type_id: int, depth: int = 0) -> dict[str, int]:
         """Byte offsets by name; members of anonymous structs and unions count as the outer struct's own."""

@@ -3,7 +3,6 @@
 It runs in a child that hands over the descriptors and exits, so LLVM's memory does not stay with the collector.
 """
 
-import contextlib
 import ctypes
 import dataclasses
 import hashlib
@@ -23,31 +22,20 @@ from collector.capture import host
 from collector.capture.btf import KernelTypes
 from collector.capture.cache import remembered
 from collector.capture.children import Child
-from collector.capture.config import CaptureConfig
-from collector.capture.image import (
-    KERNEL_FUNCTION,
-    KPROBE,
-    RAW_TRACEPOINT,
-    SCOPE_PLACEHOLDER,
-    SOCKET_FILTER,
-    TRACING,
-    Image,
-)
+from collector.capture.image import SCOPE_PLACEHOLDER, Image
 from collector.capture.records import SOURCES
 from collector.errors import UserError
 
 _FIRST = ["events.h", "kernel.h", "ring.c", "enforce.c", "stream.c", "tls.c"]
-_PACKET_TRACEPOINTS, _PACKET_SOCKET = "packet_tracepoints.c", "packet_socket.c"
 _MOST_DESCRIPTORS = 250
 _OPTIMISE_ONCE = ["-Xclang", "-disable-llvm-passes"]  # BCC runs LLVM's passes itself, after Clang
-_KINDS = {"tls": KPROBE, "on": RAW_TRACEPOINT, "typed": TRACING, "filter": SOCKET_FILTER}  # by a name's start
+_KINDS = {"tls": "KPROBE", "on": "RAW_TRACEPOINT", "filter": "SOCKET_FILTER"}  # by a name's start
 _PROGRAM = re.compile(rf"^int (({'|'.join(_KINDS)})_\w+)\(", re.MULTILINE)
 
 
-def _source(packets: str) -> str:
+def _source() -> str:
     """One unit: BCC rewrites map calls only in the main file, so nothing can be #included."""
-    rest = {path.name for path in SOURCES.glob("*.c")} - {*_FIRST, _PACKET_TRACEPOINTS, _PACKET_SOCKET}
-    names = [*_FIRST, packets, *sorted(rest)]
+    names = _FIRST + sorted(path.name for path in SOURCES.glob("*.c") if path.name not in _FIRST)
     return "\n".join(f'#line 1 "{name}"\n{(SOURCES / name).read_text()}' for name in names)
 
 
@@ -61,12 +49,11 @@ def _write_kernel_tree(folder: Path) -> None:
     (folder / "include/linux/kconfig.h").write_text((SOURCES / "types.h").read_text())
 
 
-def _flags(source: str, ring_bytes: int, types: KernelTypes) -> list[str]:
+def _flags(source: str, ring_bytes: int) -> list[str]:
+    types = KernelTypes(host.BTF)
     members = re.findall(r"OFFSET\((\w+), (\w+)\)", source) + re.findall(r", (\w+), (\w+)\)", _field_tails(source))
     placeholders = {("type", "member"), ("owner", "member")}
     values = {f"{struct}__{member}": types.offset(struct, member) for struct, member in set(members) - placeholders}
-    functions = set(re.findall(r"KERNEL_FUNCTION\((\w+)\)", source)) - {"name"}
-    values |= {f"function__{name}": KERNEL_FUNCTION | types.function(name) for name in functions}
     values |= {"RING_BYTES": ring_bytes, "PAGE_SIZE": os.sysconf("SC_PAGE_SIZE")}
     values |= {host.ARCHITECTURES[platform.machine()]: 1}
     defined = sorted(f"-D{name}={value}u" for name, value in values.items())
@@ -132,35 +119,28 @@ def _compile_unit(bcc: Any, source: str, flags: list[str]) -> Image:
         name: [_ask(library, f"bpf_table_{fact}", module, name) for fact in asked]
         for name in set(re.findall(r"\b(\w+)\.(?:lookup|update|delete|ringbuf_\w+)\(", source))
     }
-    return Image(maps, {name: (_KINDS[prefix], bpf.dump_func(name).hex()) for name, prefix in _PROGRAM.findall(source)})
+    kinds = {prefix: getattr(bcc.BPF, kind) for prefix, kind in _KINDS.items()}
+    return Image(maps, {name: (kinds[prefix], bpf.dump_func(name).hex()) for name, prefix in _PROGRAM.findall(source)})
 
 
 def _ask(library: ctypes.CDLL, function: str, module: ctypes.c_void_p, table: str) -> int:
     return int(library[function](module, table.encode()))
 
 
-def _load(config: CaptureConfig) -> dict[str, int]:
-    types, ring_bytes = KernelTypes(host.BTF), config.ring_megabytes << 20
-    if not config.packet_socket and host.kernel_version() >= host.PACKET_TRACEPOINTS_SINCE:
-        with contextlib.suppress(OSError, UserError):  # as on a kernel whose JIT is off
-            return _load_source(_source(_PACKET_TRACEPOINTS), ring_bytes, types)
-    return _load_source(_source(_PACKET_SOCKET), ring_bytes, types)
-
-
-def _load_source(source: str, ring_bytes: int, types: KernelTypes) -> dict[str, int]:
-    flags = _flags(source, ring_bytes, types)
+def _load(ring_bytes: int) -> dict[str, int]:
+    source = _source()
+    flags = _flags(source, ring_bytes)
     key = hashlib.sha256(repr((__version__, platform.release(), source, flags)).encode()).hexdigest()
     image = Image(**remembered("bpf", key, lambda: dataclasses.asdict(_compile(source, flags))))
     image.resize("ring", ring_bytes)
-    typed = [name for name, (kind, _) in image.programs.items() if kind == TRACING]
-    return image.load(host.pid_namespace(), {name: types.tracepoint(name.removeprefix("typed_")) for name in typed})
+    return image.load(host.pid_namespace())
 
 
-def _serve(channel: socket.socket, config: CaptureConfig, output: int) -> None:
+def _serve(channel: socket.socket, ring_bytes: int, output: int) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     try:
-        descriptors = _load(config)
+        descriptors = _load(ring_bytes)
     except UserError as error:
         channel.send(json.dumps({"error": str(error)}).encode())
     except Exception as error:  # BCC raises nothing more specific
@@ -172,9 +152,9 @@ def _serve(channel: socket.socket, config: CaptureConfig, output: int) -> None:
 class Compiler:
     """Starts compiling at once, so that other start-up work can go on meanwhile."""
 
-    def __init__(self, config: CaptureConfig) -> None:
+    def __init__(self, ring_bytes: int) -> None:
         self._output = os.memfd_create("compiler")
-        self._child = Child(lambda channel: _serve(channel, config, self._output), keep=[self._output])
+        self._child = Child(lambda channel: _serve(channel, ring_bytes, self._output), keep=[self._output])
 
     def descriptors(self) -> dict[str, int]:
         """Every program and map by its name in the C sources."""

@@ -11,7 +11,6 @@ class CaptureConfig:
     ring_megabytes: int = 64
     tls_off: tuple[Stack, ...] = ()  # TLS stacks that are never probed
     plain_http: bool = True
-    packet_socket: bool = False  # even where tracepoints could read the packets
     files: bool = True
     whole_filesystems: tuple[str, ...] = ()  # inside a PID namespace: where renames and deletes are watched too
     prepare: tuple[str, ...] = ()  # patterns of programs to inspect at start, before they first run

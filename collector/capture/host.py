@@ -11,15 +11,10 @@ from collector.errors import UserError
 BTF = "/sys/kernel/btf/vmlinux"
 ARCHITECTURES = {"x86_64": "ARCH_X86_64", "aarch64": "ARCH_ARM64"}
 OLDEST_KERNEL = (5, 8)  # the ring buffer
-PACKET_TRACEPOINTS_SINCE = (6, 12)
 
 _CAP_SYS_ADMIN = 21
 _INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 _INSTALL_BCC = "Run: sudo apt-get install python3-bpfcc"
-
-
-def kernel_version() -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
 
 
 def check_root() -> None:
@@ -34,7 +29,7 @@ def check_kernel() -> None:
         raise UserError("tracing needs Linux. Use the Vagrantfile for a Linux guest")
     if platform.machine() not in ARCHITECTURES:
         raise UserError(f"tracing is built for x86-64 and arm64, not {platform.machine()}. Use a host of either kind")
-    if kernel_version() < OLDEST_KERNEL:
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < OLDEST_KERNEL:
         raise UserError(f"Linux {platform.release()} has no BPF ring buffer. Upgrade to Linux 5.8 or later")
 
 

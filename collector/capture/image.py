@@ -7,7 +7,6 @@ scope are filled in as it is loaded.
 import ctypes
 import itertools
 import os
-import platform
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,20 +14,13 @@ from dataclasses import dataclass
 from collector.capture.kernel import runtime_library
 
 SCOPE_PLACEHOLDER = 0x5C09E00005C09E00
-KERNEL_FUNCTION = 1 << 30  # in a call's number, which is then a BTF id and no helper's
-SOCKET_FILTER, KPROBE, RAW_TRACEPOINT, TRACING = 1, 2, 17, 26
 
 _INSTRUCTION = struct.Struct("BBhI")
 _LOAD_64_BITS = 0x18
 _FROM_MAP = 0x10
-_CALL = 0x85
-_BY_BTF_ID = 0x20
 _LICENSE = b"Dual MIT/GPL"
 _LONGEST_NAME = 15
 _VERIFIERS = 4
-_SYS_BPF = {"x86_64": 321, "aarch64": 280}
-_PROG_LOAD, _TRACE_RAW_TP = 5, 23
-_LOAD_REQUEST = struct.Struct("=IIQQ24x16s4xI36xI")  # type, count, code, licence; name; attach type; its BTF id
 
 
 @dataclass(frozen=True)
@@ -48,11 +40,8 @@ class Image:
     def resize(self, name: str, entries: int) -> None:
         self.maps[name][-2] = entries
 
-    def load(self, scope: int, tracepoints: dict[str, int]) -> dict[str, int]:
-        """The descriptor of each map and program. The verifier's complaints go to the standard error.
-
-        `tracepoints` has the BTF id of each TRACING program's tracepoint.
-        """
+    def load(self, scope: int) -> dict[str, int]:
+        """The descriptor of each map and program. The verifier's complaints go to the standard error."""
         library = runtime_library()
         descriptors, renumbered = {}, {}
         for name, (compiled_as, kind, *shape) in self.maps.items():
@@ -62,20 +51,10 @@ class Image:
         def verified(name: str) -> int:
             kind, digits = self.programs[name]
             code = _linked(bytes.fromhex(digits), renumbered, scope)
-            if kind == TRACING:
-                return _checked(_load_typed(library, name, code, tracepoints[name]), name)
             return _checked(library.bcc_prog_load(kind, name.encode(), code, len(code), _LICENSE, 0, 0, None, 0), name)
 
         with ThreadPoolExecutor(_VERIFIERS) as threads:
             return descriptors | dict(zip(self.programs, threads.map(verified, self.programs), strict=True))
-
-
-def _load_typed(library: ctypes.CDLL, name: str, code: bytes, tracepoint: int) -> int:
-    """BCC cannot load a tracepoint's program whose arguments have types."""
-    buffers = [ctypes.create_string_buffer(each) for each in (code, _LICENSE)]
-    program = (len(code) // _INSTRUCTION.size, *map(ctypes.addressof, buffers), name.encode()[:_LONGEST_NAME])
-    request = ctypes.create_string_buffer(_LOAD_REQUEST.pack(TRACING, *program, _TRACE_RAW_TP, tracepoint))
-    return int(library.syscall(_SYS_BPF[platform.machine()], _PROG_LOAD, request, _LOAD_REQUEST.size))
 
 
 def _checked(descriptor: int, name: str) -> int:
@@ -85,13 +64,11 @@ def _checked(descriptor: int, name: str) -> int:
 
 
 def _linked(code: bytes, maps: dict[int, int], scope: int) -> bytes:
-    """Maps and the scope are in instructions that load 64 bits, the low half first."""
+    """Both kinds of value are in instructions that load 64 bits, the low half first."""
     words = [list(instruction) for instruction in _INSTRUCTION.iter_unpack(code)]
     for low, high in itertools.pairwise(words):
         if low[0] == _LOAD_64_BITS and low[1] & _FROM_MAP:
             low[3] = maps[low[3]]
         elif low[0] == _LOAD_64_BITS and high[3] << 32 | low[3] == SCOPE_PLACEHOLDER:
             high[3], low[3] = divmod(scope, 1 << 32)
-        elif low[0] == _CALL and low[3] & KERNEL_FUNCTION:
-            low[1], low[3] = _BY_BTF_ID, low[3] ^ KERNEL_FUNCTION
     return b"".join(_INSTRUCTION.pack(*word) for word in words)

@@ -1,6 +1,5 @@
 """The loaded programs and maps. We own every descriptor, so whenever this process ends, the kernel detaches all."""
 
-import contextlib
 import ctypes
 import os
 import socket
@@ -14,7 +13,6 @@ from collector.errors import UserError
 _ETH_P_ALL = 3
 _SO_ATTACH_BPF = 50
 _AFTER_TCP_READ = "tcp_rcv_space_adjust"
-AT_PACKETS = ("net_dev_start_xmit", "netif_receive_skb")
 _CLOSERS = 4  # each holds a lock that attaching needs too
 _BATCH_BYTES = 4 << 20
 _OnRecord = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.POINTER(ctypes.c_char), ctypes.c_size_t)
@@ -28,6 +26,12 @@ def runtime_library() -> ctypes.CDLL:
         raise UserError(f"BCC does not load ({error}). Run: sudo apt-get install --reinstall libbpfcc") from error
     library.bpf_new_ringbuf.restype = ctypes.c_void_p
     return library
+
+
+def packet_socket(program: int) -> socket.socket:
+    packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
+    packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, program)
+    return packets
 
 
 class Bell:
@@ -48,7 +52,6 @@ class Kernel:
     def __init__(self, descriptors: dict[str, int]) -> None:
         self._descriptors = descriptors
         self._lib = runtime_library()
-        self.has_packet_tracepoints = "networks" in descriptors
         self._tracepoints: dict[str, int] = {}
         self._closers = ThreadPoolExecutor(_CLOSERS)
         self._batch: list[bytes] = []
@@ -63,9 +66,7 @@ class Kernel:
     def attach_tracepoints(self, *, sockets: bool) -> None:
         # Exit first, so that no process is seen to start whose end could be missed.
         names = ["sched_process_exit", "sched_process_exec", "sched_process_fork"]
-        if sockets:
-            names += ["inet_sock_set_state", *AT_PACKETS * self.has_packet_tracepoints]
-        for name in names:
+        for name in names + ["inet_sock_set_state"] * sockets:
             self._attach_tracepoint(name)
 
     def meet_plain_replies(self, is_wanted: bool) -> None:
@@ -76,10 +77,7 @@ class Kernel:
             self.detach_later([self._tracepoints.pop(_AFTER_TCP_READ)])
 
     def _attach_tracepoint(self, name: str) -> None:
-        if name in AT_PACKETS:
-            link = self._lib.bpf_attach_kfunc(self._descriptors[f"typed_{name}"])
-        else:
-            link = self._lib.bpf_attach_raw_tracepoint(self._descriptors[f"on_{name}"], name.encode())
+        link = self._lib.bpf_attach_raw_tracepoint(self._descriptors[f"on_{name}"], name.encode())
         if link < 0:
             raise UserError(f"the tracepoint {name} cannot be attached. Boot a kernel with CONFIG_BPF_EVENTS=y")
         self._tracepoints[name] = link
@@ -104,23 +102,9 @@ class Kernel:
             self._descriptors[function], f"/proc/self/fd/{file}", offset, at_return=at_return, pid=pid
         )
 
-    def read_packets(self) -> contextlib.ExitStack:
-        """Runs the packet filter on the calling thread's network namespace, until the result is closed."""
-        with contextlib.ExitStack() as held:
-            if self.has_packet_tracepoints:
-                # While it is open, no other namespace can get its inode.
-                namespace = held.enter_context(open("/proc/thread-self/ns/net", "rb", 0))
-                inode = ctypes.c_uint32(os.fstat(namespace.fileno()).st_ino)
-                if not self._update("networks", inode, ctypes.c_uint32(1)):
-                    raise OSError(ctypes.get_errno(), "there are too many network namespaces")
-                held.callback(self._delete, "networks", inode)
-                self._update("home_network", ctypes.c_uint32(0), inode)
-                held.callback(self._update, "home_network", ctypes.c_uint32(0), ctypes.c_uint32(0))
-            else:
-                packets = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM, socket.htons(_ETH_P_ALL))
-                packets.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_BPF, self._descriptors["filter_packet"])
-                held.callback(self.detach_later, [packets.detach()])
-            return held.pop_all()
+    def open_packet_socket(self) -> socket.socket:
+        """Runs the packet filter on the calling thread's network namespace, for as long as the socket is open."""
+        return packet_socket(self._descriptors["filter_packet"])
 
     def drain(self) -> list[bytes]:
         """The waiting records, up to a few megabytes, so that a flood cannot hold the caller here."""

@@ -1,8 +1,9 @@
-"""Packets are read in each network namespace where a process in scope lives, so that containers' loopback is seen."""
+"""One packet socket in each network namespace where a process in scope lives, so that containers' loopback is seen."""
 
 import contextlib
 import ctypes
 import os
+import socket
 from collections.abc import Iterator
 
 from collector.capture.kernel import Kernel
@@ -29,8 +30,8 @@ class Networks:
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self._own = os.stat("/proc/self/ns/net").st_ino
-        self._own_packets = kernel.read_packets()
-        self._others: dict[int, tuple[contextlib.ExitStack, set[int]]] = {}
+        self._own_socket = kernel.open_packet_socket()
+        self._others: dict[int, tuple[socket.socket, set[int]]] = {}
 
     def cover(self, pid: int) -> None:
         with contextlib.suppress(OSError):
@@ -41,13 +42,13 @@ class Networks:
                     # It may have moved since, and two sockets in one namespace would copy everything twice.
                     if os.stat("/proc/thread-self/ns/net").st_ino != inode:
                         return
-                    self._others[inode] = (self._kernel.read_packets(), set())
+                    self._others[inode] = (self._kernel.open_packet_socket(), set())
             self._others[inode][1].add(pid)
 
     def forget_process(self, pid: int) -> None:
-        """To go on reading would keep a dead container's namespace alive."""
+        """An open socket would keep a dead container's namespace alive."""
         for inode, (packets, users) in list(self._others.items()):
             users.discard(pid)
             if not users:
-                packets.close()
+                self._kernel.detach_later([packets.detach()])
                 del self._others[inode]

@@ -33,22 +33,20 @@ class Trial(NamedTuple):
 def try_tracing(config: CaptureConfig, inspector: Inspector) -> Trial:
     """Forks; see Child."""
     try:
-        kernel = Kernel(Compiler(config).descriptors())
+        kernel = Kernel(Compiler(config.ring_megabytes << 20).descriptors())
         kernel.attach_tracepoints(sockets=True)
     except UserError as error:
         return Trial([Finding(State.FAILED, "BPF", str(error))])
-    # The checks that fork come first, and close their probes on this thread: the kernel's own start only after them.
+    # Each check forks, so probes are closed by this thread, and the kernel's own threads start only at the end.
     with contextlib.closing(kernel):
         findings = [
             Finding(State.OK, "BPF", "the programs compile, load and attach"),
             attempt("commands", partial(_see_a_process, kernel)),
             attempt("TLS", partial(_read_tls, kernel, inspector)),
-        ]
-        returns_are_safe = return_probes_are_safe(kernel)
-        findings += [
             attempt("plain HTTP", partial(_read_plain_http, kernel), otherwise=State.WARNING),
             attempt("files", _watch_files, otherwise=State.WARNING),
         ]
+        returns_are_safe = return_probes_are_safe(kernel)
     return Trial([*findings, _seccomp_finding(returns_are_safe)], returns_are_safe)
 
 
@@ -120,7 +118,7 @@ def _talk_tls(channel: socket.socket) -> None:
 def _read_plain_http(kernel: Kernel) -> str:
     try:
         with (
-            kernel.read_packets(),
+            kernel.open_packet_socket(),
             socket.create_server(("127.0.0.1", 0)) as server,
             socket.create_connection(server.getsockname(), timeout=5) as client,
         ):
@@ -129,8 +127,7 @@ def _read_plain_http(kernel: Kernel) -> str:
         raise UserError(f"loopback cannot be watched: {error}. Grant CAP_NET_RAW, and bring lo up") from error
     if not _saw_request(kernel, os.getpid()):
         raise UserError("a test request on loopback was not read. Try a kernel from docs/kernels.md")
-    way = "at tracepoints" if kernel.has_packet_tracepoints else "through a packet socket"
-    return f"a test request was read from loopback, {way}"
+    return "a test request was read from loopback"
 
 
 def _watch_files() -> str:

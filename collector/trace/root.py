@@ -71,7 +71,7 @@ class Tracer:
         if options.server_port is not None:
             self._dashboard = Dashboard(options.server_port, self._log.path, self._log.descriptor)
             self._log.on_renew = self._dashboard.follow
-        compiler = Compiler(options.config.capture)
+        compiler = Compiler(options.config.capture.ring_megabytes << 20)
         lost: Counter[str] = Counter()
         self._worker, self._outbox = _start_worker(options, self._log.descriptor, lost)
         self._inspectors = (Inspector(), Inspector()) if options.ssl else None

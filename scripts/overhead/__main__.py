@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from collector.isolation import is_isolated, isolated
-from scripts.overhead import bystanders, calls, footprint, load, nginx, tls
+from scripts.overhead import bystanders, calls, footprint, load, tls
 from scripts.overhead.bench import Bench, Row
 from tests.live.harness import Stage
 
@@ -19,7 +19,6 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "agent": calls.agent_run_time,
     "tls": tls.write_and_read,
     "bystanders": bystanders.measure,
-    "nginx": nginx.measure,
     "proxy": calls.against_a_proxy,
     "crowd": load.crowd,
     "scale": load.scale,

@@ -21,6 +21,7 @@ from tests.live.programs import CHAT
 from tests.modelserver import ModelServer
 
 HERE = Path(__file__).parent
+SOCKET_FILTER, KPROBE = 1, 2
 
 _RETURN_ZERO = "b7000000000000009500000000000000"
 
@@ -85,7 +86,7 @@ class Bench:
 
 @contextlib.contextmanager
 def empty_program(kind: int) -> Iterator[int]:
-    program = Image({}, {"nothing": (kind, _RETURN_ZERO)}).load(0, {})["nothing"]
+    program = Image({}, {"nothing": (kind, _RETURN_ZERO)}).load(0)["nothing"]
     yield program
     os.close(program)
 

@@ -18,8 +18,7 @@ from collector.capture.finders.elf import Elf
 from collector.capture.finders.probes import Probe
 from collector.capture.finders.search import CPU_SECONDS_BY_NAME, find_tls
 from collector.capture.finders.symbols import defined_functions
-from collector.capture.image import KPROBE
-from scripts.overhead.bench import HERE, Bench, Row, empty_program, ratio, system_libssl
+from scripts.overhead.bench import HERE, KPROBE, Bench, Row, empty_program, ratio, system_libssl
 
 _COPYING = """
 uprobe:LIBRARY:SSL_write, uprobe:LIBRARY:SSL_read /comm == "pairs"/ { @buffer[tid] = arg1; }

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from collector.capture import records
 from collector.capture.compiler import Compiler
-from collector.capture.config import CaptureConfig
 from collector.capture.finders.search import find_tls
 from collector.capture.kernel import Kernel
 from collector.isolation import _interpreter_tls_files
@@ -31,14 +30,14 @@ CALLER = """
 
 
 def test_a_marked_process_dies_at_its_next_plain_reply(stage):
-    kernel = Kernel(Compiler(CaptureConfig(ring_megabytes=1)).descriptors())
+    kernel = Kernel(Compiler(1 << 20).descriptors())
     kernel.attach_tracepoints(sockets=True)
     kernel.meet_plain_replies(True)
     stage.write("agent.py", AGENT.read_text())
     program = stage.write("caller.py", "import agent\ninput()\nagent.converse('pages', ['plain'])")
     pages = {"tool_calls": [{"name": "read", "arguments": {"echo": "Page {turn}"}}], "repeat": 9}
 
-    with ModelServer({"pages": {"turns": [pages]}}) as server, kernel.read_packets():
+    with ModelServer({"pages": {"turns": [pages]}}) as server, kernel.open_packet_socket():
         marked, free = (
             stage.start(sys.executable, program, env=server.environment(), stdin=subprocess.PIPE) for _ in range(2)
         )
@@ -50,7 +49,7 @@ def test_a_marked_process_dies_at_its_next_plain_reply(stage):
 
 
 def test_a_marked_tree_starts_no_tls_write_and_runs_no_program(stage):
-    kernel = Kernel(Compiler(CaptureConfig(ring_megabytes=1)).descriptors())
+    kernel = Kernel(Compiler(1 << 20).descriptors())
     kernel.attach_tracepoints(sockets=False)
     for library in _interpreter_tls_files():  # the isolation's private copies
         with open(library, "rb") as file:
