@@ -6,10 +6,12 @@
 
 #define OFFSET(type, member) type##__##member
 #define READ_AT(type, address) \
-    ({ type value = 0; bpf_probe_read_kernel(&value, sizeof(value), (void *)(address)); value; })
+    ({ type value = 0; read_kernel(&value, sizeof(value), (void *)(address)); value; })
 #define FIELD(type, base, owner, member) READ_AT(type, (u64)(base) + OFFSET(owner, member))
 
-/* Where BCC meets this helper under its own name, it reads all of /proc/kallsyms: a third of the time to compile. */
+/* Under their own names, BCC swaps these helpers for an older one unless it finds them in /proc/kallsyms. */
+static long (*const read_kernel)(void *to, u32 size, const void *from) = (void *)BPF_FUNC_probe_read_kernel;
+static long (*const read_kernel_text)(void *to, u32 size, const void *from) = (void *)BPF_FUNC_probe_read_kernel_str;
 static long (*const read_user)(void *to, u32 size, const void *from) = (void *)BPF_FUNC_probe_read_user;
 
 /* Hides a value's origin from the compiler, so that a bounds check stays on the register that the verifier follows. */

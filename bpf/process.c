@@ -43,7 +43,7 @@ INLINE void add_cwd(struct exec_record *record, u64 task) {
         if (used >= NAMES_BYTES)
             return;
         u64 name = FIELD(u64, folder + OFFSET(dentry, d_name), qstr, name);
-        record->names_bytes += bpf_probe_read_kernel_str(record->names + used, NAME_BYTES, (void *)name);
+        record->names_bytes += read_kernel_text(record->names + used, NAME_BYTES, (void *)name);
         folder = FIELD(u64, folder, dentry, d_parent);
     }
 }
@@ -80,7 +80,7 @@ int on_sched_process_exec(u64 *args) {
     record->is_script = FIELD(u64, binprm, linux_binprm, interp) != path;
     record->cwd_is_whole = 0;
     bpf_get_current_comm(record->comm, sizeof(record->comm));
-    record->names_bytes = bpf_probe_read_kernel_str(record->names, NAMES_BYTES, (void *)path);
+    record->names_bytes = read_kernel_text(record->names, NAMES_BYTES, (void *)path);
     add_cwd(record, task);
     ring.ringbuf_submit(record, BPF_RB_NO_WAKEUP);
     ring_news_bell();

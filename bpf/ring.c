@@ -123,7 +123,7 @@ INLINE bool emit_user_piece(struct piece *head, u64 address, u64 size, u64 capac
 
 /* The verifier walks a loop again for each path that reaches it knowing something else. A copy in place makes it forget
  * a value, and it compares paths only after a few jumps, which calls are. */
-#define FORGET(variable) bpf_probe_read_kernel(&(variable), sizeof(variable), &(variable))
+#define FORGET(variable) read_kernel(&(variable), sizeof(variable), &(variable))
 INLINE void merge_paths(void) {
     u64 nothing = 0;
     FORGET(nothing);

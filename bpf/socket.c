@@ -36,8 +36,8 @@ INLINE void read_key(struct socket_key *key, u64 sock) {
     bool six = FIELD(u16, sock, sock_common, skc_family) == AF_INET6;
     u64 local = six ? OFFSET(sock_common, skc_v6_rcv_saddr) + 12 : OFFSET(sock_common, skc_rcv_saddr);
     u64 remote = six ? OFFSET(sock_common, skc_v6_daddr) + 12 : OFFSET(sock_common, skc_daddr);
-    bpf_probe_read_kernel(key->local, 4, (void *)(sock + local));
-    bpf_probe_read_kernel(key->remote, 4, (void *)(sock + remote));
+    read_kernel(key->local, 4, (void *)(sock + local));
+    read_kernel(key->remote, 4, (void *)(sock + remote));
     key->local_port = __builtin_bswap16(FIELD(u16, sock, inet_sock, inet_sport));
     key->remote_port = __builtin_bswap16(FIELD(u16, sock, sock_common, skc_dport));
 }
@@ -56,7 +56,7 @@ INLINE void on_connect(u64 sock) {
                                     .family = FIELD(u16, sock, sock_common, skc_family),
                                     .port = __builtin_bswap16(FIELD(u16, sock, sock_common, skc_dport))};
     u64 address = record.family == AF_INET6 ? OFFSET(sock_common, skc_v6_daddr) : OFFSET(sock_common, skc_daddr);
-    bpf_probe_read_kernel(record.address, sizeof(record.address), (void *)(sock + address));
+    read_kernel(record.address, sizeof(record.address), (void *)(sock + address));
     emit_record(&record, sizeof(record));
 }
 

@@ -5,6 +5,7 @@ It runs in a child that hands over the descriptors and exits, so LLVM's memory d
 
 import ctypes
 import dataclasses
+import functools
 import hashlib
 import importlib.util
 import json
@@ -14,6 +15,7 @@ import re
 import socket
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +23,15 @@ from collector import __version__
 from collector.capture import host
 from collector.capture.btf import KernelTypes
 from collector.capture.cache import remembered
-from collector.capture.children import Child
+from collector.capture.children import Child, pass_for_another_user
 from collector.capture.image import SCOPE_PLACEHOLDER, Image
 from collector.capture.records import SOURCES
 from collector.errors import UserError
 
 _FIRST = ["events.h", "kernel.h", "ring.c", "enforce.c", "stream.c", "tls.c"]
 _MOST_DESCRIPTORS = 250
+_FORKS = 2
+_NO_DEBUG_INFORMATION = "-g0"
 _OPTIMISE_ONCE = ["-Xclang", "-disable-llvm-passes"]  # BCC runs LLVM's passes itself, after Clang
 _KINDS = {"tls": "KPROBE", "on": "RAW_TRACEPOINT", "filter": "SOCKET_FILTER"}  # by a name's start
 _PROGRAM = re.compile(rf"^int (({'|'.join(_KINDS)})_\w+)\(", re.MULTILINE)
@@ -57,7 +61,7 @@ def _flags(source: str, ring_bytes: int) -> list[str]:
     values |= {"RING_BYTES": ring_bytes, "PAGE_SIZE": os.sysconf("SC_PAGE_SIZE")}
     values |= {host.ARCHITECTURES[platform.machine()]: 1}
     defined = sorted(f"-D{name}={value}u" for name, value in values.items())
-    return [*_OPTIMISE_ONCE, f"-DSCOPE={SCOPE_PLACEHOLDER}", *defined]
+    return [*_OPTIMISE_ONCE, _NO_DEBUG_INFORMATION, f"-DSCOPE={SCOPE_PLACEHOLDER}", *defined]
 
 
 def _field_tails(source: str) -> str:
@@ -85,22 +89,31 @@ def _import_bcc() -> Any:
 
 
 def _compile(source: str, flags: list[str]) -> Image:
-    """LLVM uses one core, so a fork takes half of the programs. If it fails, they are compiled here to show why."""
+    """LLVM uses one core, so forks share the programs out."""
     bcc, names = _import_bcc(), [found[1] for found in _PROGRAM.finditer(source)]
-    ours, theirs = (_with_only(half, source) for half in (names[::2], names[1::2]))
-    with open(os.memfd_create("image"), "w+") as result:
+    units = [_with_only(names[first::_FORKS], source) for first in range(_FORKS)]
+    running = [_in_a_fork(functools.partial(_compile_unit, bcc, unit, flags)) for unit in units]
+    return functools.reduce(Image.joined, [wait() for wait in running])
 
-        def help_out(_: socket.socket) -> None:
-            json.dump(dataclasses.asdict(_compile_unit(bcc, theirs, flags)), result)
-            result.flush()
 
-        helper = Child(help_out, keep=[result.fileno()])
-        try:
-            image = _compile_unit(bcc, ours, flags)
-        finally:
-            has_failed = helper.wait()
-        result.seek(0)
-        return image.joined(_compile_unit(bcc, theirs, flags) if has_failed else Image(**json.load(result)))
+def _in_a_fork(compile_unit: Callable[[], Image]) -> Callable[[], Image]:
+    """What it returns waits for the image. If the fork fails, the unit is compiled here to show why."""
+    result = os.memfd_create("image")
+
+    def work(_: socket.socket) -> None:
+        pass_for_another_user()  # for root, BCC first reads and sorts /proc/kallsyms
+        with open(result, "w") as file:
+            json.dump(dataclasses.asdict(compile_unit()), file)
+
+    def wait() -> Image:
+        with open(result) as file:
+            if fork.wait():
+                return compile_unit()
+            file.seek(0)
+            return Image(**json.load(file))
+
+    fork = Child(work, keep=[result])
+    return wait
 
 
 def _with_only(names: list[str], source: str) -> str:
