@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import compress, count
 from zlib import crc32
 
 _LONGEST = 16_000
@@ -48,7 +48,9 @@ _ALLOWANCE = re.compile(
 _TALLY = re.compile(r"(?i)\b((?:read|used|called|tried|asked|repeated|failed)\b[^\d.]{1,30})\d+ ?(?:times\b|\u00d7)")
 _DIGITS = re.compile(r"\d+")
 _ASCII_DIGIT = re.compile("[0-9]")  # several times quicker
-_ASCII_WORDS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
+# A line holds an accident only if it holds a digit, a path, or a character outside ASCII, which "?" stands for.
+_NO_HINT = bytes(code for code in range(128) if code not in b"0123456789/?\n")
+_LOWER_WORDS = re.sub(rb"\W", b" ", bytes(range(256)).lower())
 # Scripts written without spaces count by the character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]|[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 
@@ -94,16 +96,18 @@ def has_digit(text: str) -> bool:
 
 def without_accidents(text: str) -> str:
     """Ids, times, durations and temporary names become one mark. Other numbers stay: one digit may be progress."""
-    lines = [(_remembered_line if len(line) < _SHORT_LINE else _steady_line)(line) for line in text.split("\n")]
-    return " ".join(filter(None, lines))
+    lines = text.split("\n")
+    hints = text.encode("ascii", "replace").translate(None, _NO_HINT).split(b"\n")
+    for index in compress(count(), hints):
+        line = lines[index]
+        lines[index] = (_remembered_line if len(line) < _SHORT_LINE else _steady_line)(line)
+    return " ".join(" ".join(lines).split())
 
 
 def _steady_line(line: str) -> str:
     if "/tmp" in line or "/pytest-" in line:
         line = _TEMPORARY.sub("#", line)
-    if has_digit(line):
-        line = _ACCIDENTS.sub("#", _LABELLED.sub("#", line))
-    return " ".join(line.split())
+    return _ACCIDENTS.sub("#", _LABELLED.sub("#", line)) if has_digit(line) else line
 
 
 # An agent sees and writes the same lines again and again.
@@ -115,13 +119,19 @@ def without_numbers(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    return text.lower().translate(_ASCII_WORDS).split() if text.isascii() else _WORD.findall(text.casefold())
+    return _spaced_words(text).decode().split()
 
 
-def sketch(tokens: Iterable[str]) -> str:
-    """A bit for each of the tokens with the lowest hashes, so that similar texts share most of their bits."""
+def _spaced_words(text: str) -> bytes:
+    if text.isascii():
+        return text.encode().translate(_LOWER_WORDS)
+    return encoded(" ".join(_WORD.findall(text.casefold())))
+
+
+def sketch(text: str) -> str:
+    """A bit for each of the words with the lowest hashes, so that similar texts share most of their bits."""
     bits = 0
-    for value in sorted(map(crc32, encoded(" ".join(set(tokens))).split()))[:_SKETCH_WORDS]:
+    for value in sorted(map(crc32, set(_spaced_words(text).split())))[:_SKETCH_WORDS]:
         bits |= 1 << value % _SKETCH_BITS
     return f"{bits:x}"
 

@@ -121,11 +121,11 @@ class Link:
     def _part(self, stream: _Stream, part: ReplyPart, now_ms: int) -> list[Observation]:
         stream.heard = True
         document = None if part.data == b"[DONE]" else parse(part.data)  # a failed parse is slow
-        name = obj(document).get("stream_id")
-        name = label(name) if name and label(name) in stream.lanes else ""
+        name = label(document["stream_id"]) if type(document) is dict and "stream_id" in document else ""
         if name not in stream.lanes:
+            name = ""
+        if (lane := stream.lanes.get(name)) is None:
             return []
-        lane = stream.lanes[name]
         if exchange := lane[0]:
             exchange.read_part(part, document)
         if not (exchange.reply.done if exchange else obj(document).get("type") in _PREWARM_ENDS):

@@ -28,20 +28,20 @@ for turn in range(10):
     messages += [{"role": "tool", "tool_call_id": call.id, "content": output}]
 print(time.perf_counter() - started)
 """
-# Each prompt is 42 KB of source code, all of it new to its conversation.
+# Each prompt is 42 KB of source code that no earlier one held.
 _STREAMER = """
-import argparse, pathlib
-code = pathlib.Path(argparse.__file__).read_text()
-connection, waited = connect(), 0
-for number in range(int(sys.argv[2])):
-    messages = [{"role": "user", "content": f"[script:{sys.argv[1]}] {time.time()} {code[number * 500 :][:42_000]}"}]
+import pathlib
+code = "".join(path.read_text() for path in sorted(pathlib.Path(os.__file__).parent.glob("*.py")))
+connection, waited, before = connect(), 0, time.process_time()
+for start in range(len(code), 0, -42_000)[1 : int(sys.argv[2]) + 1]:
+    messages = [{"role": "user", "content": f"[script:{sys.argv[1]}] {time.time()} {code[start : start + 42_000]}"}]
     body = json.dumps({"model": "gpt-4o", "messages": messages, "stream": True})
     started = time.perf_counter()
     connection.request("POST", "/v1/chat/completions", body)
     assert b"[DONE]" in connection.getresponse().read()
     waited += time.perf_counter() - started
     time.sleep(0.02)
-print(waited, time.process_time())
+print(waited, time.process_time() - before)
 time.sleep(0.3)
 """
 _STREAMS = {
