@@ -2,9 +2,10 @@
 
 What two requests share, up to the end of a message, is kept parsed. Only the rest of a later request is parsed, behind
 a stub that stands for the shared part. Where a message ends is guessed, and the parser proves the guess: a document cut
-there is valid again once an array and an object are closed. So the result is always what `parse` gives.
+there is valid again once an array and the objects around it are closed. So the result is always what `parse` gives.
 """
 
+import contextlib
 import re
 import secrets
 from dataclasses import dataclass, field
@@ -23,37 +24,52 @@ _BYTES_PER_VALUE = 100
 _PAUSE = 8  # requests without a guess after a wrong one, which costs as much as parsing
 
 _MARK = f"x{secrets.token_hex(16)}"
-_STUB = b'{"%s":[{}' % _MARK.encode()
-_CLOSING = b',"%s"]}' % _MARK.encode()
+_OPENING = b'{"%s":' % _MARK.encode()
+_LAST_ITEM = b',"%s"]' % _MARK.encode()
 _BETWEEN_MESSAGES = re.compile(rb"(?<=\})\s{0,64},\s{0,64}\{")
 
 
 @dataclass(frozen=True, slots=True)
 class _Start:
-    """The first `size` bytes of a document, which end inside the array `fields[name]`."""
+    """The first `size` bytes of a document, which end inside the array to which `path` leads in `fields`."""
 
     size: int = 0
     weight: int = 0  # roughly the memory of `fields`
     fields: Json = field(default_factory=dict)
-    name: str = ""
+    path: tuple[str, ...] = ()
 
     def completed(self, rest: bytes) -> Any:
         if not self.size:
             return orjson.loads(rest)
-        later = orjson.loads(_STUB + rest)
-        return self.fields | {self.name: self.fields[self.name].followed_by(later.pop(_MARK)[1:])} | later
+        return _continued(self.fields, self.path, orjson.loads(b"".join([_OPENING * len(self.path), b"[{}", rest])))
 
     def extended(self, more: bytes) -> "_Start | None":
-        """None unless `more` ends after an item of an array that is a member of the document."""
-        try:
-            fields = self.completed(more + _CLOSING)
-        except orjson.JSONDecodeError:
-            return None
-        name = next(name for name, value in fields.items() if isinstance(value, list) and value[-1:] == [_MARK])
-        fields[name].pop()
-        fields[name] = Grown.settled(fields[name])
-        weight = len(more) + most_values(more) * _BYTES_PER_VALUE
-        return _Start(self.size + len(more), self.weight + weight, fields, name)
+        """None unless `more` ends after an item of an array that lies in one object, or in two."""
+        for depth in (2, 1) if len(self.path) == 2 else (1, 2):
+            with contextlib.suppress(orjson.JSONDecodeError):
+                fields = self.completed(b"".join([more, _LAST_ITEM, b"}" * depth]))
+                weight = len(more) + most_values(more) * _BYTES_PER_VALUE
+                return _Start(self.size + len(more), self.weight + weight, fields, _settle(fields, depth))
+        return None
+
+
+def _continued(earlier: Any, path: tuple[str, ...], later: Any) -> Any:
+    """`later` was parsed behind a stub for `earlier`."""
+    if not path:
+        return earlier.followed_by(later[1:])
+    return earlier | {path[0]: _continued(earlier[path[0]], path[1:], later.pop(_MARK))} | later
+
+
+def _settle(fields: Json, depth: int) -> tuple[str, ...]:
+    """Takes the mark from the end of its array, and returns the path to that, if it is `depth` objects deep."""
+    for name, value in fields.items():
+        if depth > 1 and isinstance(value, dict) and (below := _settle(value, depth - 1)):
+            return name, *below
+        if depth == 1 and isinstance(value, list) and value[-1:] == [_MARK]:
+            value.pop()
+            fields[name] = Grown.settled(value)
+            return (name,)
+    return ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -9,7 +9,7 @@ from collector.providers import resent
 from collector.providers.dialect import Prompt
 from collector.providers.history import History
 from collector.providers.resent import KEPT_MS, MAX_KEPT, Resent, Shelf
-from collector.providers.values import gather, objects, parse
+from collector.providers.values import dig, gather, obj, objects, parse
 
 PADDING = "Some context. " * 200
 TRICKY = ['},{"role":"user"}', "]}", '"role"', "\\", "é😀", "}, {", "plain"]
@@ -53,10 +53,17 @@ def test_three_conversations_in_one_process_each_cost_what_is_new_in_them(parsed
     assert sum(parsed_sizes) < sum(map(len, bodies)) / 20
 
 
-def test_a_history_that_cannot_be_cut_is_seldom_tried(parsed_sizes):
-    requests, bodies = Resent(Shelf()), [b'{"request":%s}' % body for body in conversation("a", 50)]
+def test_a_history_wrapped_as_code_assist_does_costs_what_is_new_in_it(parsed_sizes):
+    requests = Resent(Shelf())
+    bodies = [b'{"project":"p","request":%s,"id":1}' % body for body in conversation("a", 100)]
     assert [requests.parse(body, 0) for body in bodies] == list(map(json.loads, bodies))
-    assert sum(parsed_sizes) < 1.2 * sum(map(len, bodies))
+    assert sum(parsed_sizes) < sum(map(len, bodies)) / 20
+
+
+def test_a_history_that_cannot_be_cut_is_seldom_tried(parsed_sizes):
+    requests, bodies = Resent(Shelf()), [b'{"batch":[%s]}' % body for body in conversation("a", 50)]
+    assert [requests.parse(body, 0) for body in bodies] == list(map(json.loads, bodies))
+    assert sum(parsed_sizes) < 1.3 * sum(map(len, bodies))
 
 
 def random_message(rng):
@@ -68,11 +75,20 @@ def random_message(rng):
 def damaged(rng, body):
     at = rng.randrange(len(body) - 300, len(body))
     endings = [b',"messages":[{},{}]}', b',"model":1}', b',"x":NaN}', b',"x":"\\ud83d"}', b"}}", b""]
+    endings += [b',"request":{"messages":[{},{}]}}', b',"request":7}']
     return rng.choice([body[:-1] + rng.choice(endings), body[:at] + rng.choice([b"", b"]", b'"']) + body[at + 1 :]])
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_whatever_a_client_does_to_its_history_the_result_is_that_of_a_whole_parse(seed):
+SHAPES = {
+    "flat": lambda lists: {"model": PADDING} | lists,
+    "wrapped": lambda lists: {"model": PADDING, "request": lists, "user": "u"},
+    "both": lambda lists: {"model": PADDING, "request": {"tools": lists["tools"]}, "messages": lists["messages"]},
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_a_client_does_to_its_history_the_result_is_that_of_a_whole_parse(seed, shape):
     rng, requests = random.Random(seed), Resent(Shelf())
     lists = {"tools": [], "messages": []}
     for _ in range(80):
@@ -81,10 +97,12 @@ def test_whatever_a_client_does_to_its_history_the_result_is_that_of_a_whole_par
             at = rng.randrange(len(items) + 1)
             del items[at : at + rng.randrange(1, 9)]
         items += [random_message(rng) for _ in range(rng.randrange(4))]
-        body = json.dumps({"model": PADDING} | lists, ensure_ascii=seed % 2, sort_keys=seed % 3 == 0).encode()
+        body = json.dumps(SHAPES[shape](lists), ensure_ascii=seed % 2, sort_keys=seed % 3 == 0).encode()
         body = damaged(rng, body) if rng.random() < 0.2 else body
         document, whole = requests.parse(body, 0), parse(body)
         assert json.dumps(document) == json.dumps(whole)
+        if shape == "wrapped":
+            document, whole = dig(document, "request"), obj(dig(whole, "request"))
         if whole and "messages" in whole:
             assert objects(document["messages"]) == objects(whole["messages"])
             assert gather(list, document["messages"]) == whole["messages"]
