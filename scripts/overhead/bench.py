@@ -25,8 +25,6 @@ SOCKET_FILTER, KPROBE = 1, 2
 
 _RETURN_ZERO = "b7000000000000009500000000000000"
 
-Setting = Callable[[], contextlib.AbstractContextManager[Any]]
-
 
 class Row(NamedTuple):
     measure: str
@@ -70,18 +68,14 @@ class Bench:
         trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(str(path))
         return path
 
-    def interleaved(self, settings: dict[str, Setting], measure: Callable[[], float]) -> dict[str, list[float]]:
-        """One value a round in each setting, with the order reversed every other round."""
-        values: dict[str, list[float]] = {name: [] for name in settings}
-        for number in range(self.rounds):
-            for name in list(settings)[:: -1 if number % 2 else 1]:
-                with settings[name]():
-                    values[name].append(measure())
-        return values
-
     def traced_over_untraced(self, measure: Callable[[], float]) -> str:
-        values = self.interleaved({"without": contextlib.nullcontext, "with": self.traced}, measure)
-        return ratio(values["with"], values["without"])
+        """The order is reversed every other round."""
+        values: dict[bool, list[float]] = {False: [], True: []}
+        for number in range(self.rounds):
+            for is_traced in (True, False) if number % 2 else (False, True):
+                with self.traced() if is_traced else contextlib.nullcontext():
+                    values[is_traced].append(measure())
+        return ratio(values[True], values[False])
 
 
 @contextlib.contextmanager
