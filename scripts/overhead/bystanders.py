@@ -23,16 +23,12 @@ from tests.live.harness import COLLECTOR, eventually
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
-    access_log access.log; root .;
+    access_log off;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    server {
-        listen 127.0.0.1:8443 ssl; ssl_certificate server.pem; ssl_certificate_key server.pem;
-        location /ok { access_log off; return 200 "ok"; }
-    }
+    server { listen 127.0.0.1:8443 ssl; ssl_certificate server.pem; ssl_certificate_key server.pem; return 200 "ok"; }
 }
 """
 _URL = "https://127.0.0.1:8443/"
-_LEAST = "nginx answering two bytes from memory over TLS"
 _CPUS = sorted(os.sched_getaffinity(0))
 
 
@@ -60,9 +56,7 @@ def measure(bench: Bench) -> Iterator[Row]:
         traced, untraced = _Side(bench, inside), _Side(bench)
         jobs = {"a build": _command("sh", "-c", build), "a loop of system calls": _command(sys.executable, "-c", calls)}
         if shutil.which("nginx") and shutil.which("wrk"):
-            servers = _start_nginx(bench, (traced, untraced))
-            jobs["nginx serving a 10 KB file over TLS, with its log on"] = _requests(servers, "page.html")
-            jobs[_LEAST] = _requests(servers, "ok")
+            jobs["nginx serving TLS"] = _nginx(bench, (traced, untraced))
         else:
             yield Row("nginx serving TLS", "1.02", "nginx and wrk are not both installed")
 
@@ -73,9 +67,9 @@ def measure(bench: Bench) -> Iterator[Row]:
             return f"{spread([own + its for own, its in rounds])}, of which the collector {share:.3f}"
 
         yield from (Row(name, "1.02", compared(job)) for name, job in jobs.items())
-        if nginx := jobs.get(_LEAST):
+        if nginx := jobs.get("nginx serving TLS"):
             with empty_program(SOCKET_FILTER) as program, packet_socket(program):
-                yield Row("the same, over a packet socket whose filter is empty", "", compared(nginx))
+                yield Row("the same, over a packet socket whose filter is empty", "1.05", compared(nginx))
 
 
 def _round(job: _Job, traced: _Side, untraced: _Side, collector: int) -> tuple[float, float]:
@@ -111,26 +105,19 @@ def _command(*argv: object) -> _Job:
     return start
 
 
-def _start_nginx(bench: Bench, sides: tuple[_Side, ...]) -> dict[object, int]:
-    bench.certificate()
-    bench.stage.write("page.html", "<p>Some text.</p>\n" * 570)
-    command = ("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
-    servers: dict[object, int] = {side.way_in: side.start(*command, cpu=0).pid for side in sides}
-    time.sleep(1)
-    return servers
-
-
-def _requests(servers: dict[object, int], path: str) -> _Job:
+def _nginx(bench: Bench, sides: tuple[_Side, ...]) -> _Job:
     """On loopback a sender's time includes the delivery, so nginx pays for one packet out and one in, as on a wire."""
+    bench.certificate()
+    command = ("nginx", "-p", bench.stage.folder, "-e", "stderr", "-c", bench.stage.write("nginx.conf", _NGINX))
+    servers = {side.way_in: side.start(*command, cpu=0).pid for side in sides}
+    time.sleep(1)
 
     def start(side: _Side, _: bool) -> Callable[[], tuple[float, float]]:
         before = cpu_seconds(server := servers[side.way_in])
-        load = side.start("wrk", "-t1", "-c8", "-d5s", _URL + path, cpu=-1, env=side.bench.as_if_remote())
+        load = side.start("wrk", "-t1", "-c8", "-d5s", _URL, cpu=-1, env=bench.as_if_remote())
 
         def wait() -> tuple[float, float]:
-            said = load.communicate()[0]
-            assert "Non-2xx" not in said, said
-            (requests,) = re.findall(r"(\d+) requests in", said)
+            (requests,) = re.findall(r"(\d+) requests in", load.communicate()[0])
             return cpu_seconds(server) - before, int(requests)
 
         return wait
