@@ -76,6 +76,7 @@ def _field_tails(source: str) -> str:
     return "\n".join(tails)
 
 
+@functools.cache
 def _import_bcc() -> Any:
     """Imports the distribution's package alone, without putting the rest of its folder on the path."""
     spec = importlib.util.spec_from_file_location("bcc", host.bcc_folder() / "__init__.py")
@@ -125,7 +126,7 @@ def _compile_unit(bcc: Any, source: str, flags: list[str]) -> Image:
     with tempfile.TemporaryDirectory() as folder:
         _write_kernel_tree(Path(folder))
         os.environ["BCC_KERNEL_SOURCE"] = folder
-        bpf = bcc.BPF(text=source, cflags=flags)
+        bpf = bcc.BPF(text=source.encode(), cflags=flags)
     library, module = bcc.libbcc.lib, ctypes.c_void_p(bpf.module)
     asked = ("fd", "type", "key_size", "leaf_size", "max_entries", "flags")
     maps = {
