@@ -18,7 +18,7 @@ from typing import Any
 
 from analyzer.keys import EDIT, HANDOFF, IDLE, PROBE, READ, RUN, SHELL, WAIT, Keys, commands
 from analyzer.keys.arguments import is_a_question, is_prose, lone_command, meant_by, name_parts
-from analyzer.keys.text import as_text, digest, plain, sketch, without_accidents, without_numbers
+from analyzer.keys.text import as_text, digest, plain, sketch, without_accidents, without_numbers, words
 from analyzer.keys.vocabulary import Vocabulary
 
 SHOWN_LENGTH = 200
@@ -107,7 +107,7 @@ def _identity(exact: str, loose: str) -> Keys:
         "action": digest(exact),
         "like": digest(loose),
         "shape": digest(without_numbers(loose)),
-        "sketch": sketch(loose),
+        "sketch": sketch(words(loose)),
     }
 
 
@@ -130,7 +130,7 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["remote"] = True
     if kind == HANDOFF:
         task = next((as_text(meant[key]) for key in _TASK_ARGUMENTS if key in meant), "")
-        keys["task"] = sketch(without_accidents(plain(task)))
+        keys["task"] = sketch(words(without_accidents(plain(task))))
         keys["to"] = digest(name, *(as_text(value) for value in meant.values() if as_text(value) != task))
     if overrides := vocabulary.overrides_for(text.replace("\n", " ")):
         keys["overrides"] = overrides

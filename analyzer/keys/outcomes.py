@@ -110,7 +110,7 @@ def prompt_keys(prompt: str, beside_results: bool, vocabulary: Vocabulary) -> Ke
         said, keys = read_outcome(text)
         if not rejects:
             keys["outcome"] = digest(" ".join(text.split()))
-    keys["sketch"] = sketch(said)
+    keys["sketch"] = sketch(words(said))
     if vocabulary.is_summary(text):
         keys["summary"] = True
     elif rejects:
@@ -128,9 +128,9 @@ def _without_counters(text: str) -> str:
 
 
 def reply_keys(text: str) -> Keys:
-    tokens = words(steady := without_accidents(plain(text)))
-    said = " ".join(tokens) or text.strip()
-    keys: Keys = {"action": digest(said), "shape": digest(without_numbers(said)), "sketch": sketch(steady)}
+    tokens = words(without_accidents(plain(text)))
+    said = b" ".join(tokens).decode() or text.strip()
+    keys: Keys = {"action": digest(said), "shape": digest(without_numbers(said)), "sketch": sketch(tokens)}
     if not text.strip():
         keys["empty"] = True
     elif len(tokens) <= 2:

@@ -118,20 +118,16 @@ def without_numbers(text: str) -> str:
     return _DIGITS.sub("#", text)
 
 
-def words(text: str) -> list[str]:
-    return _spaced_words(text).decode().split()
-
-
-def _spaced_words(text: str) -> bytes:
+def words(text: str) -> list[bytes]:
     if text.isascii():
-        return text.encode().translate(_LOWER_WORDS)
-    return encoded(" ".join(_WORD.findall(text.casefold())))
+        return text.encode().translate(_LOWER_WORDS).split()
+    return encoded(" ".join(_WORD.findall(text.casefold()))).split()
 
 
-def sketch(text: str) -> str:
-    """A bit for each of the words with the lowest hashes, so that similar texts share most of their bits."""
+def sketch(tokens: list[bytes]) -> str:
+    """A bit for each of the tokens with the lowest hashes, so that similar texts share most of their bits."""
     bits = 0
-    for value in sorted(map(crc32, set(_spaced_words(text).split())))[:_SKETCH_WORDS]:
+    for value in sorted(map(crc32, set(tokens)))[:_SKETCH_WORDS]:
         bits |= 1 << value % _SKETCH_BITS
     return f"{bits:x}"
 
