@@ -121,7 +121,7 @@ class Link:
     def _part(self, stream: _Stream, part: ReplyPart, now_ms: int) -> list[Observation]:
         stream.heard = True
         document = None if part.data == b"[DONE]" else parse(part.data)  # a failed parse is slow
-        name = label(document["stream_id"]) if type(document) is dict and "stream_id" in document else ""
+        name = label(obj(document).get("stream_id"))
         if name not in stream.lanes:
             name = ""
         if (lane := stream.lanes.get(name)) is None:

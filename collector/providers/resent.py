@@ -21,7 +21,7 @@ KEPT_MS = 300_000
 _KEPT_PER_PROCESS = 8
 _SMALLEST = 2 * KB
 _BYTES_PER_VALUE = 100
-_PAUSE = 8  # requests without a guess after a wrong one, which costs as much as parsing
+_PAUSE = 8  # requests without a guess after a wrong one, which costs a parse at each of two depths
 
 _MARK = f"x{secrets.token_hex(16)}"
 _OPENING = b'{"%s":' % _MARK.encode()
