@@ -4,19 +4,17 @@
 Wherever they run, they are in an isolation (collector/isolation.py) unless marked `host_wide`. They never skip.
 """
 
-import contextlib
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
 from collector.host import paths
 from collector.isolation import is_isolated
-from tests.support.guest import IN_GUEST, REPORTS, Dispatcher, Reporter
-from tests.support.harness import PATIENCE, Stage
+from tests.support.guest import IN_GUEST, REPORTS, Dispatcher, Reporter, kernel_command
+from tests.support.harness import PATIENCE
+from tests.support.stages import shared_stage, stage  # noqa: F401
 
 WHERE = "here" if IN_GUEST else os.environ.get("LOOPFUSE_TESTS")
 SLOTS = {"here": [None], "guest": ["1"], "both-guests": ["1", "2"]}
@@ -40,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in ours if item not in chosen])
     items[:] = [item for item in items if item not in ours] + chosen
     if chosen:
-        config.pluginmanager.register(Dispatcher(chosen, SLOTS[WHERE]))
+        config.pluginmanager.register(Dispatcher(chosen, SLOTS[WHERE], kernel_command))
 
 
 def is_chosen(item, config):
@@ -62,43 +60,3 @@ def kernel(pytestconfig):
         (cache := pytestconfig.rootpath / ".cache/live").mkdir(mode=0o755, parents=True, exist_ok=True)
         os.mkdir(paths.CACHE)  # a link would lead through the checkout, which may not be root's
         subprocess.run(["mount", "--bind", cache, paths.CACHE], check=True)
-
-
-@contextlib.contextmanager
-def leaving_nothing():
-    """Tests share an isolation, and must not meet each other's files, mounts and orphans."""
-    if not is_isolated():  # host_wide: PID 1 is systemd
-        yield
-        return
-    mounted, running = mounts(), psutil.Process(1).children()
-    absent = [
-        folder for folder in map(os.path.dirname, (paths.CONTROL_SOCKET, paths.LOG)) if not os.path.exists(folder)
-    ]
-    yield
-    for orphan in set(psutil.Process(1).children()) - set(running):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in (orphan, *orphan.children(recursive=True)):
-                process.kill()
-    for _, folder in reversed([mount for mount in mounts() if mount not in mounted]):
-        subprocess.run(["umount", "--lazy", "--no-canonicalize", folder], capture_output=True)
-    for folder in absent:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def mounts():
-    """The id and the place of each."""
-    with open("/proc/self/mountinfo") as table:
-        return [(row[0], row[4]) for row in map(str.split, table)]
-
-
-@pytest.fixture
-def stage(tmp_path):
-    with leaving_nothing(), Stage(tmp_path) as stage:
-        yield stage
-
-
-@pytest.fixture(scope="class")
-def shared_stage(tmp_path_factory):
-    """For a collector that the tests of a class share: starting one is half the cost of a short test."""
-    with leaving_nothing(), Stage(tmp_path_factory.mktemp("shared")) as stage:
-        yield stage

@@ -1,32 +1,12 @@
-"""The cap holds: over a whole command, when the collector fails, across restarts, and against a wrapper."""
+"""The cap holds over a whole command."""
 
-import json
-import signal
-import socket
-import subprocess
-
-import psutil
 import pytest
 
-from tests.breaker.cast import LOOP, actions, collector, pid_in, start_agent, state, write_agent, write_tools
-from tests.support.harness import COLLECTOR, PATIENCE, eventually, read_events
+from tests.breaker.spender import launch, work
+from tests.support.harness import PATIENCE, read_events
 from tests.support.modelserver import ModelServer
 
 WAIT = 60 * PATIENCE
-A_DOLLAR_A_CALL = {"prices": {"gpt-4o": {"input": 1000, "output": 0, "cached": 1000}}}
-
-
-def work(turns):
-    turn = {"tool_calls": [{"name": "read", "arguments": {"echo": "Page {turn}"}}], "repeat": turns}
-    return {"work": {"turns": [turn], "input_tokens": 1000, "output_tokens": 0, "delay": 0.3}}
-
-
-def launch(stage, server, script, *flags):
-    write_agent(stage, "spender")
-    stage.write("nightly.sh", f"#!/bin/sh\necho $$ >script.pid\n{script}\n")
-    stage.write("prices.yaml", json.dumps(A_DOLLAR_A_CALL))
-    argv = [*COLLECTOR, "trace", *flags, "--config", "prices.yaml", "--log-file", "log", "--", "./nightly.sh"]
-    return stage.start(*argv, env=server.environment(), stderr=subprocess.PIPE, text=True)
 
 
 @pytest.mark.core
@@ -38,91 +18,3 @@ def test_max_cost_ends_a_script_that_starts_an_agent_four_times(stage):
     assert (launcher.returncode, len(server.calls())) == (3, 5), said
     alerts = [event["data"] for event in read_events(stage.folder / "log", "alert")]
     assert [(alert["severity"], alert["iterations"]) for alert in alerts] == [("warning", 4), ("critical", 5)]
-
-
-def test_a_fused_run_that_the_service_also_saw_counts_once_and_is_in_the_services_log(stage):
-    with ModelServer(work(30)) as server:
-        service = stage.trace()
-        launcher = launch(stage, server, "./spender work", "--max-calls", 6)
-        said = launcher.communicate(timeout=WAIT)[1]
-        service.wait_for("breaker")
-        service.stop()
-
-    assert (launcher.returncode, len(server.calls())) == (3, 6), said
-    analyze = [*COLLECTOR, "analyze", service.log, stage.folder / "log", "--by", "model", "--format", "json"]
-    assert [group["calls"] for group in json.loads(subprocess.run(analyze, capture_output=True).stdout)["groups"]] == [
-        6
-    ]
-    assert len(service.events("ssl", "api_call")) == 6
-    assert actions(service)[-1][1] == read_events(stage.folder / "log", "breaker")[-1]["data"]["result"] == "stopped"
-
-
-def test_the_limit_holds_for_an_agent_that_the_command_leaves_running(stage):
-    with ModelServer(work(30)) as server:
-        script = "(while [ ! -e go ]; do sleep 1; done; exec ./spender work) >/dev/null 2>&1 & echo $! >agent.pid"
-        launcher = launch(stage, server, script, "--max-calls", 4)
-        assert "its limits go on holding" in launcher.communicate(timeout=WAIT)[1]
-        (stage.folder / "go").touch()
-        eventually(lambda: read_events(stage.folder / "log", "status", "stop"), "the trace to end")
-    assert (launcher.returncode, len(server.calls()), state(pid_in(stage, "agent.pid"))) == (0, 4, "")
-
-
-def test_a_command_is_held_while_the_worker_hangs_and_ended_when_it_dies(stage):
-    with ModelServer(work(150)) as server:
-        launcher = launch(stage, server, "./spender work & echo $! >agent.pid; wait", "--max-cost", 1000)
-        agent = pid_in(stage, "agent.pid")
-        (worker,) = [process for process in psutil.process_iter(["name"]) if process.info["name"] == "loopfuse-worker"]
-        worker.suspend()
-        eventually(lambda: state(agent) == "T", "the command to be held")
-        worker.resume()
-        eventually(lambda: state(agent) != "T", "the command to go on")
-        worker.kill()
-        said = launcher.communicate(timeout=WAIT)[1]
-    assert (launcher.returncode, "so the command was ended" in said) == (2, True), said
-    eventually(lambda: not state(agent) and not state(pid_in(stage, "script.pid")))
-
-
-def test_under_the_service_a_pause_outlasts_a_restart_and_kill_9(stage):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd, ModelServer(work(150)) as server:
-        systemd.bind(address := str(stage.folder / "notify"))
-
-        def service():
-            return stage.trace(
-                "--max-calls", 3, "--break", "pause", log=stage.folder / "log", env={"NOTIFY_SOCKET": address}
-            )
-
-        trace = service()
-        agent = start_agent(stage, server, "spender", "work")
-        trace.wait_for("breaker", "pause")
-        calls = len(server.calls())
-        trace.stop()
-        assert state(agent.pid) == "T"
-
-        trace = service()
-        assert "paused" in next(row for row in collector("top")[1].splitlines() if f"spender-{agent.pid}" in row)
-        trace.process.kill()
-        eventually(lambda: state(agent.pid) == "T")
-        assert len(server.calls()) == calls
-        assert collector("resume", f"spender-{agent.pid}") == (0, f"resumed spender-{agent.pid}\n")
-        eventually(lambda: len(server.calls()) > calls, "the agent to go on")
-
-    assert [kind for kind, _ in actions(trace)] == ["pause", "pause"]
-    assert (
-        trace.events("status", "start")[1]["data"]["unwatched_since"] == trace.events("status", "stop")[0]["timestamp"]
-    )
-
-
-def test_a_wrapper_that_restarts_a_loop_is_slowed_and_then_killed(stage):
-    write_tools(stage)
-    write_agent(stage, "looper")
-    with ModelServer({"loop": LOOP}) as server:
-        trace = stage.trace("--break", "kill")
-        script = stage.write("forever.sh", "#!/bin/sh\nfor run in 1 2 3 4 5 6 7 8; do ./looper loop; done\n")
-        assert stage.start(script, env=server.environment()).wait(2 * WAIT) == -signal.SIGKILL
-        trace.stop()
-    starts = [event["timestamp"] for event in trace.events("agent", "start")]
-    assert [action for action in actions(trace) if "wrapper" in action[1]] == [
-        *(("throttle", f"its wrapper is held for {seconds}.0 s") for seconds in (2, 4, 8)),
-        ("kill", "sent to its wrapper"),
-    ]
-    assert (len(starts), starts[4] - starts[3] > 8000) == (5, True)

@@ -10,7 +10,7 @@ import pytest
 from tests.kernel.faults import HASH_MAPS, descriptors, has_breakpoints
 from tests.kernel.programs import BUILT, CHAT, HELLO
 from tests.support.harness import COLLECTOR, PATIENCE, eventually, read_events
-from tests.support.modelserver import ModelServer
+from tests.support.modelserver import ModelServer, certificates
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +186,7 @@ def test_traffic_that_cannot_be_read_is_reported_with_its_process_and_reason(sta
 def test_calls_on_a_containers_own_loopback_are_seen(stage):
     inside = f"""
 import sys; sys.path.insert(0, {os.getcwd()!r})
-from tests.support.modelserver import ModelServer
+from tests.support.modelserver import ModelServer, certificates
 os.system("ip link set lo up")
 with ModelServer({HELLO!r}) as server:
     os.environ.update(server.environment())
@@ -272,14 +272,13 @@ for attempt in range(int(os.environ["ATTEMPTS"])):
 
 
 def test_a_busy_server_loses_its_probes_while_agents_on_the_same_library_keep_theirs(stage, server):
-    source = """
-import socket, ssl, trustme
+    source = f"""
+import socket, ssl
 listener = socket.create_server(("127.0.0.1", 0))
-authority, serving, asking = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
-authority.issue_cert("x").configure_cert(serving)
-authority.configure_trust(asking)
+serving, asking = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context()
+serving.load_cert_chain("{certificates.BUILT}/server.pem")
 up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
-ends = asking.wrap_bio(down, up, server_hostname="x"), serving.wrap_bio(up, down, server_side=True)
+ends = asking.wrap_bio(down, up, server_hostname="localhost"), serving.wrap_bio(up, down, server_side=True)
 for end in ends * 2:
     try:
         end.do_handshake()

@@ -1,36 +1,16 @@
 """An agent that makes no network call, and is judged by its commands alone."""
 
-import subprocess
 import sys
 
 import pytest
 
-from tests.support.harness import COLLECTOR, PATIENCE, read_events
-
-TOOL = """
-    #!/usr/bin/env python3
-    import sys, time
-    time.sleep(0.5)
-    sys.exit(1)
-"""
-AGENT = """
-    import subprocess, sys, time
-    for attempt in range(int(sys.argv[1])):
-        subprocess.run("./failing_tool.py --input data.json", shell=True)
-        time.sleep(1)
-"""
-# Ahead of any version manager's shim, which would add execs of its own.
-PATH = {"PATH": "/usr/bin:/bin"}
-
-
-@pytest.fixture
-def agent(stage):
-    stage.write("failing_tool.py", TOOL)
-    return stage.write("agent.py", AGENT)
+from tests.breaker.classic import PATH, write_classic_agent
+from tests.support.harness import PATIENCE
 
 
 @pytest.mark.core
-def test_an_endless_loop_is_killed_and_the_shell_that_started_it_lives(stage, agent):
+def test_an_endless_loop_is_killed_and_the_shell_that_started_it_lives(stage):
+    write_classic_agent(stage)
     trace = stage.trace("--comm", "python", "--break", "kill")
     shell = stage.start("bash", "-c", f"{sys.executable} agent.py 40; echo $? >status", env=PATH)
     assert shell.wait(60 * PATIENCE) == 0
@@ -49,7 +29,8 @@ def test_an_endless_loop_is_killed_and_the_shell_that_started_it_lives(stage, ag
     assert trace.replayed_alerts() == trace.live_alerts()
 
 
-def test_honest_repetition_beside_a_loop_runs_to_its_end(stage, agent):
+def test_honest_repetition_beside_a_loop_runs_to_its_end(stage):
+    agent = write_classic_agent(stage)
     stage.write("run_tests", "#!/bin/sh\nsleep 0.1; exit 1\n")
     stage.write(
         "editor.py",
@@ -76,19 +57,3 @@ def test_honest_repetition_beside_a_loop_runs_to_its_end(stage, agent):
     trace.stop()
     assert {e["pid"] for e in trace.events("alert") if e["data"]["severity"] == "critical"} == {agents[0].pid}
     assert [e["data"]["path"] for e in trace.events("file", "write")] == [str(stage.folder / "app.py")] * 8
-
-
-def test_a_command_run_under_the_trace_keeps_its_output_and_status_or_gets_three(stage, agent):
-    def launch(log, *words):
-        argv = [*COLLECTOR, "trace", "--break", "kill", "--break-after", "2", "--log-file", log, "--", *words]
-        process = stage.start(*argv, env=PATH | {"GREETING": "hello"}, stdout=subprocess.PIPE, text=True)
-        return process.communicate(timeout=90 * PATIENCE)[0], process.returncode
-
-    bystander = stage.start(sys.executable, agent, 60, env=PATH)
-    assert launch("fine.jsonl", "sh", "-c", "echo $GREETING; exit 7") == ("hello\n", 7)
-    assert launch("loop.jsonl", sys.executable, agent, 40) == ("", 3)
-
-    assert bystander.poll() is None
-    events = read_events(stage.folder / "loop.jsonl")
-    assert len({event["agent"] for event in events} - {""}) == 1
-    assert events[-1]["data"]["type"] == "stop"

@@ -6,12 +6,11 @@ import sys
 from collections import Counter
 
 import pytest
-import trustme
 
 from tests.clients.comparison import differences
 from tests.clients.errand import ERRAND, PROGRAMS
 from tests.support.harness import PATIENCE, eventually
-from tests.support.modelserver import ModelServer, marker
+from tests.support.modelserver import ModelServer, certificates, marker
 
 CURL_TIMED_OUT = 28
 SCRIPTS = {
@@ -94,8 +93,7 @@ class TestOneCollector:
 
 def test_a_call_through_a_proxy_that_itself_speaks_tls_is_read(stage, server):
     """curl writes to the proxy's session from inside its write to the model's."""
-    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(stage.folder / "proxy.pem")
-    _, proxy = start_middlebox(stage, server, "proxy.pem")
+    _, proxy = start_middlebox(stage, server, certificates.BUILT / "server.pem")
     trace = stage.trace("--content", "full")
     body = '{"model": "gpt-4o", "messages": [{"role": "user", "content": "Hello"}]}'
     curl = ["curl", "-sf", "--proxy", proxy, "--proxy-insecure", "-d", body, "https://localhost:1/v1/chat/completions"]

@@ -5,42 +5,14 @@ import json
 import os
 import re
 import subprocess
-import tempfile
 import urllib.request
-from pathlib import Path
 
 import pytest
 
 from collector.host import paths
 from tests.kernel.test_service import service, systemctl
-from tests.support.harness import PATIENCE, eventually, read_events
-
-ANN, BOB, CAROL = 4321, 4322, 4323
-PLANS = {ANN: "anns-plan", BOB: "bobs-plan"}
-WATCHED = ["--no-ssl", "--comm", "dash"]
-
-
-def as_user(uid, *argv, groups=()):
-    member = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
-    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", member, "env", "HOME=/nonexistent", *map(str, argv)]
-
-
-def output(argv):
-    return subprocess.run(argv, cwd="/", capture_output=True, text=True, stdin=subprocess.DEVNULL)
-
-
-def run_agents(log):
-    for uid, plan in PLANS.items():
-        assert output(as_user(uid, "dash", "-c", f"/bin/echo {plan}; /bin/true")).returncode == 0
-    eventually(lambda: len(read_events(log, "agent", "end")) >= len(PLANS), "both agents to end")
-
-
-def plans_in(text):
-    return {uid for uid, plan in PLANS.items() if plan in text}
-
-
-def readable_by(uid, folder, groups=()):
-    return plans_in(output(as_user(uid, "grep", "-rh", "plan", folder, groups=groups)).stdout)
+from tests.sinks.users import ANN, BOB, CAROL, WATCHED, as_user, output, plans_in, readable_by, run_agents
+from tests.support.harness import PATIENCE, eventually
 
 
 def addresses():
@@ -81,18 +53,3 @@ def test_under_the_service_users_read_their_own_events_a_group_all_and_the_dashb
         *_, first, second = eventually(lambda: len(addresses()) > before and addresses(), "the second address")
         assert first == second
         assert eventually(lambda: plans_in(events_on(first)), "the dashboard") == {ANN, BOB}
-
-
-@pytest.mark.parametrize("file_system", ["tmpfs", "ramfs"])  # with access control lists, and without
-def test_whoever_ran_sudo_reads_no_other_users_events_even_in_a_log_that_was_theirs(stage, file_system):
-    folder = Path(tempfile.mkdtemp(dir="/run"))
-    assert stage.run("mount", "-t", file_system, "-o", "mode=755", "none", folder) == 0
-    (log := folder / "run.log").write_text('{"v":1}\n')
-    os.chown(log, ANN, ANN)
-    trace = stage.trace(*WATCHED, log=log, env={"SUDO_UID": str(ANN), "SUDO_GID": str(ANN)})
-    run_agents(log)
-    trace.stop()
-
-    assert [readable_by(uid, folder) for uid in (ANN, BOB, CAROL)] == [{ANN}, {BOB}, set()]
-    assert (folder / "run.log.1").read_text() == '{"v":1}\n'
-    assert stage.run("umount", folder) == 0

@@ -1,4 +1,4 @@
-"""Runs the kernel tests somewhere else than in this pytest: in the guest, or in an isolation on this kernel.
+"""Runs tests somewhere else than in this pytest: in the guest, or in an isolation on this kernel.
 
 They go in batches to another pytest, which writes its reports to a file. This one then gives them as its own.
 """
@@ -22,7 +22,7 @@ REPORTS = "LOOPFUSE_TEST_REPORTS"
 # Each batch costs a start of pytest, and keeps other users of the guest waiting.
 BATCH = 12
 _PLUGINS = ("-p", "pytest_timeout", "-p", "no:cacheprovider")
-_KEPT = (REPORTS, "LOOPFUSE_TESTS", "LOOPFUSE_DEBUG", "LOOPFUSE_TEST_CACHE", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+_KEPT = (REPORTS, "LOOPFUSE_TESTS", "LOOPFUSE_DEBUG", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 IN_GUEST = "loopfuse.guest" in Path("/proc/cmdline").read_text().split()
 
 
@@ -62,9 +62,10 @@ class Reporter:
 
 
 class Dispatcher:
-    """The plugin of the pytest that was asked. `slots` are the guest's, or [None] for this kernel."""
+    """The plugin of the pytest that was asked. `command(batch, folder, slot)` runs a batch in a free slot."""
 
-    def __init__(self, items, slots):
+    def __init__(self, items, slots, command):
+        self._command = command
         self._items, self._slots, self._running, self._results = items, queue.Queue(), set(), {}
         self._environment = dict(os.environ)  # tests that run meanwhile change it
         for slot in slots:
@@ -105,7 +106,7 @@ class Dispatcher:
         slot = self._slots.get()
         try:
             with tempfile.TemporaryDirectory() as folder, open(f"{folder}/output", "w+", errors="replace") as output:
-                argv = _in_guest(batch, folder, slot) if slot else _here(batch, folder)
+                argv = self._command(batch, folder, slot)
                 argv = ["setpriv", "--pdeathsig", "TERM", *argv]  # a pytest that is killed leaves no guest behind
                 streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
                 process = subprocess.Popen(argv, cwd=CHECKOUT, env=self._environment, **streams)
@@ -139,11 +140,12 @@ def _marked(batch, name):
     return sorted({word for item in batch for mark in item.iter_markers(name) for word in mark.args})
 
 
-def _pytest(batch, python, reports, *variables):
+def isolated_pytest(batch, python, reports, *variables):
     options = [*_PLUGINS, "-v", "--tb", batch[0].config.option.tbstyle]
     argv = [python, "-m", "pytest", *options, *(item.nodeid for item in batch)]
     if not batch[0].get_closest_marker("host_wide"):
-        argv = [python, "-I", "-S", "collector/isolation.py", *(f"--keep={name}" for name in _KEPT), "--", *argv]
+        kept = [*_KEPT, *(variable.partition("=")[0] for variable in variables)]
+        argv = [python, "-I", "-S", "collector/isolation.py", *(f"--keep={name}" for name in kept), "--", *argv]
     return ["env", f"{REPORTS}={reports}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *variables, *argv]
 
 
@@ -159,10 +161,15 @@ def _install_agents(batch):
     return CACHE.parent, [AGENTS[name].package.folder(CACHE) for name in _marked(batch, "agents")]
 
 
+def kernel_command(batch, folder, slot):
+    """The slot is the guest's, or None for this kernel."""
+    return _in_guest(batch, folder, slot) if slot else _here(batch, folder)
+
+
 def _here(batch, folder):
     subprocess.run(_make(batch), cwd=CHECKOUT, check=True)
     _install_agents(batch)
-    return _pytest(batch, sys.executable, f"{folder}/reports")
+    return isolated_pytest(batch, sys.executable, f"{folder}/reports")
 
 
 def _in_guest(batch, folder, slot):
@@ -174,5 +181,7 @@ def _in_guest(batch, folder, slot):
     options += [f"--share={agent}" for agent in agents] + _guest_options()
     # The guest's clock counts instructions, so a busy machine is no reason for patience.
     patience = f"LOOPFUSE_TEST_PATIENCE={os.environ.get('LOOPFUSE_TEST_PATIENCE', '1')}"
-    command = _pytest(batch, ".venv/bin/python", "/srv/output/reports", f"LOOPFUSE_TEST_CACHE={cache}", patience)
+    command = isolated_pytest(
+        batch, ".venv/bin/python", "/srv/output/reports", f"LOOPFUSE_TEST_CACHE={cache}", patience
+    )
     return [CHECKOUT / "scripts/guest", *options, "--", *command]
