@@ -91,8 +91,9 @@ make_job() {
         echo "command=(${*@Q})"
     } >"$RUN/job.d/script"
     # shellcheck disable=SC2016
-    quietly unshare --mount bash -ec 'n=0
+    OMITTED=${omitted[*]} quietly unshare --mount bash -ec 'n=0
         for folder; do mkdir "$0.d/$n" && mount --bind -o ro "$folder" "$0.d/$((n++))"; done
+        for folder in $OMITTED; do [[ ! -d $0.d/0/$folder ]] || mount -t tmpfs none "$0.d/0/$folder"; done
         mke2fs -t ext4 -O ^has_journal -E lazy_itable_init -d "$0.d" "$0" "'"$DISK_SIZE"'"' "$RUN/job" "${folders[@]}" ||
         fail "cannot make the command's disk"
 }

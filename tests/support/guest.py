@@ -21,6 +21,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 REPORTS = "LOOPFUSE_TEST_REPORTS"
 # Each batch costs a start of pytest, and keeps other users of the guest waiting.
 BATCH = 12
+_LARGE = ("installs", "node-sdks")  # targets of the Makefile that take seconds to copy
 _PLUGINS = ("-p", "pytest_timeout", "-p", "no:cacheprovider")
 _KEPT = (REPORTS, "LOOPFUSE_TESTS", "LOOPFUSE_DEBUG", "PYTEST_DISABLE_PLUGIN_AUTOLOAD")
 IN_GUEST = "loopfuse.guest" in Path("/proc/cmdline").read_text().split()
@@ -179,6 +180,7 @@ def _in_guest(batch, folder, slot):
     prepare = f"{shlex.join(_make(batch))} && PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {shlex.join(collect)}"
     options = ["--slot", slot, "--timeout", "3600", "--output", folder, "--prepare", prepare]
     options += [f"--share={agent}" for agent in agents] + _guest_options()
+    options += [f"--without=.cache/built/{target}" for target in _LARGE if target not in _marked(batch, "needs")]
     # The guest's clock counts instructions, so a busy machine is no reason for patience.
     patience = f"LOOPFUSE_TEST_PATIENCE={os.environ.get('LOOPFUSE_TEST_PATIENCE', '1')}"
     command = isolated_pytest(
