@@ -2,6 +2,8 @@
 
 import re
 import zlib
+from collections.abc import Iterator
+from itertools import islice
 
 import orjson
 
@@ -65,7 +67,7 @@ _CHANT_REPEATS = 10
 def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> Outcome:
     text, flagged, status = _opened(meant := vocabulary.without_noise(content))
     near = without_allowances(plain(ends(text, _READ)))
-    keys: Outcome = loosely(plain(text) if len(text) > _READ else near) | {"outcome": digest(text.strip(), status)}
+    keys: Outcome = loosely(text if len(text) > _READ else near) | {"outcome": digest(text.strip(), status)}
     stated = _EXIT_CODE.search(f"{status}\n{ends(near, 300)}".lower())
     code = int(stated[1][:9]) if stated else None
     edges = ends(near, 1200)
@@ -81,7 +83,7 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
             keys["steady"] = digest(without_accidents(near))
         if keys["size"] > 1 and (not _SUCCESS.search(said := edges.lower()) or "fail" in said):
             keys["unconfirmed"] = True
-    if len(near) < 200 and not _lines(near):
+    if len(near) < 200 and not any(_lines(near)):
         keys["empty"] = True
     elif len(near) < 600 and _UNFINISHED.search(near.lower()):
         keys["unfinished"] = True
@@ -132,7 +134,7 @@ def error_line(text: str) -> str:
 
 def _opened(text: str) -> tuple[str, bool, str]:
     """Of a result in JSON: its texts as lines, whether a field says that it failed, and its other fields."""
-    start = _ENVELOPE.search(text, 0, 200) if len(text) < _HUGE else None
+    start = _ENVELOPE.search(text, 0, 200) if len(text) < _HUGE and "{" in text[:200] else None
     try:
         fields = orjson.loads(text[start.start() :]) if start else None
         values = list(leaves(fields))
@@ -156,21 +158,21 @@ def _is_label(key: str, value: str) -> bool:
     return bool(value) and (key == "error" or key.endswith(("id", "Id", "ID")))
 
 
-def _lines(text: str) -> list[str]:
-    """Those that say something."""
-    lines = (line[:300] for line in map(str.strip, text.split("\n")) if line)
-    return [line for line in lines if len(line) > 50 or not (_FRAME.fullmatch(line) or _EXIT_CODE.search(line.lower()))]
+def _lines(text: str, step: int = 1) -> Iterator[str]:
+    """Those that say something. With a step of -1, the last comes first."""
+    lines = (line[:300] for line in map(str.strip, text.split("\n")[::step]) if line)
+    return (line for line in lines if len(line) > 50 or not (_FRAME.fullmatch(line) or _EXIT_CODE.search(line.lower())))
 
 
 def _complains(text: str) -> bool:
     """Tools say that they failed in their first line, programs in their last. Elsewhere the words may be data."""
-    lines = _lines(text)
+    lines = list(islice(_lines(text), 5))
     first = lines[0] if lines else ""
     opening = (text if len(lines) <= 4 else text[: text.find(first) + len(first[:160])])[:400].lower()
     complaint, success = _COMPLAINT.search(opening), _SUCCESS.search(opening)
     if complaint or success:
         return complaint is not None and (success is None or complaint.start() < success.start())
-    return any(_VERDICT.match(line.lower()) for line in lines[-2:])
+    return any(_VERDICT.match(line.lower()) for line in islice(_lines(text, -1), 2))
 
 
 def _complaint(lines: list[str]) -> str:
@@ -185,7 +187,7 @@ def _complaint(lines: list[str]) -> str:
 
 
 def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome:
-    lines = _lines(text)
+    lines = list(_lines(text))
     line = _complaint(lines)
     gist = words(_PLACES.sub("", _ECHO.sub("", without_accidents(line), count=1)))
     keys: Outcome = {"gist": f"{zlib.crc32(b' '.join(gist)):x}"}

@@ -4,7 +4,6 @@ Pipes, lists and loops are flattened: for comparing, what matters is which progr
 """
 
 import re
-import shlex
 from dataclasses import dataclass, field
 
 import tree_sitter_bash
@@ -13,7 +12,8 @@ from tree_sitter import Language, Node, Parser
 _BASH = Language(tree_sitter_bash.language())
 _LONGEST = 16_000
 _SYNTAX = re.compile(r"""[^\w \t@%+=:,./-]|^\s*\w+=""")
-_QUOTING = re.compile(r"""['"\\]""")
+_QUOTED = re.compile(r"""'([^']*)'|"([^"\\]*(?:\\.[^"\\]*)*)"|\\(.)""", re.DOTALL)
+_ESCAPED = re.compile(r"""\\(["\\])""")
 _WRITING = (">", ">>", ">|", "&>", "&>>")
 
 
@@ -41,14 +41,8 @@ def parse(text: str) -> Script:
 
 
 def unquote(word: str) -> str:
-    if not _QUOTING.search(word):
-        return word
-    if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"" and not _QUOTING.search(word, 1, len(word) - 1):
-        return word[1:-1]
-    try:
-        return " ".join(shlex.split(word)) if len(word) <= 4 * _LONGEST else word
-    except ValueError:
-        return word
+    """shlex would do the same a character at a time."""
+    return _QUOTED.sub(lambda part: part[1] or part[3] or _ESCAPED.sub(r"\1", part[2] or ""), word)
 
 
 def _take(node: Node, script: Script) -> list[Node]:

@@ -23,12 +23,15 @@ _PICTURE = re.compile(
 # Noise that need not hold a digit. Each pattern begins with one character, which makes it quick.
 _NAMES = tuple(map(re.compile, (
     r"\[masked:\w+\]", r"/tmp(?:(?:/tmp)?[._-]?\w{6,}|/[\w.-]{0,60}\d[\w.-]{0,60})",
-    r"""(?:id(?<![a-z]id)|I[dD])["']?[:=] ?["']?[\w-]+""",
+    r"""id(?<![a-z]id)["']?[:=] ?["']?[\w-]+""", r"""I[dD]["']?[:=] ?["']?[\w-]+""",
     r"[A-Z][A-Z]{0,2}[a-z]{1,2}[A-Z]{1,3}[a-z]{1,2}[A-Z]",  # letters in random case
 )))  # fmt: skip
 _METER = re.compile(r"B/s|it/s|%\||[█━#=]{2}.{0,60}\d%|\d%.{0,4}[█━#=]{2}")  # in a progress bar's line
-_MOMENT = r"\d{4}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?|1[5-9]\d{8}(?:\d{3}|\.\d+)?\b"
-MOMENTS = re.compile(rf"(?=[12])\b(?:{_MOMENT})")
+_MOMENT = (
+    r"[12](?<!\w.)(?:\d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?"
+    r"|(?<=1)[5-9]\d{8}(?:\d{3}|\.\d+)?\b)"
+)
+MOMENTS = re.compile(_MOMENT)
 _ACCIDENTS = re.compile(
     r"""\b(?=[\da-f])(?<!\[(?=[\da-f]{12}\]))(?:
         [\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b
@@ -129,8 +132,8 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
     Of a text longer than `most`, a sample of lines is read. One of fewer words than `pairs_from` is sketched by words.
     """
     pictures = crc32(encoded("".join(_PICTURE.findall(text))))
-    sample = _sampled(text, most)
-    if "%" in sample or "/s" in sample:
+    sample = plain(_sampled(text, most))
+    if "%" in sample or "B/s" in sample or "it/s" in sample:
         lines = sample.splitlines()
         sample = "\n".join([line for line in lines if not (("%" in line or "/s" in line) and _METER.search(line))])
     found = words(f"\n{_without_names(sample)}\n")

@@ -1,5 +1,6 @@
 """The `collector` command. Each subcommand is the `command` of one file here, imported only when it is run."""
 
+import gc
 import importlib
 import sys
 
@@ -36,7 +37,10 @@ class LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             return None
         file, name = ("control", cmd_name) if cmd_name in _CONTROL_COMMANDS else (cmd_name, "command")
+        gc.disable()  # imports make many objects, and no garbage
         command: click.Command = getattr(importlib.import_module(f"collector.cli.{file}"), name)
+        gc.freeze()
+        gc.enable()
         return command
 
     def resolve_command(

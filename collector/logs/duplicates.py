@@ -86,7 +86,7 @@ class TranscriptDuplicates:
         else:  # a copy under another name is the same in all else
             is_named_by_file = source.origin.name in str(call.get("conversation"))
             marks = [event["pid"], call | {"conversation": ""} if is_named_by_file else call]
-        key, known = hash((when, repr(marks))), len(self._seen)
+        key, known = hash((when, msgspec.json.encode(marks))), len(self._seen)
         self._seen.add(key)
         return len(self._seen) > known
 

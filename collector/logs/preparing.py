@@ -40,7 +40,7 @@ _CHUNK = 100  # events that a worker takes at once
 _MOST_HELD = 2000  # events of logs that may wait behind those
 _QUEUED = 6  # chunks for each worker, which last it while the price table loads
 _MOST_WORKERS = 4  # one reader feeds no more
-_LONG_RESULT = 1000  # characters
+_LONG_RESULT = 200  # characters
 
 
 class _Job(NamedTuple):

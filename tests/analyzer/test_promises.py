@@ -16,6 +16,7 @@ ERRORS = (
     "nope",
 )
 ANSWERS = ("sent", "Die Nachricht wurde zugestellt.", "已保存", "name,city\nAda,Paris\nBo,Oslo", "")
+LISTING = "\n".join(f"src/{word(n)}.py: {word(n + 50)} is in order" for n in range(60))
 FILES = ("alder", "beech", "cedar", "douglas", "elder", "fir")
 
 
@@ -84,6 +85,9 @@ class Noisy:
     def read(self, n):
         self.step(n, "read_file", {"path": "notes.txt"}, self.answer)
 
+    def list_many(self, n):
+        self.step(n, "bash", {"command": "./survey"}, LISTING)
+
     def churn(self, n):
         self.step(n, "varaa", {"seat": word(n)}, self.error, fails=True)
 
@@ -111,7 +115,7 @@ class Noisy:
 
 
 @pytest.mark.parametrize(
-    "loop", ["fail", "succeed", "read", "churn", "edit_and_fail", "undo", "cycle", "talk", "script"]
+    "loop", ["fail", "succeed", "read", "list_many", "churn", "edit_and_fail", "undo", "cycle", "talk", "script"]
 )
 def test_any_loop_with_any_noise_is_critical_by_the_ceiling(loop):
     missed = []
@@ -122,6 +126,15 @@ def test_any_loop_with_any_noise_is_critical_by_the_ceiling(loop):
         if "critical" not in [verdict[1] for verdict in verdicts_of(replay(agent.run.call(prompt="").events))]:
             missed.append(seed)
     assert missed == []
+
+
+@pytest.mark.parametrize("new_lines", [12, 30])
+def test_a_long_output_in_which_a_fifth_of_the_lines_are_new_each_time_is_progress(new_lines):
+    run = Run()
+    for n in range(60):
+        lines = (f"imported {word(place)}" for place in range(n * new_lines, n * new_lines + 60))
+        run.bash("./import --next", success("\n".join(lines)))
+    assert critical(run.done()) == []
 
 
 CHEAP_STEPS = (
