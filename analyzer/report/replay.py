@@ -159,7 +159,7 @@ class Replay:
             if is_raised:
                 tally.report.alerts.append(alert)
             tally.incident(alert, is_replayed)
-            self._waste.incident(agent, alert)
+            self._waste.incident(agent, alert, event["data"].get("actions") or ())
             if tally.observer:
                 tally.observer.incident(agent, alert, is_replayed)
 

@@ -8,7 +8,7 @@
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Container, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,12 +48,9 @@ class _PastCall:
     conversation: str
     usage: CallUsage
     asked: Sequence[Fingerprint]  # its reply's tool calls
+    action: object  # the fingerprint of the first of them, or else of the reply
     charges: tuple[tuple[Charge, float, int], ...] = ()
     incidents: tuple[object, ...] = ()  # the loops that it is part of
-
-    @property
-    def action(self) -> object:
-        return self.asked[0].get("action") if self.asked else None
 
     def charge(self, account: Charge, usd: float, calls: int = 1) -> None:
         account.usd += usd
@@ -146,7 +143,9 @@ class WasteMeter:
         conversation = data.get("conversation") or ""
         own = self._agents.get(agent.name) or self._admit(agent.name)
         state = own.latest[1] if own.latest and own.latest[0] == conversation else own.turn_to(str(conversation))
-        call = _PastCall(now, conversation, usage, keys.get("calls") or ())
+        asked = keys.get("calls") or ()
+        first = asked[0] if asked else keys.get("reply", {})
+        call = _PastCall(now, conversation, usage, asked, first.get("command") or first.get("action"))
         if is_shown:
             own.calls.append(call)
         if type(tools := data.get("tools")) is dict:
@@ -187,8 +186,8 @@ class WasteMeter:
         if state.schemas and (state.schemas in agent.schemas or len(agent.schemas) < _MOST_REMEMBERED):
             call.charge(agent.schemas[state.schemas], resent)
 
-    def incident(self, agent: AgentTotals, alert: AlertRow) -> None:
-        """A loop's latest state. Loops can overlap, so a call is charged by the first that takes it."""
+    def incident(self, agent: AgentTotals, alert: AlertRow, actions: Container[object]) -> None:
+        """A loop's latest state, and its steps. Loops can overlap, so a call is charged by the first that takes it."""
         if not alert.is_loop() or agent.name not in self._agents:
             return
         name = alert.incident or (agent.name, alert.loop_type, alert.first_timestamp)
@@ -199,9 +198,9 @@ class WasteMeter:
         account = agent.waste["polling" if alert.loop_type == "polling" else "loops", ""]
         calls = own if is_within_one else since
         untaken = [call for call in calls if name not in call.incidents]
-        if len(untaken) > added:  # the others made progress, so those that repeat an action go first
+        if len(untaken) > added:  # the others made progress, so the loop's own steps go first, then other repeats
             tries = Counter(call.action for call in calls)
-            untaken.sort(key=lambda call: tries[call.action] == 1)
+            untaken.sort(key=lambda call: (call.action not in actions, tries[call.action] == 1))
         for call in untaken[: max(added, 0)]:
             if not call.incidents:
                 call.refund()

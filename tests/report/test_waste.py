@@ -156,6 +156,17 @@ def test_new_edits_between_the_tries_of_a_loop_are_not_charged_to_it(log):
     assert rows["loops"] == pytest.approx(loop["wasted_usd"], rel=0.01)
 
 
+def test_a_new_read_between_reworded_tries_is_not_charged_to_their_loop(log):
+    chat = Chat().work(1)
+    for n in range(4):
+        edit = {"file_path": "a.py", "old_string": f"x = {n}", "new_string": "x = 9"}
+        chat.call("Edit", edit, MISSED, failed=True)
+        chat.call("Read", {"file_path": "a.py", "offset": n}, f"part {'abcd'[n]} of the file", grows=20_000)
+    found = report(log(chat.answer()))
+    (loop,), rows = found["incidents"], {row["kind"]: row["usd"] for row in found["waste"]}
+    assert rows["loops"] == pytest.approx(loop["wasted_usd"], rel=0.01)
+
+
 def test_refused_requests_cost_nothing_so_they_are_no_avoidable_spend(log):
     chat = Chat().work(1)
     for _ in range(12):
