@@ -263,7 +263,7 @@ def _next_word(name: Name) -> list[Span]:
     ):
         return [span]
     # In prose, these two words are mostly followed by the name of a token or a secret.
-    is_vague = word in ("token", "secret", "Token", "Secret")
+    is_vague = word in ("token", "secret", "Token", "Secret") and not text.endswith(".", 0, name.start)
     if is_blank and not is_vague and _LINE_END.match(text, span[1]) and name.secrecy is not Secrecy.HEADER:
         is_setting = name.secrecy is Secrecy.PASSWORD and word.islower() and word != "password"
         if name.follows(_DIRECTIVE, 120) or (is_setting and value.islower() and name.follows(_LINE_START)):

@@ -41,7 +41,10 @@ _LOGIN = re.compile(
     rf"(?i)(?:auth|login|credentials?)(?: ?[=:] ?)?[(\[](?:{QUOTE}[^\s'\"\\]{{1,64}}{QUOTE}|[\w.]{{1,32}}), ?"
 )
 _PAIR = re.compile(r"(?i)(?:login|credentials)(?::| are| is) {1,4}[\w.@-]{1,64}(?::| ?/ ?)")  # login: ann / x
+# A text protocol's command, typed or sent: Redis, SMTP, IMAP.
+_SIGNS_IN = re.compile(r"""(?<![\w-])(?:AUTH|LOGIN)(?: [^\s\0"'\\]{1,64})? ([^\s\0"'\\]{1,256})(?![^\r\n\0"'\\])""")
 STATEMENTS = (
+    *("auth ", "login "),
     *("bearer", "identified", "insert into", "login:", "login is", "credentials:", "credentials are"),
     *("auth=", "auth =", "auth(", "auth: [", "login(", "credential(", "credentials("),
     *(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS),
@@ -158,6 +161,8 @@ def _statement_values(text: str, hits: list[Hit]) -> Iterator[tuple[Span, Secrec
             yield span, Secrecy.LIKELY
         elif match := _PAIR.match(text, at):
             yield bare(text, match.end()), Secrecy.LIKELY
+        elif match := _SIGNS_IN.match(text, at):
+            yield match.span(1), Secrecy.LIKELY
         elif match := _INSERT.match(text, at):
             at = match.end()
             for column in match[1].split(","):

@@ -8,13 +8,13 @@ from collector.masking.values import Secrecy, word_set
 LONGEST_NAME = 80
 
 # Every name of a secret holds one of these.
-HINTS = ("key", "token", "secret", "pass", "pw", "psw", "psk", "cred", "auth", "cookie", "bearer", "_pat")
+HINTS = word_set("key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase")
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")
 _ABBREVIATIONS = ("pass", "pwd", "pw", "psw", "psk")
 _TOKENS = ("token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "bearer")
-_CREDENTIALS = word_set("auth pat cred creds credential credentials")
+_CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper")
 
 _SECRET_KEYS = word_set(
     "api secret private access auth signing encryption master license account client subscription shared preshared"
@@ -70,7 +70,8 @@ def secrecy_of(name: str) -> Secrecy | None:
 
 def _of_last_word(words: list[str], name: str) -> Secrecy | None:
     last, before = words[-1], words[-2] if len(words) > 1 else ""
-    if last.endswith(_PASSWORDS):
+    is_a_wallets = (last == "mnemonic" and name.isupper()) or (last == "phrase" and before in ("seed", "recovery"))
+    if last.endswith(_PASSWORDS) or is_a_wallets:
         return Secrecy.PASSWORD
     if before in _OTHER_MEANINGS.get(last, ()) or last in _OTHER_PASSES:
         return Secrecy.DOUBTFUL if last == "pass" else None

@@ -10,6 +10,9 @@ from tests.masking.test_secrets import ALNUM, made_up, masked, starred
 
 # The text leaves no doubt, so even a plain word is masked.
 CERTAIN = [
+    'MNEMONIC="§"',
+    "wallet_seed_phrase = '§'",
+    "git config --global github.token §",
     # The name and the value in two fields
     "env:\n  - name: DB_PASSWORD\n    value: §\n  - name: DB_HOST\n    value: db1.internal",
     '- name: "SMTP_PASS"\r\n  value: "§"\r\n',
@@ -139,6 +142,11 @@ CERTAIN = [
 ]
 # The text only suggests a secret, so the value must be no plain word.
 LIKELY = [
+    "127.0.0.1:6379> AUTH §",
+    "printf 'AUTH default §\\r\\nPING\\r\\n' | nc localhost 6379",
+    "a1 LOGIN ann §\r\n",
+    "HASHID_SALT=§",
+    "PEPPER=§",
     "API Key: §",
     "Secret access key = §",
     "api.key=§",
