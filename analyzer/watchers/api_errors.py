@@ -25,6 +25,7 @@ _OBEYED = 0.9  # of a Retry-After, since clocks and jitter differ
 @dataclass
 class _Streak:
     first: Turn
+    last: Turn  # with what its own retries have cost: other conversations may work meanwhile
     ended: int
     count: int = 1
     told_to_wait: float = 0  # milliseconds, by the latest refusal
@@ -49,12 +50,16 @@ class ApiErrors(Watcher):
         topic = self._topic(call)
         streak = self._streaks.get(topic)
         if streak is None:
-            streak = self._streaks[topic] = _Streak(self.agent.moment(), call.turn.time)
+            began = Turn(call.turn.time, 0, 0, None, {})
+            streak = self._streaks[topic] = _Streak(began, began, call.turn.time)
         elif call.start < streak.ended - 1:
             return None  # it left before the last one failed, so it is no retry
         elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended:
             streak.ended = call.turn.time  # it waited as it was told to
         else:
+            tokens, usd = streak.last.tokens + call.tokens, streak.last.usd
+            usd = usd if call.usd is None else call.usd + (usd or 0)
+            streak.last = Turn(call.turn.time, streak.count, tokens, usd, {})
             streak.count += 1
             streak.gaps.append(max(0, call.start - streak.ended))
             streak.ended = call.turn.time
@@ -68,7 +73,7 @@ class ApiErrors(Watcher):
             return None
         summary = f"A request has failed {streak.count} times ({said}) and is sent again without backing off"
         return Finding(
-            "api_errors", severity, streak.count, summary, streak.first, self.agent.moment(),
+            "api_errors", severity, streak.count, summary, streak.first, streak.last,
             evidence=streak.evidence, cause=refusal["cause"], topic=topic,
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip

@@ -4,7 +4,7 @@ import pytest
 
 from analyzer import Analyzer, DetectionConfig
 from analyzer.config import Budget, Hang, Override, Policy, Resources
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, verdicts
+from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, verdicts, word
 
 
 def kinds(run, config=None):
@@ -43,6 +43,15 @@ def test_a_refused_request_sent_again_at_once_is_diagnosed(status, error, advice
 @pytest.mark.parametrize("pauses", [[min(0.5 * 2**n, 8) for n in range(40)], [30] * 20])
 def test_refusals_with_a_back_off_raise_nothing(pauses):
     assert verdicts(refused(pauses, status=429)) == []
+
+
+def test_what_other_conversations_spend_meanwhile_is_not_wasted_by_a_refused_request():
+    run = Run().bash("ls", "a.py", prompt="Tidy up.")
+    for n in range(5):
+        run.call(status=500, error="Internal", conversation="side", input_tokens=0, output_tokens=0, cost_usd=0.0)
+        run.bash(f"cat {word(n)}", word(n), seconds=0.5)
+    found = [alert["data"] for alert in alerts(run)]
+    assert [(it["iterations"], it["wasted_calls"], it["wasted_usd"]) for it in found] == [(3, 2, 0), (5, 4, 0)]
 
 
 def test_an_sdks_back_off_inside_a_tight_loop_is_no_back_off():
