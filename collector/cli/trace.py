@@ -1,6 +1,7 @@
 """`collector trace`."""
 
 import dataclasses
+import gc
 import sys
 from typing import Any, get_args
 
@@ -105,6 +106,7 @@ def command(cmd: tuple[str, ...], launched: tuple[int, str] | None, **flags: Any
 
 def _work(*arguments: Any) -> None:
     """Runs in the worker's fork, so that root imports no parser and no judge."""
+    gc.disable()  # until it has started: imports and the price table make many objects, and no garbage
     from collector.worker.main import work
 
     work(*arguments)

@@ -287,6 +287,7 @@ def work(settings: Settings, root: Root, pipe: int, log_file: int) -> None:
     # Every request is parsed into a heap of objects that hold no cycles, and die at once.
     gc.freeze()
     gc.set_threshold(20_000)
+    gc.enable()
     worker.start()
     for batch in batches(pipe):
         worker.handle(batch)
