@@ -1,6 +1,6 @@
 """A loop's type, its summary and the advice that fits. They are picked after the verdict, and change none."""
 
-from analyzer.fingerprints import EDIT, HANDOFF, IDLE, TALK, WAIT
+from analyzer.fingerprints import EDIT, HANDOFF, IDLE, PROBE, TALK, WAIT
 from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.pacing import CLOCKWORK, SCRIPT_WAITS
@@ -62,6 +62,9 @@ def situation_of(step: Step, lap: list[Step], history: History, pace: str | None
         return "trigger"
     if step.failed and any(other.may_change and other.progress for other in lap):
         return "edits"
+    only_looks = not any(other.failed or other.kind == EDIT or other.is_command for other in lap)
+    if pace is None and only_looks and any(other.kind == PROBE for other in lap):
+        return "polling"  # without a pause, it does not count as waiting
     return {SCRIPT_WAITS: "script_waits", CLOCKWORK: "trigger"}.get(pace or "", "")
 
 

@@ -9,7 +9,7 @@ from analyzer.fingerprints.fingerprinter import entries, fingerprinter_for
 from analyzer.fingerprints.outcomes import error_line, output_of
 from analyzer.fingerprints.text import as_text
 from analyzer.printable import printable
-from analyzer.steps import Step
+from analyzer.steps import NO_ANSWER, Step
 
 _WIDTH, _LEAD = 120, 30
 
@@ -51,6 +51,8 @@ def _text_of(step: Step) -> str:
 def outcome_of(step: Step) -> str:
     if step.expected and step.exit_code is None:
         return "no result yet"
+    if step.result is NO_ANSWER or ("unseen" in step.result and step.exit_code is None):
+        return "no result seen"
     vocabulary = fingerprinter_for(None).vocabulary
     text = vocabulary.without_noise(as_text(step.content))
     text = text.partition("\n")[0] if vocabulary.is_failure(text) else text  # its words may be in no list

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, success, verdicts, word
 
 MISSING = "Traceback (most recent call last):\n  File 'x.py', line 1\nModuleNotFoundError: No module named 'yaml'"
 
@@ -342,3 +342,17 @@ def test_a_loop_that_began_before_the_trace_is_stopped():
     repeated(6, lambda run, n: run.wait(0.45 * bool(n)).bash("x", MISSING, seconds=0), run)
     del run.events[0]["data"]["input_tokens"]
     assert verdicts(run) == loop("retry")
+
+
+def test_an_agent_that_checks_on_a_worker_without_pause_is_told_how_to_wait():
+    run = Run()
+    for _ in range(6):
+        run.bash("workers status", success("one is working")).bash("workers capture", success("Thinking"))
+    assert "Wait outside the model" in alerts(run)[0]["data"]["advice"]
+
+
+def test_evidence_does_not_call_a_result_empty_that_was_never_recorded():
+    run = Run()
+    for _ in range(6):
+        run.tool("deliver", {"to": "team"}, {})
+    assert {line.rpartition(" -> ")[2] for line in alerts(run)[0]["data"]["evidence"]} == {"no result seen"}
