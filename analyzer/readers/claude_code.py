@@ -2,7 +2,7 @@
 
 A reply takes one record for each content block, and each of them repeats the reply's usage. A record that was written
 while the reply still streamed has no stop reason, and often a placeholder for its output tokens. Some versions copy a
-sub-agent's tool calls and results into `progress` records of the session.
+sub-agent's tool calls and results into `progress` records of the session. A file may hold its history twice.
 """
 
 import re
@@ -52,6 +52,7 @@ class ClaudeCode(Reader):
         super().__init__(origin)
         self._output: dict[CallBuilder, tuple[int, int]] = {}  # of the open reply: tokens recorded, and characters
         self._helpers: dict[str, CallBuilder] = {}  # those in progress records, by the tool call that started each
+        self._read: set[int] = set()
 
     @staticmethod
     def recognises(record: Record) -> bool:
@@ -64,6 +65,10 @@ class ClaudeCode(Reader):
 
     def feed(self, record: Record) -> list[Event]:
         kind = record["type"]
+        if kind != "progress" and "uuid" in record:
+            if (identity := hash((record["uuid"], record.get("timestamp")))) in self._read:
+                return []
+            self._read.add(identity)
         if kind == "assistant":
             return self._assistant(record)
         if kind == "user":

@@ -23,7 +23,7 @@ class Opencode(DatabaseReader):
     @staticmethod
     def recognises(record: Record) -> bool:
         info = record.get("info")
-        return isinstance(info, dict) and str(info.get("id")).startswith("ses") and "messages" in record
+        return isinstance(info, dict) and "id" in info and "messages" in record
 
     @staticmethod
     def sessions(query: Query) -> Iterable[Record]:

@@ -178,7 +178,7 @@ class CallBuilder:
         if retry_after_ms:
             data["retry_after_ms"] = round(retry_after_ms)
         self.time = max(self.time, timestamp)
-        self._failures.append(self._event(self.time, data))
+        self._failures.append(self._event(timestamp or self.time, data))  # it may have been written late
         return [] if self._open else self._close()
 
     def wrote(self, text: str) -> None:

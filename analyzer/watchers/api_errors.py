@@ -54,7 +54,7 @@ class ApiErrors(Watcher):
             streak = self._streaks[topic] = _Streak(began, began, call.turn.time)
         elif call.start < streak.ended - 1:
             return None  # it left before the last one failed, so it is no retry
-        elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended:
+        elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended or _plans_to_wait(call):
             streak.ended = call.turn.time  # it waited as it was told to
         else:
             tokens, usd = streak.last.tokens + call.tokens, streak.last.usd
@@ -91,6 +91,11 @@ class ApiErrors(Watcher):
                 self.agent.incidents.close("api_errors", topic)
         if not self._streaks:
             self.agent.watching.discard(self)
+
+
+def _plans_to_wait(call: Call) -> bool:
+    """In a transcript, which has no durations, the wait is the client's own. Its record may be written much later."""
+    return "duration_ms" not in call.turn.data and bool(amount(call.turn.data.get("retry_after_ms")))
 
 
 def _request(call: Call) -> str:

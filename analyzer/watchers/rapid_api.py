@@ -23,7 +23,8 @@ class RapidApi(Watcher):
         self._rapid_at: int | None = None
 
     def called(self, call: Call) -> Finding | None:
-        agent, calls, now = self.agent, self.agent.traffic.recent, call.turn.time
+        agent, calls = self.agent, self.agent.traffic.recent
+        now = calls[-1][1]
         if now - calls[0][1] >= _MINUTE_MS or len(calls) < self._size:
             if self._rapid_at is not None and now - self._rapid_at > _MINUTE_MS:
                 self._rapid_at = None

@@ -54,6 +54,21 @@ def test_what_other_conversations_spend_meanwhile_is_not_wasted_by_a_refused_req
     assert [(it["iterations"], it["wasted_calls"], it["wasted_usd"]) for it in found] == [(3, 2, 0), (5, 4, 0)]
 
 
+def test_a_transcripts_own_back_off_holds_when_its_records_are_read_all_at_once():
+    run = refused([0] * 10, status=None, error="ConnectionRefused", retry_after_ms=2000)
+    assert verdicts(run) == loop("api_errors")
+    for event in run.events:
+        del event["data"]["duration_ms"]
+    assert verdicts(run) == []
+
+
+def test_a_call_that_is_told_of_late_does_not_make_a_slow_agent_rapid():
+    run = Run()
+    for n in range(70):
+        run.bash(f"cat {word(n)}", word(n), seconds=10)
+    assert verdicts(run.wait(-680).call(text="Found it.", conversation="helper")) == []
+
+
 def test_an_sdks_back_off_inside_a_tight_loop_is_no_back_off():
     assert critical(refused([0.45, 0.9, 0] * 4, status=500)) != []
 

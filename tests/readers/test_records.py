@@ -57,6 +57,20 @@ def test_a_reply_that_errors_split_is_one_call_and_each_error_says_how_long_the_
     assert [(call["status"], call["retry_after_ms"]) for call in found[1:3]] == [(529, 550)] * 2
 
 
+def test_a_back_off_that_is_written_after_the_message_that_ended_it_is_no_loop(tmp_path):
+    error = {"type": "system", "subtype": "api_error", "sessionId": "s1", "error": {"cause": "ConnectionRefused"}}
+    retries = [error | {"timestamp": write.iso(1, 2**n), "retryInMs": 1000 * 2**n} for n in range(8)]
+    gave_up = reply(60, text("API Error: Unable to connect")) | {"isApiErrorMessage": True}
+    found = report(save(tmp_path / "s1.jsonl", [reply(0, text("One.")), gave_up, *retries, reply(70, text("Two."))]))
+    assert (verdicts(found), found["agents"][0]["calls"]) == ([], 11)
+
+
+def test_a_history_that_one_file_holds_twice_counts_once(tmp_path):
+    records = [record | {"uuid": f"u{n}"} for n, record in enumerate(write.claude_records(turns=2))]
+    once, twice = (report(save(tmp_path / f"{times}/s1.jsonl", records * times)) for times in (1, 2))
+    assert (twice["totals"], verdicts(twice)) == (once["totals"], [])
+
+
 def test_a_sub_agent_in_progress_records_is_judged_and_counts_once_beside_its_own_file(tmp_path):
     own = [record for record in write.claude_records(helper="a7") if "message" in record]
     progress = {"type": "progress", "sessionId": "s1", "parentToolUseID": "t"}
