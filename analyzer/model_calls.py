@@ -71,12 +71,13 @@ class ModelCalls:
         tokens, usd = self._account(conversation, turn)
         agent.busy.append((start, now))
         recent = self.recent
-        recent.append((start, now, keys.get("turn"), agent.tokens, agent.usd))
+        if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
+            recent.append((start, now, keys.get("turn"), agent.tokens, agent.usd))
         notable = "refusal" in keys or self._ask(conversation, keys, turn)
         if self.requests:
             self.requests.pop(conversation.name, None)
         # Most calls are of no interest to any watcher.
-        rapid = now - recent[0][1] < _MINUTE_MS and len(recent) == recent.maxlen
+        rapid = recent[-1][1] - recent[0][1] < _MINUTE_MS and len(recent) == recent.maxlen
         notable = notable or bool(conversation.previous and may_have_missed(conversation.previous.data, data))
         if notable or rapid or agent.watching or conversation.calls == 1 or "bloated" in keys:
             call = Call(conversation, turn, keys, start, tokens, usd)
@@ -147,8 +148,10 @@ class ModelCalls:
         if is_new and history.incident:  # it may set another task, so the loop has to show itself again
             history.incident.open = False
         turn.prompted, turn.compacted, turn.rebuilt = True, "summary" in prompt, conversation.growth > 0
-        turn.hooked = is_hooked or in_hooks > 0
+        turn.hooked = (is_hooked or in_hooks > 0) and not (is_new and "report" in prompt)
         self._add(finished, conversation, world_moved=is_new and beside_results)
+        if "report" in prompt and history.unreported:  # twenty tasks may get twenty reports that differ only in numbers
+            turn.reported, history.unreported = True, history.unreported - 1
         if not beside_results and pause >= (TIMER_MS if timed else UNTIMED_MS):
             history.timer_fired, history.doubted = turn.time, True
 

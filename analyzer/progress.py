@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from analyzer.fingerprints import EDIT, IDLE, LONG_ANSWER, LONG_REPLY, RUN, TALK, Outcome
+from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, LONG_REPLY, RUN, TALK, Outcome
 from analyzer.fingerprints.text import features, similarity
 from analyzer.prompts import Prompts
 from analyzer.steps import Step, Turn
@@ -63,6 +63,7 @@ class History:
         self.steps: deque[Step] = deque(maxlen=length)
         self.doubted = False  # since the last step, something unseen may have changed
         self.acts = False  # the model has called a tool
+        self.unreported = 0  # new tasks that were handed off, less the reports that have come
         self.prompts = Prompts()
         self.staleness = 0.0  # stale steps, less a few for each new one
         self.stale_since: Turn | None = None
@@ -93,6 +94,7 @@ class History:
             self.staleness += staleness_of(step)
             return True
         self._credit(step.turn)
+        self.unreported += step.kind == HANDOFF
         if self.staleness:
             self.staleness = 0 if step.may_change else max(0, self.staleness - _PROGRESS_OUTWEIGHS)
         if self.incident and not self.incident.outlasts_progress():

@@ -193,7 +193,7 @@ def _replies(step: Step, history: History) -> Run:
     for other in reversed(history.steps):
         if other.kind == TALK:
             is_sent_back = _is_sent_back(other, step, history)
-            if other.progress and other.is_long and not is_sent_back:
+            if other.turn.reported or (other.progress and other.is_long and not is_sent_back):
                 break
             replies.append((other, is_sent_back))
         elif other.progress and not other.failed:

@@ -41,6 +41,7 @@ class Turn:
     asked_anew = False  # the latest prompt had not been seen before
     prompted = False  # a machine's prompt began this turn
     hooked = False  # that prompt came from a hook
+    reported = False  # that prompt brings the result of a task that the agent handed off
     rebuilt = False  # that prompt is the last one with a step added, so it stands for the last reply's result
     clockwork = False  # that prompt reads like a person's, but keeps better time
     compacted = False

@@ -80,6 +80,7 @@ class Outcome(Text, total=False):
     unfinished: bool  # says that something is still going on
     remark: bool  # holds words that a person typed
     summary: bool  # a prompt that asks for a compaction, or carries on after one
+    report: bool  # a prompt that brings the result of a sub-agent or a background task
 
 
 class Keys(Action, total=False):

@@ -101,6 +101,8 @@ def prompt_keys(prompt: str, vocabulary: Vocabulary) -> Outcome | None:
     near = without_allowances(ends(text, _READ))
     if vocabulary.is_summary(text):
         keys["summary"] = True
+    elif vocabulary.is_report(text):
+        keys["report"] = True
     elif _complains(edges := ends(near, 1200)):
         keys["failed"] = SEEMS if _DECLARED.search(edges) else QUOTED
         keys |= _failure_keys(near, None, vocabulary)

@@ -50,6 +50,7 @@ class Vocabulary:
         self.without_noise = Noise(every.reminders + every.result_noise).removed_from
         self._editors = _compiled(every.editors)
         self._summaries = _compiled(every.summaries)
+        self._reports = _compiled(every.reports)
         self._remarks = _compiled(every.remarks)
         self._failures = _compiled(every.failures)
         self._state_files = re.compile("|".join(map(fnmatch.translate, every.state_files)))
@@ -79,6 +80,9 @@ class Vocabulary:
 
     def is_summary(self, prompt: str) -> bool:
         return any(pattern.search(prompt[:500]) for pattern in self._summaries)
+
+    def is_report(self, prompt: str) -> bool:
+        return any(pattern.search(prompt[:500]) for pattern in self._reports)
 
     def holds_remark(self, result: str) -> bool:
         return any(pattern.match(result) for pattern in self._remarks)

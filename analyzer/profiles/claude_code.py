@@ -25,6 +25,7 @@ PROFILE = BuiltInProfile(
     state_files=(beside_worktrees("*/.claude"), "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
     reminders=(r"(?s)<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>",),
     summaries=(r"This session is being continued from a previous conversation",),
+    reports=("<task-notification>", "<agent-notification>", "<teammate-message "),
     remarks=(
         r"(?s)\A(?:The user doesn't want to|Permission for this tool use).{0,300}?the user said:\s*(?P<remark>.+)",
         r"(?s)\A(?:(?:User has|The user) answered(?: your questions)?|Your questions have been answered)"

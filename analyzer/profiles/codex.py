@@ -32,6 +32,7 @@ PROFILE = BuiltInProfile(
     state_files=(beside_worktrees("*/.codex"), "*/codex-bwrap-*", "*/codex-daemon-*"),
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
+    reports=("<subagent_notification>",),
     remarks=(r'(?s)\A\{"answers": ?(?P<remark>\{".+)',),
     result_noise=(
         *(line(label, ":? .*") for label in ("Chunk ID", "Wall time", "Original token count")),

@@ -356,3 +356,23 @@ def test_evidence_does_not_call_a_result_empty_that_was_never_recorded():
     for _ in range(6):
         run.tool("deliver", {"to": "team"}, {})
     assert {line.rpartition(" -> ")[2] for line in alerts(run)[0]["data"]["evidence"]} == {"no result seen"}
+
+
+def notified(tasks, report, times):
+    """Claude Code hands tasks to background agents, and has a stop hook."""
+    run = Run("claude")
+    run.call(*(("Agent", {"prompt": f"Review file {n}"}, success("Launched.")) for n in range(tasks)), prompt="Review.")
+    for n in range(times):
+        run.call(text=f"{n} of them are done.", prompt=f"<task-notification>{report(n)}" * bool(n))
+        run.command("./stop-hook.sh", seconds=0.2)
+    return run
+
+
+def test_short_replies_to_the_reports_of_thirty_sub_agents_are_no_loop():
+    assert verdicts(notified(30, lambda n: f"Review of file {n} is complete.", 31)) == []
+
+
+def test_reports_that_go_on_and_on_from_one_sub_agent_with_nothing_new_are_a_loop():
+    assert [verdict[:2] for verdict in critical(notified(1, lambda n: f"Still at step {n}.", 30))] == [
+        ("reasoning", "critical")
+    ]
