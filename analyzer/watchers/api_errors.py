@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 from cachetools import FIFOCache
 
+from analyzer.diagnosis import KNOWN
 from analyzer.events import amount
+from analyzer.fingerprints import Outcome
 from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
+from analyzer.limits import CRITICAL, WARNING
 from analyzer.pacing import backs_off
 from analyzer.steps import Turn
 from analyzer.watchers.base import Call, Watcher
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from analyzer.agent import Agent
 
 _PATIENT_MS = 20_000  # a pause this long is taken for a Retry-After that was honoured
+_LONG_PAUSE_MS = 2000  # more than an SDK waits by itself
+_SHORT_MS, _UNEVEN = 1000, 1.5
 _MOST_STREAKS = 4096
 _KEPT_GAPS = 8
 _OBEYED = 0.9  # of a Retry-After, since clocks and jitter differ
@@ -29,8 +34,18 @@ class _Streak:
     ended: int
     count: int = 1
     told_to_wait: float = 0  # milliseconds, by the latest refusal
+    prompt: Outcome | None = None  # what the latest request added
+    was_critical: bool = False
     gaps: list[float] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
+
+    def add(self, call: Call) -> None:
+        usd = self.last.usd if call.usd is None else call.usd + (self.last.usd or 0)
+        self.last = Turn(call.turn.time, self.count, self.last.tokens + call.tokens, usd, {})
+        self.count += 1
+        self.gaps.append(max(0, call.start - self.ended))
+        del self.gaps[_KEPT_GAPS // 2 : -_KEPT_GAPS // 2]  # the first and the latest show whether they grow
+        self.ended = call.turn.time
 
 
 class ApiErrors(Watcher):
@@ -49,7 +64,8 @@ class ApiErrors(Watcher):
         self.agent.watching.add(self)
         topic = self._topic(call)
         streak = self._streaks.get(topic)
-        if streak is None:
+        if streak is None or _is_from_a_person(call, streak) or _backs_off_anew(call, streak):
+            self.agent.incidents.close("api_errors", topic)
             began = Turn(call.turn.time, 0, 0, None, {})
             streak = self._streaks[topic] = _Streak(began, began, call.turn.time)
         elif call.start < streak.ended - 1:
@@ -57,24 +73,31 @@ class ApiErrors(Watcher):
         elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended or _plans_to_wait(call):
             streak.ended = call.turn.time  # it waited as it was told to
         else:
-            tokens, usd = streak.last.tokens + call.tokens, streak.last.usd
-            usd = usd if call.usd is None else call.usd + (usd or 0)
-            streak.last = Turn(call.turn.time, streak.count, tokens, usd, {})
-            streak.count += 1
-            streak.gaps.append(max(0, call.start - streak.ended))
-            streak.ended = call.turn.time
+            streak.add(call)
+        streak.prompt = call.keys.get("prompt")
         streak.told_to_wait = amount(call.turn.data.get("retry_after_ms")) or 0
         said = brief(f"{call.turn.data.get('status') or ''} {call.turn.data.get('error') or ''}")
         streak.evidence.append(f"{brief(call.turn.data.get('model') or 'request')} -> {said}")
-        del streak.evidence[:-_KEPT_GAPS], streak.gaps[_KEPT_GAPS // 2 : -_KEPT_GAPS // 2]
-        severity = self.agent.limits.severity(streak.count)
-        hopeless = refusal["cause"] == "context_length"
-        if severity is None or backs_off(streak.gaps) or (min(streak.gaps[-2:]) >= _PATIENT_MS and not hopeless):
+        del streak.evidence[:-_KEPT_GAPS]
+        return self._grade(call, streak, topic, said)
+
+    def _grade(self, call: Call, streak: _Streak, topic: str, said: str) -> Finding | None:
+        refusal = call.keys["refusal"]
+        limits, gaps = self.agent.limits, streak.gaps
+        severity, hopeless = limits.severity(streak.count), refusal["cause"] == "context_length"
+        if severity is None or backs_off(gaps) or (min(gaps[-2:]) >= _PATIENT_MS and not hopeless):
             return None
+        # A random pause below a limit that doubles is the usual advice, and a few of those need not grow.
+        may_be_jitter = _may_pass(call) and not streak.was_critical and max(gaps) >= max(_SHORT_MS, _UNEVEN * min(gaps))
+        if may_be_jitter:
+            if streak.count < limits.break_after or sum(gaps[len(gaps) // 2 :]) > 2 * sum(gaps[: len(gaps) // 2]):
+                return None
+            severity = CRITICAL if limits.is_at_ceiling(streak.count, streak.last.usd or 0) else WARNING
+        streak.was_critical |= severity == CRITICAL
         summary = f"A request has failed {streak.count} times ({said}) and is sent again without backing off"
         return Finding(
             "api_errors", severity, streak.count, summary, streak.first, streak.last,
-            evidence=streak.evidence, cause=refusal["cause"], topic=topic,
+            evidence=streak.evidence, cause=refusal["cause"], topic=topic, likely=may_be_jitter,
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip
 
@@ -91,6 +114,26 @@ class ApiErrors(Watcher):
                 self.agent.incidents.close("api_errors", topic)
         if not self._streaks:
             self.agent.watching.discard(self)
+
+
+def _is_from_a_person(call: Call, streak: _Streak) -> bool:
+    return (
+        call.keys.get("prompt") not in (None, streak.prompt) and not call.turn.prompted and call.conversation.calls > 1
+    )
+
+
+def _may_pass(call: Call) -> bool:
+    known = KNOWN.get(call.keys["refusal"]["cause"])
+    return not known or known.passing
+
+
+def _backs_off_anew(call: Call, streak: _Streak) -> bool:
+    """During a long outage a client gives up, is asked again, and begins with its shortest pause."""
+    gaps = streak.gaps
+    if streak.was_critical or not gaps or not _may_pass(call):  # the breaker pauses too
+        return False
+    has_waited = gaps[-1] >= (_LONG_PAUSE_MS if backs_off(gaps) else _PATIENT_MS)
+    return has_waited and call.start - streak.ended < gaps[-1] / 2
 
 
 def _plans_to_wait(call: Call) -> bool:

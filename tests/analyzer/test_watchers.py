@@ -1,5 +1,7 @@
 """What is judged of an agent as a whole: errors and pace, hand-offs, budgets, hangs, resources and policy."""
 
+import random
+
 import pytest
 
 from analyzer import Analyzer, DetectionConfig
@@ -67,6 +69,42 @@ def test_a_call_that_is_told_of_late_does_not_make_a_slow_agent_rapid():
     for n in range(70):
         run.bash(f"cat {word(n)}", word(n), seconds=10)
     assert verdicts(run.wait(-680).call(text="Found it.", conversation="helper")) == []
+
+
+@pytest.mark.parametrize("between", [0, 3, 15, 60])
+@pytest.mark.parametrize("pauses", [[0.55, 1.1, 2.2, 4.6, 8.8, 17, 36, 35, 37], [0.2, 0.4, 0.8, 1.6, 3.2]])
+def test_a_back_off_that_begins_anew_during_a_long_outage_raises_nothing(pauses, between):
+    assert verdicts(refused([*pauses, between] * 6, status=529)) == []
+
+
+def test_a_back_off_with_full_jitter_is_hardly_ever_critical():
+    def pauses(chance):
+        return [chance.uniform(0, min(60, 2**n)) for n in range(30)]
+
+    assert sum(bool(critical(refused(pauses(random.Random(seed)), status=429))) for seed in range(100)) <= 2
+
+
+def test_uneven_pauses_that_never_grow_are_critical_at_the_ceiling():
+    assert critical(refused([3, 1, 2.5, 1.2, 1.1] * 5, status=429)) == [("api_errors", "critical", 20)]
+
+
+def test_a_back_off_that_begins_anew_does_not_excuse_a_key_that_is_refused():
+    assert critical(refused([0.45, 0.9, 5] * 6, status=401)) != []
+
+
+def test_a_person_who_says_continue_after_refusals_starts_the_count_again():
+    run = Run()
+    for _ in range(6):
+        for n, pause in enumerate([0.2, 0.4, 9]):
+            run.call(seconds=0.05, status=401, prompt="" if n else "continue").wait(pause)
+    assert verdicts(run) == []
+
+
+def test_refusals_that_go_on_after_the_breakers_pause_are_the_same_incident():
+    analyzer = Analyzer()
+    for event in refused([0.1] * 4 + [60, 0.1, 0.1, 0.1], status=500).events:
+        analyzer.feed(event)
+    assert [loop.iterations for loop in analyzer.ongoing("python3-4312")] == [8]
 
 
 def test_an_sdks_back_off_inside_a_tight_loop_is_no_back_off():
