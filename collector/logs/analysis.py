@@ -77,7 +77,7 @@ def _bulk_work() -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
     # Seldom, but thoroughly: agents that have ended are cycles, and old ones.
     gc.freeze()
-    gc.set_threshold(100_000, 0, 0)
+    gc.set_threshold(50_000, 0, 0)
     try:
         yield
     finally:
