@@ -294,7 +294,9 @@ for _ in range(3000):
     busy = client(stage, server, source)
     agent = client(stage, server, 'connection = connect()\nwait_for("go")\nchat(connection, "still seen")')
 
-    eventually(lambda: has_breakpoints(busy) is False and has_breakpoints(agent), "the server alone to be spared")
+    eventually(lambda: has_breakpoints(busy) is False, "the server to be spared")
+    eventually(lambda: has_breakpoints(agent), "the agent to have probes of its own")
+    assert has_breakpoints(busy) is False
     (stage.folder / "go").touch()
     assert agent.wait() == 0
 
