@@ -21,6 +21,10 @@ _AS_USER = (
 )
 
 
+def comms(*names):
+    return ("--comm", ",".join(names))
+
+
 def write_tools(stage):
     stage.write("fail", "#!/bin/sh\necho 'Error: cannot open data.json'; exit 1\n")
 

@@ -1,8 +1,10 @@
 """What the fault tests share: the collector's processes and BPF objects, and agents that loop or only seem to."""
 
 import contextlib
+import json
 import os
 import signal
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -11,7 +13,7 @@ import psutil
 
 from collector.host import procfs
 from tests.kernel.programs import CHAT
-from tests.support.harness import PATIENCE, eventually
+from tests.support.harness import COLLECTOR, PATIENCE, eventually
 
 WAIT = 120 * PATIENCE
 HASH_MAPS = {"1", "9"}  # their `map_type`: plain and LRU
@@ -49,6 +51,10 @@ def killed(trace):
 
 def losses(trace):
     return sum((Counter(event["data"]["counts"]) for event in trace.events("status", "lost")), Counter())
+
+
+def report_on(log):
+    return json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
 
 
 def children(root, name):

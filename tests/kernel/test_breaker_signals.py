@@ -12,6 +12,7 @@ from tests.breaker.cast import (
     AGENT,
     Terminal,
     actions,
+    comms,
     pid_in,
     start_agent,
     state,
@@ -22,10 +23,6 @@ from tests.support.harness import PATIENCE, eventually
 from tests.support.modelserver import ModelServer
 
 WAIT = 60 * PATIENCE
-
-
-def comms(*names):
-    return ("--comm", ",".join(names))
 
 
 SERVER = """

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import time
 
 import psutil
@@ -12,7 +11,7 @@ import pytest
 
 from collector.root.bpf.kernel import runtime_library
 from tests.breaker.cast import state
-from tests.kernel.faults import WAIT, children, descriptors, has_breakpoints, start_agent
+from tests.kernel.faults import WAIT, children, descriptors, has_breakpoints, report_on, start_agent
 from tests.kernel.programs import HELLO
 from tests.support.harness import COLLECTOR, eventually
 from tests.support.modelserver import ModelServer
@@ -31,10 +30,6 @@ for turn in range(100_000):
 def server():
     with ModelServer(HELLO) as server:
         yield server
-
-
-def report_on(log):
-    return json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
 
 
 def is_loaded(program):

@@ -1,6 +1,5 @@
 """The host lets the collector down: its disk is full, its log vanishes, its clock jumps."""
 
-import json
 import signal
 import struct
 import subprocess
@@ -8,10 +7,10 @@ import time
 
 import pytest
 
-from tests.kernel.faults import WAIT, start_agent, start_looper
+from tests.kernel.faults import WAIT, report_on, start_agent, start_looper
 from tests.kernel.programs import HELLO
 from tests.sinks.receivers import Web
-from tests.support.harness import COLLECTOR, eventually
+from tests.support.harness import eventually
 from tests.support.modelserver import ModelServer
 
 # Moves the wall clock of the collector's own processes by the seconds in a file.
@@ -30,10 +29,6 @@ DAY = 86_400
 def server():
     with ModelServer(HELLO) as server:
         yield server
-
-
-def report_on(log):
-    return json.loads(subprocess.check_output([*COLLECTOR, "analyze", log, "--format", "json"]))
 
 
 def test_loops_are_stopped_through_a_dead_sink_clock_jumps_a_moved_log_and_a_full_disk(stage, server):

@@ -10,6 +10,7 @@ from tests.breaker.cast import (
     LOOP,
     Terminal,
     actions,
+    comms,
     start_agent,
     wait_for_actions,
     write_looper,
@@ -19,10 +20,6 @@ from tests.support.harness import PATIENCE
 from tests.support.modelserver import ModelServer
 
 WAIT = 60 * PATIENCE
-
-
-def comms(*names):
-    return ("--comm", ",".join(names))
 
 
 def test_an_agent_that_catches_its_signal_and_goes_on_is_killed(stage):
