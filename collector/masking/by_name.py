@@ -29,6 +29,12 @@ _NAME_LETTERS = string.ascii_letters + string.digits + "_-"
 _WORD_BEFORE = re.compile(r"(?<!\\)[A-Za-z]{2,16}[ .]\Z")
 _NEAR = 256  # characters in which a rule looks for the other half of a pair
 _LINE = re.compile(r"(?:[^\r\n\0\\]|\\[^rn])*")
+_LOOSER = {
+    Secrecy.PASSWORD: Secrecy.LIKELY,
+    Secrecy.TOKEN: Secrecy.LIKELY,
+    Secrecy.HEADER: Secrecy.DOUBTFUL,
+    Secrecy.LIKELY: Secrecy.DOUBTFUL,
+}
 
 
 class Name(NamedTuple):
@@ -44,7 +50,7 @@ class Name(NamedTuple):
     @property
     def loosely(self) -> Secrecy:
         """For a value that merely stands near the name."""
-        return Secrecy.LIKELY if self.secrecy in (Secrecy.PASSWORD, Secrecy.TOKEN) else Secrecy.DOUBTFUL
+        return _LOOSER.get(self.secrecy, self.secrecy)
 
     def follows(self, pattern: re.Pattern[str], within: int = 48) -> re.Match[str] | None:
         return pattern.search(self.text, max(0, self.start - within), self.start)
@@ -135,7 +141,7 @@ def _is_code(name: Name, operator: str, span: Span) -> bool:
     if _EXPRESSION.fullmatch(value):
         return True
     if not _IDENTIFIER.fullmatch(value) or (value[-1].isdigit() and "_" not in value):
-        return name.secrecy is not Secrecy.PASSWORD and value.isdigit() and len(value) <= 12
+        return name.secrecy not in (Secrecy.PASSWORD, Secrecy.DIGITS) and value.isdigit() and len(value) <= 12
     # A plain word is a password in a settings file, and a variable or a type in a program.
     ends_setting = following in ("", "\n", "\r", "\0", "\\", '"', "'") or operator + following == "= "
     if name.text[name.start - 1 : name.start] == "(" or not ends_setting or "_" in value or secrecy_of(value):

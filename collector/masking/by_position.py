@@ -9,6 +9,7 @@ from collector.masking.values import (
     GAP,
     LINE_BREAK,
     QUOTE,
+    SPACE,
     Secrecy,
     Span,
     argument,
@@ -29,7 +30,7 @@ _PGPASS = re.compile(
     r""":(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]{0,62}|\*):(?:[A-Za-z_][\w.@-]{0,62}|\*):"""
     r"""((?:[^\s\0:"'\\]|\\[:\\]){1,256})(?![^\s\0"'\\])"""
 )
-_PARAMETERS = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature", "jwt", "sessionid", "appid")
+_PARAMETERS = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature", "appid")
 _QUERY = re.compile(rf"""(?i)[?&]({"|".join(_PARAMETERS)})=([^\s\0&#"'<>\\]{{8,}})""")
 _BEARER = re.compile(r"(?i)bearer(?: {1,8}|%20)([a-z0-9._~+/=-]{8,})")
 _IDENTIFIED = re.compile(r"(?i)identified\s{1,32}(?:(?:with|via) \w{1,40} )?(?:by|as|using)\s{1,32}(?:password )?")
@@ -41,10 +42,23 @@ _LOGIN = re.compile(
     rf"(?i)(?:auth|login|credentials?)(?: ?[=:] ?)?[(\[](?:{QUOTE}[^\s'\"\\]{{1,64}}{QUOTE}|[\w.]{{1,32}}), ?"
 )
 _PAIR = re.compile(r"(?i)(?:login|credentials)(?::| are| is) {1,4}[\w.@-]{1,64}(?::| ?/ ?)")  # login: ann / x
-# A text protocol's command, typed or sent: Redis, SMTP, IMAP.
-_SIGNS_IN = re.compile(r"""(?<![\w-])(?:AUTH|LOGIN)(?: [^\s\0"'\\]{1,64})? ([^\s\0"'\\]{1,256})(?![^\r\n\0"'\\])""")
+# A text protocol's command, typed or sent: Redis, SMTP, IMAP, IRC.
+_ITEM, _LAST_ITEM = r"""[^\s\0"'\\]{1,64}""", r"""([^\s\0"'\\]{1,256})(?![^\r\n\0"'\\])"""
+_SIGNS_IN = re.compile(rf"(?:(?<![\w-])|(?<=\\n))(?:AUTH|LOGIN|IDENTIFY)(?: {_ITEM})? {_LAST_ITEM}")
+# FTP, POP3 and NNTP ask for the user first. Alone, PASS is a test's verdict.
+_PASS = re.compile(rf"PASS {_LAST_ITEM}")
+_AFTER_ITS_USER = re.compile(r"USER \S.{0,80}(?:\n.{0,80}){0,2}\Z")
+# Where the text around it leaves no doubt, a plain word is a password too.
+_IN_A_DIALOGUE = re.compile(
+    # expect and pexpect: a prompt, and what is sent to it.
+    rf"assword[^\n]{{0,16}}?{SPACE}{{0,32}}[\w.]{{0,32}}send(?:line)?(?: --)?[ (]{QUOTE}({_ITEM})"
+    # A cookie as curl and wget store it, and as browsers export it.
+    rf"|(?:\t|\\t)(?:TRUE|FALSE)(?:\t|\\t)\d{{1,20}}(?:\t|\\t){_ITEM}(?:\t|\\t)([^\s\0\\]{{8,4096}})"
+    rf"|value{QUOTE}: ?{QUOTE}([^\s\0\"'\\]{{8,4096}}){QUOTE},{SPACE}{{0,32}}{QUOTE}domain{QUOTE}"
+)
 STATEMENTS = (
-    *("auth ", "login "),
+    *("auth ", "login ", "identify ", "pass ", "assword", 'value"', "value'", 'value\\"'),
+    *("\ttrue", "\tfalse", "\\ttrue", "\\tfalse"),
     *("bearer", "identified", "insert into", "login:", "login is", "credentials:", "credentials are"),
     *("auth=", "auth =", "auth(", "auth: [", "login(", "credential(", "credentials("),
     *(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS),
@@ -162,7 +176,11 @@ def _statement_values(text: str, hits: list[Hit]) -> Iterator[tuple[Span, Secrec
         elif match := _PAIR.match(text, at):
             yield bare(text, match.end()), Secrecy.LIKELY
         elif match := _SIGNS_IN.match(text, at):
-            yield match.span(1), Secrecy.LIKELY
+            yield match.span(1), Secrecy.TOKEN if match[0].startswith("AUTH PLAIN ") else Secrecy.LIKELY
+        elif (match := _PASS.match(text, at)) and _AFTER_ITS_USER.search(text, max(0, at - 256), at):
+            yield match.span(1), Secrecy.PASSWORD
+        elif match := _IN_A_DIALOGUE.match(text, at):
+            yield match.span(match.lastindex or 0), Secrecy.PASSWORD
         elif match := _INSERT.match(text, at):
             at = match.end()
             for column in match[1].split(","):

@@ -8,13 +8,17 @@ from collector.masking.values import Secrecy, word_set
 LONGEST_NAME = 80
 
 # Every name of a secret holds one of these.
-HINTS = word_set("key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase")
+HINTS = word_set(
+    "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt pin otp "
+    "sessid sessionid session_id session-id session="
+)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")
 _ABBREVIATIONS = ("pass", "pwd", "pw", "psw", "psk")
-_TOKENS = ("token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "bearer")
-_CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper")
+_TOKENS = ("token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "bearer", "sessid", "sessionid")
+_CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper jwt")
+_SESSIONS = (["session"], ["session", "id"])
 
 _SECRET_KEYS = word_set(
     "api secret private access auth signing encryption master license account client subscription shared preshared"
@@ -52,6 +56,8 @@ def secrecy_of(name: str) -> Secrecy | None:
         return None
     while len(words) > 1 and words[-1] in _SAME_VALUE:
         words.pop()
+    if words[-1:] in _SESSIONS or words[-2:] in _SESSIONS:
+        return Secrecy.SESSION
     if not words or words[-1] in _IDENTIFIERS or (words[0] in _NEGATIONS and len(words) > 1):
         return None
     if secrecy := _of_last_word(words, name):
@@ -59,6 +65,8 @@ def secrecy_of(name: str) -> Secrecy | None:
     # Any other word may follow. In a setting's name it says whose secret this is; in code it may mean anything.
     for end in range(len(words) - 1, 0, -1):
         if secrecy := _of_last_word(words[:end], name):
+            if secrecy is Secrecy.DIGITS and words[end:] == ["code"]:
+                return secrecy
             if any(word in _DESCRIPTIONS or word in _IDENTIFIERS for word in words[end:]):
                 return Secrecy.DOUBTFUL
             if secrecy is Secrecy.PASSWORD and (end > 1 or words[0] != "pass"):
@@ -78,6 +86,8 @@ def _of_last_word(words: list[str], name: str) -> Secrecy | None:
     if last.endswith(_ABBREVIATIONS):
         # Alone, these are also a test's verdict and the working directory.
         return Secrecy.LIKELY if name.lower() in ("pass", "pwd", "pw") else Secrecy.PASSWORD
+    if last in ("pin", "otp", "totp"):
+        return Secrecy.DIGITS
     if last in ("authorization", "cookie"):
         return Secrecy.HEADER
     if last.endswith(_TOKENS) or (last == "key" and before in _SECRET_KEYS):

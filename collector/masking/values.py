@@ -24,6 +24,8 @@ class Secrecy(Enum):
     HEADER = "like a token, but it may hold spaces"
     LIKELY = "a value is secret if it is no word, number or file name"
     DOUBTFUL = "only a random-looking value is secret"
+    SESSION = "likewise, but a UUID names an agent's session, and opens nothing"
+    DIGITS = "a number of four digits or more is secret"
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -45,6 +47,7 @@ _PATH = re.compile(r"(?:~|\.{0,2})/[\w.@ /-]*|[a-z]+://[^@?]*")
 _RANDOM = re.compile(
     r"(?!(?:[A-Z][a-z]{2,16}\d?){2,8}[A-Z][a-z]+\Z)(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[A-Za-z0-9+/=_.~:-]{16,}"
 )
+_UUID = re.compile(r"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
 _UNBROKEN = re.compile(r"[A-Za-z0-9+]{12}")
 _NO_WORD = re.compile(r"[A-Za-z][_.-]?\d|\d[A-Za-z]|\w[!@#$%^&*+]+\w|(?:[a-z][A-Z]{1,3}[a-z]?){3}")
 # A file, an address, code, a version, a quantity, a constant's name, or a test's.
@@ -83,6 +86,10 @@ def is_secret(secrecy: Secrecy, value: str) -> bool:
         return True
     if secrecy is Secrecy.DOUBTFUL:
         return looks_random(value)
+    if secrecy is Secrecy.SESSION:
+        return looks_random(value.replace("%", "")) and not _UUID.search(value)
+    if secrecy is Secrecy.DIGITS:
+        return value.isdigit()
     if secrecy is Secrecy.LIKELY:
         is_odd = 6 <= len(value) <= 256 and _NO_WORD.search(value) and not _ORDINARY.fullmatch(value)
         return bool(is_odd) or looks_random(value)

@@ -139,12 +139,25 @@ CERTAIN = [
     "Пароль: '§'",
     "密码：§",
     "DB_KENNWORT=§",
+    # Dialogues
+    "USER ann\r\nPASS §\r\n",
+    "> USER ann\n< 331 Please specify the password.\n> PASS §\n",
+    "printf 'USER ann\\r\\nPASS §\\r\\n' | nc localhost 110",
+    "quote USER ann\nquote PASS §",
+    "AUTH PLAIN §",
+    'expect "Password:"\nsend "§\\r"',
+    "child.expect('assword:')\nchild.sendline('§')",
+    # Sessions of web servers
+    "PHPSESSID=§; path=/",
+    "cookies={'sessionid': '§'}",
 ]
 # The text only suggests a secret, so the value must be no plain word.
 LIKELY = [
     "127.0.0.1:6379> AUTH §",
     "printf 'AUTH default §\\r\\nPING\\r\\n' | nc localhost 6379",
     "a1 LOGIN ann §\r\n",
+    "PRIVMSG NickServ :IDENTIFY §",
+    "JWT=§",
     "HASHID_SALT=§",
     "PEPPER=§",
     "API Key: §",
@@ -200,6 +213,31 @@ ODD = ["hunter2", "Tr0ub4dor-3x", "p@ssW0rd!9", made_up(24)]
 def test_a_secret_is_masked_and_the_text_around_it_stays(form):
     for secret in ODD + ["letmein"] * (form in CERTAIN):
         assert starred(form.replace("§", secret)) == form.replace("§", "*")
+
+
+@pytest.mark.parametrize(
+    "form", ["PIN=§", "SIM_PIN_CODE=§", "pkcs11-tool --pin § -O", '{"pin": "§"}', "my PIN is §.", "npm publish --otp=§"]
+)
+def test_a_numeric_code_is_masked(form):
+    for code in ("4829", "048213"):
+        assert starred(form.replace("§", code)) == form.replace("§", "*")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "sessionid=§",
+        "http://a.test/b;jsessionid=§",
+        "ASP.NET_SessionId=§",
+        "X-Session-Id: §",
+        "export BW_SESSION=§",
+        "#HttpOnly_a.test\tFALSE\t/\tTRUE\t1790000000\tid\t§\n",
+        '{"cookies": [{"name": "id", "value": "§", "domain": "a.test"}]}',
+    ],
+)
+def test_what_opens_a_session_is_masked(form):
+    assert starred(text := form.replace("§", made_up(32))) == form.replace("§", "*")
+    assert starred(json.dumps(text)) == json.dumps(form.replace("§", "*"))
 
 
 @pytest.mark.parametrize("form", AFTER_A_CUE)
@@ -277,6 +315,7 @@ def test_a_tool_calls_value_is_masked_by_the_field_that_names_it():
         "send `Authorization: Bearer {user.apiKey}`; it is a config secret lookup",
         "hash the password with PBKDF2WithHmacSHA256 in UserService2, as OAuth2Client.kt:120 and RFC8018 say",
         "Das Passwort muss geändert werden. 密码错误，请重试. socket.connect(('127.0.0.1', 8080))",
+        'LED_PIN=13 pin: "1.2.3" mapping=12345 {"session_id": "3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"} session=main',
         "import user, password, host\nfrom a import b, c, d",
         "-----BEGIN CERTIFICATE-----\n" + f"{made_up(64)}\n" * 3 + "-----END CERTIFICATE-----",
         f"{made_up(64, '0123456789abcdef')}\n" * 3,
