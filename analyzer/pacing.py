@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import fmean
 
 from analyzer.diagnosis import KNOWN
 from analyzer.fingerprints import EDIT, IDLE, PROBE, READ, TALK, WAIT
@@ -23,6 +24,7 @@ _MODEL_PAUSE_MS = {PROBE: 500, READ: TIMER_MS}
 _NOTICEABLE_MS = 80
 _GROWTH = 2.5
 _THINKING_MS, _UNEVEN = 2000, 0.1
+_SHORTEST_JITTER_MS, _SPREAD, _EARLY_GAPS = 1000, 3.5, 3
 
 
 def pace_of(run: list[Step], previous: Step, lap: list[Step], timer_fired: int, limits: Limits) -> str | None:
@@ -37,7 +39,7 @@ def pace_of(run: list[Step], previous: Step, lap: list[Step], timer_fired: int, 
         return SCRIPT_WAITS if step.is_command else POLLING
     if any(other.turn.clockwork for other in lap):
         return CLOCKWORK
-    return BACK_OFF if is_free and step.failed and step.kind != TALK and _is_backing_off(run) else None
+    return BACK_OFF if is_free and step.failed and step.kind != TALK and _is_backing_off(run, limits) else None
 
 
 def may_have_thought(pause: int, earlier: int) -> bool:
@@ -55,12 +57,31 @@ def backs_off(gaps: Sequence[float]) -> bool:
     return grown and recent >= max(1.4 * least, least + _NOTICEABLE_MS) and recent >= gaps[0]
 
 
-def _is_backing_off(tries: Sequence[Step]) -> bool:
+def grows_with_jitter(gaps: Sequence[float]) -> bool:
+    """A random pause below a limit that doubles is the usual advice. Such pauses grow only on average.
+
+    The fewer there are, the less growth they can show. A host that got busy gives longer pauses too, but equal ones.
+    """
+    if len(gaps) < 2 or max(gaps[1:]) < max(_SHORTEST_JITTER_MS, _SPREAD * min(gaps[:2])):
+        return False
+    early = min(len(gaps) // 2, _EARLY_GAPS)
+    return _are_random(gaps) and fmean(gaps[early:]) > min(len(gaps) / 4, _GROWTH) * fmean(gaps[:early])
+
+
+def _are_random(gaps: Sequence[float]) -> bool:
+    return 2 * sum(abs(later - earlier) > _UNEVEN * later for earlier, later in pairwise(gaps)) >= len(gaps)
+
+
+def _is_backing_off(tries: Sequence[Step], limits: Limits) -> bool:
     if tries[-1].turn.paused - tries[0].turn.paused < _NOTICEABLE_MS:
         return False
     # A turn out of a request's history has no time of its own.
     turns = [step.turn for step in tries if "recovered" not in step.turn.data]
     gaps = [(later.paused - earlier.paused) / max(1, later.calls - earlier.calls) for earlier, later in pairwise(turns)]
+    # A tool's own time varies by chance, so between model calls the failure must be one that waiting may cure.
+    may_be_jitter = tries[-1].is_command or may_pass(tries[-1], limits)
+    if may_be_jitter and (grows_with_jitter(gaps) or (tries[0].waits and _are_random(gaps))):
+        return True
     if len(gaps) > 4 and tries[-2].waits and gaps[-1] >= max(gaps) / 2:
         # At the longest pause. The early ones may have left the history.
         return tries[0].waits or (max(gaps) >= _GROWTH * min(gaps[:2]) and _rises(gaps) > 1)

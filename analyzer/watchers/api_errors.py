@@ -11,7 +11,7 @@ from analyzer.fingerprints import Outcome
 from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.limits import CRITICAL, WARNING
-from analyzer.pacing import backs_off
+from analyzer.pacing import backs_off, grows_with_jitter
 from analyzer.steps import Turn
 from analyzer.watchers.base import Call, Watcher
 from analyzer.wording import brief
@@ -90,7 +90,7 @@ class ApiErrors(Watcher):
         # A random pause below a limit that doubles is the usual advice, and a few of those need not grow.
         may_be_jitter = _may_pass(call) and not streak.was_critical and max(gaps) >= max(_SHORT_MS, _UNEVEN * min(gaps))
         if may_be_jitter:
-            if streak.count < limits.break_after or sum(gaps[len(gaps) // 2 :]) > 2 * sum(gaps[: len(gaps) // 2]):
+            if streak.count < limits.break_after or grows_with_jitter(gaps):
                 return None
             severity = CRITICAL if limits.is_at_ceiling(streak.count, streak.last.usd or 0) else WARNING
         streak.was_critical |= severity == CRITICAL

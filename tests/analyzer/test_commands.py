@@ -1,9 +1,11 @@
 """Agents seen through their execs and exits alone."""
 
+import random
+
 import pytest
 
 from analyzer.events import new_event
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, verdicts
+from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, replay, verdicts, verdicts_of
 
 TOOL = "./failing_tool.py --input data.json"
 
@@ -216,6 +218,26 @@ def test_retries_that_back_off_are_never_critical(pauses):
     for pause in pauses:
         run.command("./upload.py", 1, seconds=0.5, pause=pause)
     assert verdicts(run) == [("retry", "warning", 3)]
+
+
+def stopped_of_a_hundred(pause, tries=30):
+    """The iterations at which scripts are stopped that retry after `pause(chance, n)` seconds."""
+    found = []
+    for chance in map(random.Random, range(100)):
+        run = Run()
+        for n in range(tries):
+            run.command("./upload.py", 1, pause=pause(chance, n))
+        found += [count for _, severity, count in verdicts_of(replay(run.events)) if severity == "critical"]
+    return found
+
+
+def test_retries_that_back_off_with_full_jitter_are_seldom_critical():
+    assert len(stopped_of_a_hundred(lambda chance, n: chance.uniform(0, min(60, 2**n)))) <= 10
+
+
+def test_random_pauses_that_do_not_grow_are_no_back_off():
+    stopped = stopped_of_a_hundred(lambda chance, _: chance.uniform(2, 9))
+    assert len(stopped) == 100 and stopped.count(5) >= 85
 
 
 def test_a_build_with_a_thousand_equal_failing_children_is_one_command():
