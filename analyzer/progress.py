@@ -36,7 +36,8 @@ def same_success(one: Step, other: Step) -> bool:
 def differ_by_a_word(one: Outcome, other: Outcome) -> bool:
     """In a short text one word is much of the whole. It stands in two shingles."""
     first, second = features(one["sketch"]), features(other["sketch"])
-    return one["size"] < LONG_ANSWER and bool(first & second) and max(len(first - second), len(second - first)) <= 2
+    is_related = bool(first & second) or one["size"] == other["size"] == 1
+    return one["size"] < LONG_ANSWER and is_related and max(len(first - second), len(second - first)) <= 2
 
 
 def same_answer(one: Step, other: Step) -> bool:
@@ -101,6 +102,7 @@ class History:
             self.incident = None
         # Other words for the last question may have brought the last answer.
         echoes = before is not None and before.result["like"] == step.result["like"] and step.kind != EDIT
+        echoes = echoes or "picture" in step.result
         return echoes or "unconfirmed" in step.result or step.failed or step.kind == TALK or "privileged" in step.keys
 
     def doubt(self) -> None:

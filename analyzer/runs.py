@@ -19,6 +19,8 @@ Run = tuple[list[Step], bool]  # its steps, oldest first, and whether they are e
 def run_of(step: Step, history: History) -> Run:
     if step.kind == TALK:
         return _replies(step, history)
+    if "picture" in step.result and not step.failed and len(run := _same_pictures(step, history)) > 1:
+        return run, True
     run = _failures(step, history) if step.failed else _successes(step, history)
     if step.failed and step.kind == EDIT and step.recurs:  # it may have landed, and brought a complaint
         run = max(run, _successes(step, history), key=len)
@@ -134,9 +136,21 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
 
 
 def _shrinks(run: list[Step]) -> bool:
-    """An agent that mends a long list of errors one by one gets much the same output each time, but less of it."""
-    lengths, faults = [step.result["size"] for step in run], [step.result.get("faults", 0) for step in run]
-    return len(run) > 2 and any(2 * len(set(accumulate(sizes, min))) > len(run) + 1 for sizes in (lengths, faults))
+    """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score."""
+    marks = [(step.result["size"], step.result.get("faults", 0), -step.result.get("score", 0)) for step in run]
+    return len(run) > 2 and any(2 * len(set(accumulate(row, min))) > len(run) + 1 for row in zip(*marks, strict=True))
+
+
+def _same_pictures(step: Step, history: History) -> list[Step]:
+    """A screen that stays the same, like a failure that does, counts across new steps: they have had no effect."""
+    run, between = [], 0
+    for other in reversed(history.steps):
+        if other.result["like"] == step.result["like"]:
+            run.append(other)
+            between = 0
+        elif other.progress and ("picture" in other.result or (between := between + 1) > MOST_BETWEEN):
+            break
+    return run[::-1]
 
 
 def _successes(step: Step, history: History) -> list[Step]:

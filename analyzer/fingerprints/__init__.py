@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 5  # raise it when the same text would get other fingerprints
+VERSION = 6  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -73,6 +73,8 @@ class Outcome(Text, total=False):
     gist: str  # equal for the same main complaint, whatever it quotes
     absent: bool  # what was asked for is not there
     faults: int  # how many failures it counts
+    score: float  # what a failure counts in its favour: tests passed, coverage
+    picture: bool
     cause: str  # the name of a diagnosis
     unconfirmed: bool  # more than one word, and neither a status nor a word says that it succeeded
     empty: bool

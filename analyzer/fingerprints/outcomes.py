@@ -50,6 +50,10 @@ _DETAIL = re.compile(r"err|fail|assert|expect|exception")
 _SUCCESS = re.compile(r"\b(?:success(?:ful(?:ly)?)?|succeeded|has been (?:updated|edited|created))\b")
 _VERDICT = re.compile(r"[\w.]*(?:error|exception)(?::|$)|failed\b|.{0,80}\b[1-9]\d* (?:failed|failing|errors?)\b")
 _FAULTS = re.compile(r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|errors|failed)[:=] ?(\d{1,6})")
+_SCORES = re.compile(
+    r"\b(\d{1,6})(?:/\d+)? (?:\w+ )?pass|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
+)
+_IMAGE = re.compile(r"\[image \w{8,64}\]")
 _UNFINISHED = re.compile(r"running|waiting|building|processing|progress|pending|queued|no(thing)? new|not (yet|ready)")
 # A line that only announces what follows.
 _FRAME = re.compile(r"</?\w+>|\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
@@ -87,6 +91,8 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
         keys["empty"] = True
     elif len(near) < 600 and _UNFINISHED.search(near.lower()):
         keys["unfinished"] = True
+    if _IMAGE.search(near):
+        keys["picture"] = True
     if vocabulary.holds_remark(content):
         keys["remark"] = True
     return keys
@@ -197,6 +203,8 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
         keys["errors"] = loosely("\n".join([line, *details]))["like"]
         if counts := _FAULTS.findall("\n".join(details[-3:])):
             keys["faults"] = sum(int(one or other) for one, other in counts)
+    if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
+        keys["score"] = sum(float(one or other) for one, other in scores)
     if _ABSENT.search(line.lower()):
         keys["absent"] = True
     diagnose = vocabulary.diagnoses.cause_of

@@ -146,6 +146,42 @@ def test_pictures_count_by_their_digest(picture):
         assert critical(pressing(lambda n: 7, in_a_message)) != []
 
 
+@pytest.mark.parametrize("looks_apart", [True, False])
+def test_clicks_all_over_a_screen_loop_only_while_it_stays_the_same(looks_apart):
+    def clicking(digest):
+        run = started()
+        for n in range(30):
+            shown = f"[image {digest(n):016x}]"
+            run.tool("computer", {"action": "click", "coordinate": [400 + n, 300]}, "ok" if looks_apart else shown)
+            if looks_apart:
+                run.tool("computer", {"action": "screenshot"}, shown)
+        return run
+
+    assert [count for _, _, count in critical(clicking(lambda n: 7))] == [20]
+    assert verdicts(clicking(lambda n: n // 2)) == []
+
+
+@pytest.mark.parametrize(
+    "summary", ["1 failed, {} passed in 2.1s", "passed {} of 900", "FAIL: 95% is required. Total coverage: {}.00%"]
+)
+def test_edits_that_raise_a_failing_runs_score_are_no_loop(summary):
+    def editing(score):
+        run = started()
+        for n in range(30):
+            run.edit(word(n), word(n + 1)).bash("./check", failure(f"Exit code 1\n{summary.format(score(n))}"))
+        return run
+
+    assert critical(editing(lambda n: 50 + n)) == []
+    assert critical(editing(lambda n: 50 + n * 7 % 11)) == [("retry", "critical", 20)]
+
+
+def test_a_receipt_that_is_nothing_but_an_id_of_letters_hides_no_repeat():
+    run = started()
+    for n in range(25):
+        run.tool("post", {"channel": "ops", "text": "The deploy is done"}, f'{{"ok": true, "ref": "{word(n)}"}}')
+    assert [kind for kind, _, _ in critical(run)] == ["repeat"]
+
+
 @pytest.mark.parametrize(
     "receipt",
     ['{{"ok": true, "message_id": {n}}}', '{{"id": "{word}", "status": "queued"}}', "Envoyé (réf. A{n}X), en attente"],
