@@ -39,6 +39,7 @@ class Execs:
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
         self._slept = False
+        self._has_edited = False  # since the last command, source code was written after a pause like a model's
         # The pause before the first write since the last command, and the one before that.
         self._write_pause: int | None = None
         self._last_write_pause = 0
@@ -103,6 +104,7 @@ class Execs:
             self._write_pause = agent.now - self.idle_since
             if may_have_thought(self._write_pause, self._last_write_pause):
                 self.history.doubt()
+                self._has_edited = keys["role"] == "source"
 
     def _begin(self, pid: int, now: int, data: dict[str, Any]) -> None:
         keys, agent, host = self._fingerprinter.current(data), self._agent, self._agent.host
@@ -138,6 +140,7 @@ class Execs:
         step.action += command.keys.get("place", "")  # the same command in another folder is other work
         step.finish(exit_outcome(code))
         # Beside calls for text alone, a command that succeeds may be anyone's routine: only failures can loop.
-        if history.add(step) and (code or agent.blind or not agent.calls):
+        has_edited, self._has_edited = self._has_edited, False
+        if history.add(step, world_moved=has_edited) and (code or agent.blind or not agent.calls):
             agent.judge(step, history, None)
         agent.has_progressed |= step.progress

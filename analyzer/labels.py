@@ -1,7 +1,7 @@
 """A loop's type, its summary and the advice that fits. They are picked after the verdict, and change none."""
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, PROBE, TALK, WAIT
-from analyzer.fingerprints.text import digest
+from analyzer.fingerprints.text import digest, similarity
 from analyzer.incidents import Finding
 from analyzer.pacing import CLOCKWORK, SCRIPT_WAITS
 from analyzer.progress import History
@@ -9,6 +9,7 @@ from analyzer.steps import Step, Turn
 
 _SUMMARIES = {
     "retry": "`{action}` has failed {count} times in the same way ({outcome})",
+    "retry_in_turns": "`{action}` has failed {count} times with the same few errors (most lately: {outcome})",
     "repeat": "`{action}` has run {count} times with the same result ({outcome})",
     "argument_churn": "`{action}` is try {count} with other arguments and the same {answer} ({outcome})",
     "cycle": "The same steps have come round {count} times, most lately `{action}` ({outcome})",
@@ -72,7 +73,9 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     step, wording = run[-1], loop_type
     if loop_type == "reasoning":
         wording = "chant" if "chants" in step.keys else "rejected" if step.failed else loop_type
-    summary = _SUMMARIES[wording].replace("{answer}", "error" if step.failed else "answer")
+    has_several_errors = loop_type == "retry" and any(_fails_otherwise(step, other) for other in run)
+    summary = _SUMMARIES["retry_in_turns" if has_several_errors else wording]
+    summary = summary.replace("{answer}", "error" if step.failed else "answer")
     finding = Finding(loop_type, severity, count, summary, first, step.turn, run, cause=step.cause)
     finding.situation = wording
     if step.kind == TALK:
@@ -82,6 +85,13 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     else:
         finding.repetition = digest(step.keys["like"])
     return finding
+
+
+def _fails_otherwise(step: Step, other: Step) -> bool:
+    mine, theirs = step.result, other.result
+    if "empty" in mine:
+        return step.outcome != other.outcome
+    return mine.get("gist") != theirs.get("gist") and similarity(mine["sketch"], theirs["sketch"]) < 0.25
 
 
 def refusal_before(step: Step, history: History) -> Step | None:

@@ -11,6 +11,7 @@ from analyzer.steps import Step
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
 _MOST_OUTLIERS = 2
 _LONG_PROMPT = 12  # words: an instruction, where a shorter prompt may only say "next"
+_RETOLD = 8  # a long reply says nothing new if at most one shingle in so many is new
 _REWORDED = 0.4  # the similarity of two actions
 
 Run = tuple[list[Step], bool]  # its steps, oldest first, and whether they are evidence enough for the ceiling
@@ -19,9 +20,9 @@ Run = tuple[list[Step], bool]  # its steps, oldest first, and whether they are e
 def run_of(step: Step, history: History) -> Run:
     if step.kind == TALK:
         return _replies(step, history)
-    if "picture" in step.result and not step.failed and len(run := _same_pictures(step, history)) > 1:
-        return run, True
     run = _failures(step, history) if step.failed else _successes(step, history)
+    if "picture" in step.result and not step.failed and len(pictures := _same_pictures(step, history)) >= len(run):
+        return pictures, True
     if step.failed and step.kind == EDIT and step.recurs:  # it may have landed, and brought a complaint
         run = max(run, _successes(step, history), key=len)
     if len(run) < 2 or (step.failed and _shrinks(run)):
@@ -121,6 +122,8 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
             return not changed and other.outcome == step.outcome and _family(other) == _family(step)
         elif other.keys["tool"] != step.keys["tool"] and ("programs" in other.keys or "programs" in step.keys):
             return False  # another program or host may fail alike for its own reasons
+    elif not (changed or step.progress or other.progress):
+        return True  # it fails now in one old way, now in another
     if (is_same := same_failure(mine, theirs)) or "empty" in mine or "empty" in theirs:
         return is_same
     if mine.get("errors") == theirs.get("errors") and _adds_a_hint(step, other):
@@ -148,7 +151,7 @@ def _same_pictures(step: Step, history: History) -> list[Step]:
         if other.result["like"] == step.result["like"]:
             run.append(other)
             between = 0
-        elif other.progress and ("picture" in other.result or (between := between + 1) > MOST_BETWEEN):
+        elif "picture" in other.result or (between := between + other.progress) > MOST_BETWEEN:
             break
     return run[::-1]
 
@@ -221,7 +224,10 @@ def _replies(step: Step, history: History) -> Run:
         if is_answer and not has_begun:  # a loop begins with the last of the answers before it
             run, known, own = [], set(), 0
         said = features(other.keys["sketch"])
-        own += is_answer or (times_said[other.keys["like"]] == 1 and not (is_sent_back or said <= known))
+        is_retold = _RETOLD * len(said - known) <= len(said) if other.is_long else said <= known
+        if other.is_long and is_retold:
+            times_said[other.keys["like"]] += 1  # as good as said before
+        own += is_answer or (times_said[other.keys["like"]] == 1 and not (is_sent_back or is_retold))
         has_begun |= not is_answer
         known |= said
         run.append(other)

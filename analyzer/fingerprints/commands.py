@@ -33,6 +33,7 @@ _MOVES = {"bisect", "checkout", "rebase", "reset", "revert", "stash"}
 _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
+_REMOTE_NO_OP = re.compile(r"(?:ssh|\w+ exec) [^;&|]* (?:true|:|exit(?: 0)?|echo(?: \w+)?)")  # asks whether it is up
 _SENDS = re.compile(r"-d|--data.*|-F|--form|-T|--json|(-X)?(POST|PUT|PATCH|DELETE)")
 _SHELL_SYNTAX = re.compile(r" --?[a-zA-Z]| \| | && | > | [~.]?/|\w/|\w\.\w+$")
 _TOOLCHAINS = {
@@ -237,6 +238,8 @@ def _kind_of(words: list[str], vocabulary: Vocabulary) -> str:
         return RUN if name == "curl" and any(map(_SENDS.fullmatch, arguments)) else PROBE
     if name in _IDLE:
         return IDLE
+    if _REMOTE_NO_OP.fullmatch(" ".join([name, *arguments])):
+        return PROBE
     if name in ("sed", "perl") and any(word.startswith(("-i", "-pi", "--in-place")) for word in arguments):
         return EDIT
     if name == "tee" and all(word[:1] == "-" or word.endswith(_LOGS) for word in arguments):

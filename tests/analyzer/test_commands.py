@@ -240,6 +240,38 @@ def test_random_pauses_that_do_not_grow_are_no_back_off():
     assert len(stopped) == 100 and stopped.count(5) >= 85
 
 
+@pytest.mark.parametrize("knock", ["ssh -o ConnectTimeout=2 vm true", "ssh vm exit 0", "docker exec db echo up"])
+def test_a_script_that_waits_for_a_machine_to_come_up_is_never_critical(knock):
+    def waiting(command):
+        run = Run()
+        for _ in range(40):
+            run.command(command, 255, seconds=2).command("sleep 5", seconds=5)
+        return run
+
+    assert critical(waiting(knock)) == []
+    assert critical(waiting("ssh vm ./deploy")) == [("retry", "critical", 5)]
+
+
+def test_a_command_that_crashes_now_in_one_way_and_now_in_another_is_one_loop():
+    run = Run()
+    for n in range(21):
+        run.command("./a.out", (1, 134, 139)[n % 3])
+    assert critical(run) == [("retry", "critical", 20)]
+    assert "has failed 20 times with the same few errors" in alerts(run)[-1]["data"]["summary"]
+
+
+def test_a_check_that_passes_after_each_of_an_unread_agents_edits_is_no_loop():
+    def checking(path, pause):
+        run = Run()
+        for n in range(40):
+            run.wait(pause(n)).write(path).command("ruff check")
+        return run
+
+    assert critical(checking("/srv/app.py", lambda n: 3 + n * 3 % 7)) == []
+    assert critical(checking("/srv/app.py", lambda n: 4)) == [("repeat", "critical", 20)]
+    assert critical(checking("/srv/state.json", lambda n: 3 + n * 3 % 7)) == [("repeat", "critical", 20)]
+
+
 def test_a_build_with_a_thousand_equal_failing_children_is_one_command():
     run = Run()
     make = run.exec("make")

@@ -175,6 +175,21 @@ def test_edits_that_raise_a_failing_runs_score_are_no_loop(summary):
     assert critical(editing(lambda n: 50 + n * 7 % 11)) == [("retry", "critical", 20)]
 
 
+def test_filling_one_form_after_another_is_no_loop_though_its_screens_recur():
+    run = started()
+    for n in range(30):
+        run.tool("open", {"url": "/new"}, f"[image {1:016x}]").tool("type", {"text": word(n)}, "ok")
+        run.tool("click", {"on": "save"}, f"[image {2:016x}]")
+    assert verdicts(run) == []
+
+
+def test_a_long_reply_that_is_told_again_with_another_last_word_is_a_loop():
+    run = Run()
+    for n in range(22):
+        run.call(prompt="Continue.", text=f"{prose(1)} {word(n)}")
+    assert [kind for kind, _, _ in critical(run)] == ["reasoning"]
+
+
 def test_a_receipt_that_is_nothing_but_an_id_of_letters_hides_no_repeat():
     run = started()
     for n in range(25):
