@@ -112,8 +112,9 @@ def _is_waiting(step: Step, previous: Step, lap: list[Step], limits: Limits) -> 
     if step.proven and not step.looks_up and step.kind != WAIT:
         if step.is_command or any(other.kind == EDIT for other in lap):
             return False
-        if "unfinished" in step.result and "errors" not in step.result:  # a long wait that ran out
-            return step.turn.time - previous.turn.time >= UNTIMED_MS
+        has_run_out = "unfinished" in step.result and "errors" not in step.result
+        if has_run_out and step.turn.time - previous.turn.time >= UNTIMED_MS:  # a long wait
+            return True
         # A short sleep before a failing command is no more than a habit.
         return pause >= TIMER_MS and (sleeps or step.cause == "rate_limit")
     if sleeps:

@@ -301,6 +301,9 @@ HEALTHY = {
     ),
     "cheap polling with a pause": job,
     "polling with a sleep tool": lambda run, n: run.bash("./jobs 7", "3 of 9").bash("sleep 20", ""),
+    "sleeping until a check passes": lambda run, n: (
+        run.bash("sleep 15", "").wait(15).bash("./check", "Exit code 1\nnot ready")
+    ),
     "polling a terminal": lambda run, n: run.tool("write_stdin", {"session_id": 3, "chars": ""}, ""),
     "waiting for a port": lambda run, n: run.bash("nc -z db 5432 || { sleep 1; exit 1; }", "Exit code 1"),
     "paging": lambda run, n: run.tool("list_orders", {"page": n}, f"orders {n * 20} to {n * 20 + 19}"),
