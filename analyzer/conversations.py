@@ -19,6 +19,7 @@ MOST_CONVERSATIONS = 16_384
 ACTIVE_MS = 3_600_000  # a conversation that has been quiet for longer is forgotten once there are many
 _FEW = 256
 _AT_ONCE_MS = 100
+_RELATED = 0.3  # the similarity of two prompts
 _GROWN = 3  # steps over which a prompt must have grown before it may also shrink
 
 
@@ -31,6 +32,7 @@ class Conversation:
         self.last_time = 0
         self.context = 0  # input tokens of its latest call
         self.previous: Turn | None = None  # the call before the one being judged, of those that had usage
+        self.task: Outcome | None = None  # its first prompt
         self.prompt: Outcome | None = None  # the latest
         self.asked_anew = False
         self.growth = 0  # for how many steps its rebuilt prompt has grown
@@ -53,7 +55,7 @@ class Conversations:
     def open(self, name: str, keys: Keys, start: float, is_sub_agent: bool) -> tuple[Conversation, bool]:
         """A new conversation, and whether its first prompt is a machine's because it carries another on."""
         conversation = Conversation(name, History(self._length), start)
-        prompt = keys.get("prompt")
+        prompt = conversation.task = keys.get("prompt")
         if is_sub_agent or "refusal" in keys:
             return conversation, False
         openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
@@ -103,12 +105,19 @@ class Conversations:
                 if prompt["outcome"] == before["outcome"] and start - earlier.last_time < _AT_ONCE_MS:
                     return earlier, True
                 has_grown = prompt["size"] > before["size"] or earlier.growth >= _GROWN
-                if has_grown and similarity(prompt["sketch"], before["sketch"]) >= 0.3:
+                if has_grown and similarity(prompt["sketch"], before["sketch"]) >= _RELATED:
                     conversation.growth = earlier.growth + 1
                     return earlier, True
         for opening in openings:
             other = self._by_opening.get(opening)
             is_over = other and other.last_time <= start + 1 and (other.is_orphan or other.has_answered)
-            if other and is_over and other.history.acts:
+            if other and is_over and other.history.acts and not _is_another_task(prompt, other):
                 return other, bool(prompt) and openings[0] in self._by_opening
         return None, False
+
+
+def _is_another_task(prompt: Outcome | None, earlier: Conversation) -> bool:
+    """Unrelated tasks may well take the same steps. Only a failure is followed from one to the next."""
+    if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= _RELATED:
+        return False
+    return not (earlier.crashed or any(step.failed for step in earlier.history.steps))

@@ -14,7 +14,7 @@ from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.labels import finding_about, refusal_before, situation_of, type_of
 from analyzer.limits import CRITICAL, WARNING, Limits
-from analyzer.progress import History, same_answer, staleness_of
+from analyzer.progress import History, same_answer
 from analyzer.runs import MOST_BETWEEN, certain_tries, run_of
 from analyzer.steps import Step, Turn
 
@@ -28,7 +28,7 @@ def judge(step: Step, history: History, limits: Limits) -> Finding | None:
     is_settled = finding and (finding.severity == CRITICAL or limits.ignores(finding.loop_type))
     if is_settled or step.waits or step.kind == WAIT:
         if not step.progress and not step.expected:  # it is accounted for, so it is no sign of a stall
-            history.staleness = max(0, history.staleness - staleness_of(step))
+            history.staleness = max(0, history.staleness - history.staleness_of(step))
         return finding
     stall = None if step.progress else _stall(step, history, limits)
     if stall and stall.severity == CRITICAL:

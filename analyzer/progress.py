@@ -92,7 +92,7 @@ class History:
         if not step.progress:
             if not self.staleness:
                 self.stale_since = step.turn
-            self.staleness += staleness_of(step)
+            self.staleness += self.staleness_of(step)
             return True
         self._credit(step.turn)
         self.unreported += step.kind == HANDOFF
@@ -104,6 +104,14 @@ class History:
         echoes = before is not None and before.result["like"] == step.result["like"] and step.kind != EDIT
         echoes = echoes or "picture" in step.result
         return echoes or "unconfirmed" in step.result or step.failed or step.kind == TALK or "privileged" in step.keys
+
+    def staleness_of(self, step: Step) -> float:
+        """A step that may move something unseen weighs less."""
+        if step.failed and not step.recurs:
+            return 0  # it may be a new target's, and otherwise its run counts it
+        if step.kind == TALK and step.turn.asked_anew and not (self.acts or step.failed or step.turn.hooked):
+            return 0  # in a batch, most items may get the same answer
+        return 0.25 if step.may_change or step.is_command or step.kind in (IDLE, TALK) else 1
 
     def doubt(self) -> None:
         """Something may have been edited unseen."""
@@ -184,10 +192,3 @@ class History:
             (tokens, usd), turn.cost = turn.cost, None
             self.calls, self.tokens, self.usd = self.calls - 1, self.tokens - tokens, self.usd and self.usd - usd
             turn.calls, turn.tokens, turn.usd = turn.calls - 1, turn.tokens - tokens, turn.usd and turn.usd - usd
-
-
-def staleness_of(step: Step) -> float:
-    """A step that may move something unseen weighs less."""
-    if step.failed and not step.recurs:
-        return 0  # it may be a new target's, and otherwise its run counts it
-    return 0.25 if step.may_change or step.is_command or step.kind in (IDLE, TALK) else 1

@@ -38,13 +38,14 @@ class Prompts:
 
     def __init__(self) -> None:
         self.opening = ""  # the first one's `like`
+        self._opening_gist: str | None = None
         self._seen: FIFOCache[str, None] = FIFOCache(_REMEMBERED)
         self._repeated = ""
         self._beats: deque[tuple[float, float]] = deque(maxlen=_BEATS)  # when it came, and after what pause
 
     def as_answer(self, prompt: Outcome) -> Outcome:
-        """The prompt as the outcome of the last reply. A task may speak of errors, but it rejects nothing."""
-        if "failed" in prompt and self.opening in ("", prompt["like"]):
+        """The prompt as the outcome of the last reply. A task or a template may speak of errors, but rejects nothing."""
+        if "failed" in prompt and (self.opening in ("", prompt["like"]) or prompt["gist"] == self._opening_gist):
             prompt = prompt.copy()
             del prompt["failed"]
         return prompt
@@ -55,7 +56,8 @@ class Prompts:
         is_new = prompt["like"] not in seen and "summary" not in prompt
         is_typed_again = prompt["outcome"] in seen and not beside_results
         is_known_complaint = prompt.get("gist") in seen
-        self.opening = self.opening or prompt["like"]
+        if not self.opening:
+            self.opening, self._opening_gist = prompt["like"], prompt.get("gist")
         seen[prompt["like"]] = seen[prompt["outcome"]] = seen[prompt.get("gist", "")] = None
         if "summary" in prompt or not (is_new or is_typed_again):
             return is_new, False

@@ -1,0 +1,37 @@
+"""Long jobs that put one item after another to a model, and mostly get the same answer."""
+
+import random
+
+import pytest
+
+from tests.analyzer.runs import Run, critical, failure
+from tests.analyzer.test_kinds import prose
+
+
+@pytest.mark.parametrize("template", ["", prose(999, 150), f"Error: explain this log line.\n{prose(999, 150)}"])
+@pytest.mark.parametrize("in_one_conversation", [True, False])
+def test_a_batch_whose_items_all_get_one_label_is_no_loop(template, in_one_conversation):
+    run, chance = Run(), random.Random(1)
+    for n in range(300):
+        prompt = f"{template}\n{prose(n, chance.randint(5, 40))}"
+        run.call(prompt=prompt, text="safe", conversation="main" if in_one_conversation else f"c{n}", seconds=1.2)
+    assert critical(run) == []
+
+
+def test_a_guard_that_reads_a_growing_chat_and_always_allows_it_is_no_loop():
+    run = Run()
+    for n in range(200):
+        run.call(prompt=prose(1, 100 + 4 * n), text="allow", conversation=f"c{n}").wait(8)
+    assert critical(run) == []
+
+
+def test_unrelated_tasks_that_take_the_same_steps_loop_only_if_those_fail():
+    def tasks(answer):
+        run = Run()
+        for n in range(40):
+            run.tool("get_policy", {}, answer, prompt=prose(n, 20), conversation=f"c{n}")
+            run.call(text="It is settled.", conversation=f"c{n}")
+        return run
+
+    assert critical(tasks(prose(999))) == []
+    assert critical(tasks(failure("The token has expired."))) == [("retry", "critical", 20)]
