@@ -44,7 +44,7 @@ class Prompts:
         self._beats: deque[tuple[float, float]] = deque(maxlen=_BEATS)  # when it came, and after what pause
 
     def as_answer(self, prompt: Outcome) -> Outcome:
-        """The prompt as the outcome of the last reply. A task or a template may speak of errors, but rejects nothing."""
+        """The prompt as the outcome of the last reply. A task or template may speak of errors, but rejects nothing."""
         if "failed" in prompt and (self.opening in ("", prompt["like"]) or prompt["gist"] == self._opening_gist):
             prompt = prompt.copy()
             del prompt["failed"]

@@ -8,8 +8,9 @@ from itertools import islice
 import orjson
 
 from analyzer.diagnosis import BY_EXIT_CODE
-from analyzer.fingerprints import LONG_REPLY, QUOTED, SAID, SEEMS, TALK, Action, Outcome
+from analyzer.fingerprints import LONG_ANSWER, LONG_REPLY, QUOTED, SAID, SEEMS, TALK, Action, Outcome
 from analyzer.fingerprints.text import (
+    by_pairs,
     digest,
     encoded,
     ends,
@@ -53,6 +54,8 @@ _FAULTS = re.compile(r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|e
 _SCORES = re.compile(
     r"\b(\d{1,6})(?:/\d+)? (?:\w+ )?pass|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
+_NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
+_HEADINGS = 8  # words
 _IMAGE = re.compile(r"\[image \w{8,64}\]")
 _UNFINISHED = re.compile(r"running|waiting|building|processing|progress|pending|queued|no(thing)? new|not (yet|ready)")
 # A line that only announces what follows.
@@ -87,6 +90,8 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
             keys["steady"] = digest(without_accidents(near))
         if keys["size"] > 1 and (not _SUCCESS.search(said := edges.lower()) or "fail" in said):
             keys["unconfirmed"] = True
+    if "failed" not in keys and keys["size"] <= _HEADINGS and len(numbers := _NUMBERS.findall(near)) > LONG_ANSWER:
+        keys |= by_pairs(numbers)  # in a table of numbers, they are no noise
     if len(near) < 200 and not any(_lines(near)):
         keys["empty"] = True
     elif len(near) < 600 and _UNFINISHED.search(near.lower()):

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from heapq import heapify, heappop
+from itertools import pairwise
 from struct import pack, unpack
 from typing import Any
 from zlib import crc32
@@ -146,6 +147,12 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
         "sketch": sketch(shingles if size >= pairs_from else set(hashes)),
         "size": size,
     }
+
+
+def by_pairs(tokens: list[str]) -> Any:
+    """The `like` and `sketch` of a text in which these tokens count, and no words."""
+    shingles = {crc32(encoded(f"{one} {other}")) for one, other in pairwise(tokens)}
+    return {"like": f"{sum(shingles):x}", "sketch": sketch(shingles)}
 
 
 def _sampled(text: str, most: int) -> str:

@@ -35,3 +35,16 @@ def test_unrelated_tasks_that_take_the_same_steps_loop_only_if_those_fail():
 
     assert critical(tasks(prose(999))) == []
     assert critical(tasks(failure("The token has expired."))) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize("row", ["{0},{1}", "| {0} | {1} |", "[{0}, {1}],"])
+def test_paging_through_a_table_of_numbers_loops_only_when_a_page_stays(row):
+    def paging(step):
+        run = Run()
+        for n in range(30):
+            rows = (row.format(at, at / 8) for at in range(n * step, n * step + 20))
+            run.tool("next_page", {}, "\n".join(["second, volts", *rows, f"took {n} ms"]))
+        return run
+
+    assert critical(paging(20)) == []
+    assert critical(paging(0)) == [("repeat", "critical", 20)]
