@@ -19,7 +19,7 @@ MOST_CONVERSATIONS = 16_384
 ACTIVE_MS = 3_600_000  # a conversation that has been quiet for longer is forgotten once there are many
 _FEW = 256
 _AT_ONCE_MS = 100
-_RELATED = 0.3  # the similarity of two prompts
+RELATED = 0.3  # the similarity of two prompts
 _GROWN = 3  # steps over which a prompt must have grown before it may also shrink
 
 
@@ -105,7 +105,7 @@ class Conversations:
                 if prompt["outcome"] == before["outcome"] and start - earlier.last_time < _AT_ONCE_MS:
                     return earlier, True
                 has_grown = prompt["size"] > before["size"] or earlier.growth >= _GROWN
-                if has_grown and similarity(prompt["sketch"], before["sketch"]) >= _RELATED:
+                if has_grown and similarity(prompt["sketch"], before["sketch"]) >= RELATED:
                     conversation.growth = earlier.growth + 1
                     return earlier, True
         for opening in openings:
@@ -118,6 +118,6 @@ class Conversations:
 
 def _is_another_task(prompt: Outcome | None, earlier: Conversation) -> bool:
     """Unrelated tasks may well take the same steps. Only a failure is followed from one to the next."""
-    if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= _RELATED:
+    if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
         return False
     return not (earlier.crashed or any(step.failed for step in earlier.history.steps))

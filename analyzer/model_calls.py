@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from analyzer import loops, steps
 from analyzer.cache_misses import may_have_missed
-from analyzer.conversations import Conversation, Conversations
+from analyzer.conversations import RELATED, Conversation, Conversations
 from analyzer.events import amount
 from analyzer.execs import Execution
-from analyzer.fingerprints import HANDOFF, PROBE, RUN, TALK, Keys
+from analyzer.fingerprints import HANDOFF, PROBE, RUN, TALK, Keys, Outcome
+from analyzer.fingerprints.text import similarity
 from analyzer.limits import CRITICAL
 from analyzer.pacing import TIMER_MS, may_pass
 from analyzer.prompts import UNTIMED_MS, time_in_hooks
@@ -35,6 +36,7 @@ class ModelCalls:
         # The start, the end, the fingerprint and the totals of each of the last calls.
         self.recent: deque[tuple[float, int, str | None, int, float | None]] = deque(maxlen=agent.host.recent_calls)
         self._unclaimed: list[Execution] = []
+        self._prompts: deque[str] = deque(maxlen=8)  # the sketches of the latest new ones
 
     def on_call(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
         agent, keys, duration = self._agent, self._host.fingerprinter.current(data), data.get("duration_ms")
@@ -139,6 +141,8 @@ class ModelCalls:
         conversation.prompt, conversation.asked_anew = prompt, is_new and not beside_results
         is_typed = is_typed and not (is_machine or is_hooked)
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
+        if is_new and not self._agent.uses_tools:
+            self._bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
         # Requests that overlap are not one dialogue.
         if (is_typed and not turn.clockwork) or (pause < -1 and not history.acts):
             history.start_afresh()
@@ -154,6 +158,16 @@ class ModelCalls:
             turn.reported, history.unreported = True, history.unreported - 1
         if not beside_results and pause >= (TIMER_MS if timed else UNTIMED_MS):
             history.timer_fired, history.doubted = turn.time, True
+
+    def _bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:
+        """An agent without tool calls is judged by its commands. A prompt unlike the last few has moved it on."""
+        if all(similarity(prompt["sketch"], earlier) < RELATED for earlier in self._prompts):
+            commands = self._agent.execs.history
+            if may_set_a_task:
+                commands.start_afresh()
+            elif "failed" not in prompt:
+                commands.doubted = True
+        self._prompts.append(prompt["sketch"])
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history

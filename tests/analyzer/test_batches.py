@@ -48,3 +48,16 @@ def test_paging_through_a_table_of_numbers_loops_only_when_a_page_stays(row):
 
     assert critical(paging(20)) == []
     assert critical(paging(0)) == [("repeat", "critical", 20)]
+
+
+@pytest.mark.parametrize("from_a_person", [True, False])
+def test_a_command_that_fails_once_for_each_new_task_is_no_loop(from_a_person):
+    def solving(task):
+        run = Run()
+        for n in range(40):
+            run.call(prompt=task(n), text=prose(n + 500), conversation="main" if from_a_person else f"c{n}")
+            run.command("python3 solution.py", 1).wait(20 + n % 7 if from_a_person else 0)
+        return run
+
+    assert critical(solving(lambda n: prose(n, 20))) == []
+    assert [kind for kind, _, _ in critical(solving(lambda n: prose(1, 20)))] == ["retry"]
