@@ -52,7 +52,8 @@ _SUCCESS = re.compile(r"\b(?:success(?:ful(?:ly)?)?|succeeded|has been (?:update
 _VERDICT = re.compile(r"[\w.]*(?:error|exception)(?::|$)|failed\b|.{0,80}\b[1-9]\d* (?:failed|failing|errors?)\b")
 _FAULTS = re.compile(r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|errors|failed)[:=] ?(\d{1,6})")
 _SCORES = re.compile(
-    r"\b(\d{1,6})(?:/\d+)? (?:\w+ )?pass|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
+    r"\b(\d{1,6})(?:/\d+)? (?:(?:test|check|case|spec)s )?pass(?:ed|ing)\b"
+    r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words

@@ -175,6 +175,14 @@ def test_edits_that_raise_a_failing_runs_score_are_no_loop(summary):
     assert critical(editing(lambda n: 50 + n * 7 % 11)) == [("retry", "critical", 20)]
 
 
+@pytest.mark.parametrize("line", ["{} seconds passed, and no lock", "try {} password refused"])
+def test_a_count_of_time_or_tries_is_no_score(line):
+    run = started()
+    for n in range(21):
+        run.bash("./check", failure(f"Exit code 1\n{line.format(n)}"))
+    assert len(critical(run)) == 1
+
+
 def test_filling_one_form_after_another_is_no_loop_though_its_screens_recur():
     run = started()
     for n in range(30):
