@@ -12,8 +12,10 @@ import pytest
 
 from collector.host import paths
 from collector.isolation import is_isolated
+from tests.kernel.programs import HELLO
 from tests.support.guest import IN_GUEST, REPORTS, Dispatcher, Reporter, kernel_command
 from tests.support.harness import PATIENCE
+from tests.support.modelserver import ModelServer
 from tests.support.stages import shared_stage, stage  # noqa: F401
 
 WHERE = "here" if IN_GUEST else os.environ.get("LOOPFUSE_TESTS")
@@ -50,6 +52,12 @@ def is_chosen(item, config):
 
 def pytest_report_collectionfinish():
     return [] if WHERE in SLOTS else [f"Left out: {REFUSAL}"]
+
+
+@pytest.fixture
+def server():
+    with ModelServer(HELLO) as server:
+        yield server
 
 
 @pytest.fixture(autouse=True, scope="session")

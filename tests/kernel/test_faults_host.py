@@ -12,9 +12,7 @@ import pytest
 from collector.root.bpf.kernel import runtime_library
 from tests.breaker.cast import state
 from tests.kernel.faults import WAIT, children, descriptors, has_breakpoints, report_on, start_agent
-from tests.kernel.programs import HELLO
 from tests.support.harness import COLLECTOR, eventually
-from tests.support.modelserver import ModelServer
 
 WORKER = """
 for turn in range(100_000):
@@ -24,12 +22,6 @@ for turn in range(100_000):
         break
     time.sleep(0.2)
 """
-
-
-@pytest.fixture
-def server():
-    with ModelServer(HELLO) as server:
-        yield server
 
 
 def is_loaded(program):

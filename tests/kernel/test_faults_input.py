@@ -8,7 +8,6 @@ import struct
 import subprocess
 import threading
 
-import pytest
 import zstandard
 
 from tests.elf.building import library
@@ -23,10 +22,8 @@ from tests.kernel.faults import (
     start_agent,
     start_looper,
 )
-from tests.kernel.programs import HELLO
 from tests.protocols.test_limits import bomb
 from tests.support.harness import COLLECTOR, eventually
-from tests.support.modelserver import ModelServer
 
 MB = 1 << 20
 ESCAPES = "\x1b]0;owned\x07\x1b[2J\x9b31m\r\u202e"
@@ -63,12 +60,6 @@ os.mkfifo(sys.argv[-1])
 chat(connect(), "mapped")
 wait_for("end")
 """
-
-
-@pytest.fixture
-def server():
-    with ModelServer(HELLO) as server:
-        yield server
 
 
 def message(first, body, *headers):

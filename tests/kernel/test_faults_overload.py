@@ -6,8 +6,6 @@ import os
 import sys
 import time
 
-import pytest
-
 from collector.root.bpf.kernel import runtime_library
 from tests.kernel.faults import (
     HASH_MAPS,
@@ -22,9 +20,8 @@ from tests.kernel.faults import (
     start_agent,
     start_looper,
 )
-from tests.kernel.programs import BUILT, HELLO
+from tests.kernel.programs import BUILT
 from tests.support.harness import eventually
-from tests.support.modelserver import ModelServer
 
 MB = 1 << 20
 RING_MB, BACKLOG_MB = 4, 256
@@ -53,12 +50,6 @@ FILLERS = [f"filler{number}" for number in range(12)]
 OVERFILLS = 'for _ in range(20): run(["/bin/true"], env=BULKY)'
 ALWAYS_FULL_OR_FLOODED = {"2", "6", "27"}  # arrays, and the ring
 PIDFD_GETFD = 438
-
-
-@pytest.fixture
-def server():
-    with ModelServer(HELLO) as server:
-        yield server
 
 
 def start_healthy(stage, server, name, work):
