@@ -30,7 +30,7 @@ _PGPASS = re.compile(
     r""":(?:\d{4,5}|\*):(?:[A-Za-z_][\w-]{0,62}|\*):(?:[A-Za-z_][\w.@-]{0,62}|\*):"""
     r"""((?:[^\s\0:"'\\]|\\[:\\]){1,256})(?![^\s\0"'\\])"""
 )
-_PARAMETERS = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature", "appid")
+_PARAMETERS = ("key", "code", "sig", "signature", "x-amz-signature", "x-goog-signature", "jwt", "sessionid", "appid")
 _QUERY = re.compile(rf"""(?i)[?&]({"|".join(_PARAMETERS)})=([^\s\0&#"'<>\\]{{8,}})""")
 _BEARER = re.compile(r"(?i)bearer(?: {1,8}|%20)([a-z0-9._~+/=-]{8,})")
 _IDENTIFIED = re.compile(r"(?i)identified\s{1,32}(?:(?:with|via) \w{1,40} )?(?:by|as|using)\s{1,32}(?:password )?")

@@ -17,8 +17,9 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")
 _ABBREVIATIONS = ("pass", "pwd", "pw", "psw", "psk")
 _TOKENS = ("token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "bearer", "sessid", "sessionid")
-_CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper jwt")
-_SESSIONS = (["session"], ["session", "id"])
+_CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper")
+_SESSIONS = ("session", "session id")
+_NUMERIC_CODES = ("pin", "otp", "totp", "pin code", "otp code", "totp code")
 
 _SECRET_KEYS = word_set(
     "api secret private access auth signing encryption master license account client subscription shared preshared"
@@ -56,8 +57,22 @@ def secrecy_of(name: str) -> Secrecy | None:
         return None
     while len(words) > 1 and words[-1] in _SAME_VALUE:
         words.pop()
-    if words[-1:] in _SESSIONS or words[-2:] in _SESSIONS:
+    secrecy = _of_words(words, name)
+    # These endings say little, so they never lower what the rest of the name says.
+    if _ends_with(words, _NUMERIC_CODES):
+        return Secrecy.PASSWORD if secrecy else Secrecy.DIGITS
+    if secrecy is None and _ends_with(words, _SESSIONS):
         return Secrecy.SESSION
+    if secrecy in (None, Secrecy.DOUBTFUL) and words[-1:] == ["jwt"]:
+        return Secrecy.LIKELY if name.isupper() else Secrecy.DOUBTFUL
+    return secrecy
+
+
+def _ends_with(words: list[str], endings: tuple[str, ...]) -> bool:
+    return any(" ".join(words[-count:]) in endings for count in (1, 2))
+
+
+def _of_words(words: list[str], name: str) -> Secrecy | None:
     if not words or words[-1] in _IDENTIFIERS or (words[0] in _NEGATIONS and len(words) > 1):
         return None
     if secrecy := _of_last_word(words, name):
@@ -65,8 +80,6 @@ def secrecy_of(name: str) -> Secrecy | None:
     # Any other word may follow. In a setting's name it says whose secret this is; in code it may mean anything.
     for end in range(len(words) - 1, 0, -1):
         if secrecy := _of_last_word(words[:end], name):
-            if secrecy is Secrecy.DIGITS and words[end:] == ["code"]:
-                return secrecy
             if any(word in _DESCRIPTIONS or word in _IDENTIFIERS for word in words[end:]):
                 return Secrecy.DOUBTFUL
             if secrecy is Secrecy.PASSWORD and (end > 1 or words[0] != "pass"):
@@ -86,8 +99,6 @@ def _of_last_word(words: list[str], name: str) -> Secrecy | None:
     if last.endswith(_ABBREVIATIONS):
         # Alone, these are also a test's verdict and the working directory.
         return Secrecy.LIKELY if name.lower() in ("pass", "pwd", "pw") else Secrecy.PASSWORD
-    if last in ("pin", "otp", "totp"):
-        return Secrecy.DIGITS
     if last in ("authorization", "cookie"):
         return Secrecy.HEADER
     if last.endswith(_TOKENS) or (last == "key" and before in _SECRET_KEYS):

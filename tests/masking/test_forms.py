@@ -240,6 +240,22 @@ def test_what_opens_a_session_is_masked(form):
     assert starred(json.dumps(text)) == json.dumps(form.replace("§", "*"))
 
 
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("http://a.test/?sessionId=§", "3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"),
+        ("http://a.test/?jwt=§", "abc.def.ghi1"),
+        ("AUTH_SESSION=§", "3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"),
+        ("DB_PASSWORD_SESSION=§", "letmein"),
+        ("SECRET_PIN=§", "hunter2"),
+        ("SECRET_PIN=§", "4829"),
+        ("auth_token_jwt: §", "hunter2"),
+    ],
+)
+def test_a_weak_ending_does_not_unmask_what_the_rest_says_is_secret(form, secret):
+    assert starred(form.replace("§", secret)) == form.replace("§", "*")
+
+
 @pytest.mark.parametrize("form", AFTER_A_CUE)
 def test_a_password_is_masked_wherever_it_stands_in_the_line_of_a_word_that_suggests_one(form):
     for secret in [*ODD[1:], "Summer2024", "s3cret!pass"]:
