@@ -9,7 +9,6 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -78,15 +77,18 @@ static u64 birth(void) {
     return time < latest ? time : latest;
 }
 
-static void on_fork(void) {
-    struct fork_record record = {KIND_FORK, getpid(), now(), birth(), getppid(), getuid()};
+static void on_fork(pid_t ppid) {
+    struct fork_record record = {KIND_FORK, getpid(), now(), birth(), ppid, getuid()};
     emit(&record, sizeof record, NULL, 0);
 }
 
 /* A parent waits for its child's record, or its own exit could come first. */
-static __thread int reported[2];
+static __thread int reported[2], parent;
 
-static void before_fork(void) { pipe2(reported, O_CLOEXEC); }
+static void before_fork(void) {
+    parent = getpid();
+    pipe2(reported, O_CLOEXEC);
+}
 
 static void in_parent(void) {
     close(reported[1]);
@@ -94,17 +96,24 @@ static void in_parent(void) {
     close(reported[0]);
 }
 
+/* The kernel reports a fork as it happens. Here the parent may be killed first, and then the fork is undone: its child
+ * would pass for a process that nobody started. */
 static void in_child(void) {
-    on_fork();
+    on_fork(parent);
+    if (getppid() && getppid() != parent) /* it is 0 in a new PID namespace */
+        raise(SIGKILL);
     close(reported[0]);
     close(reported[1]);
 }
+
+/* glibc's own runs no handler. */
+pid_t vfork(void) { return fork(); }
 
 __attribute__((constructor)) static void on_exec(void) {
     static char block[1 << 18];
     char *given = (char *)getauxval(AT_EXECFN), start[2] = "", cwd[NAMES_BYTES / 2] = "";
     pthread_atfork(before_fork, in_parent, in_child);
-    on_fork(); /* vfork and posix_spawn run no handler, and root passes over a fork that it knows */
+    on_fork(getppid()); /* posix_spawn runs no handler, and root passes over a fork that it knows */
     if (is_in("marks"))
         raise(SIGKILL);
 
@@ -140,11 +149,15 @@ pid_t wait3(int *result, int options, struct rusage *usage) { return wait4(-1, r
 pid_t waitpid(pid_t wanted, int *result, int options) { return wait4(wanted, result, options, NULL); }
 pid_t wait(int *result) { return wait4(-1, result, 0, NULL); }
 
-/* glibc's own waits without the functions above. */
+/* glibc's own forks and waits without the functions above. */
 int system(const char *command) {
-    pid_t pid;
     int status = -1;
-    if (!posix_spawn(&pid, "/bin/sh", NULL, NULL, (char *[]){"sh", "-c", (char *)command, NULL}, environ))
+    pid_t pid = fork();
+    if (!pid) {
+        execl("/bin/sh", "sh", "-c", command, NULL);
+        _exit(127);
+    }
+    if (pid > 0)
         waitpid(pid, &status, 0);
     return status;
 }

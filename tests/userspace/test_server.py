@@ -66,11 +66,9 @@ def test_it_follows_rotation_and_ends_when_the_collector_is_killed(stage):
     snapshot = ask(trace, "snapshot")["snapshot"]
     files = trace.log.parent.glob(f"{trace.log.name}*")
     shells = sum(event["comm"] == "sh" for file in files for event in read_events(file, "process", "exec"))
-    # No kernel marks the killed tree here, so a tool that was being forked may live to be an agent with no commands.
-    agents = [agent for agent in snapshot["agents"] if agent["commands"]]
-    assert [(agent["state"], agent["commands"]) for agent in agents] == [("stopped", shells)]
+    assert [(agent["state"], agent["commands"]) for agent in snapshot["agents"]] == [("stopped", shells)]
     assert [loop["severity"] for loop in snapshot["incidents"]] == ["critical"]
-    alerts = ask(trace, "events", f"kind=alert&agent={agents[0]['id']}")["found"]
+    alerts = ask(trace, "events", f"kind=alert&agent={snapshot['agents'][0]['id']}")["found"]
     assert [row["event"]["data"]["iterations"] for row in alerts] == [5, 3]
 
     dashboard = dashboard_of(trace)
