@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from collector.masking.keywords import Hit
-from collector.masking.names import LONGEST_NAME, secrecy_of
+from collector.masking.names import LONGEST_NAME, is_plural, secrecy_of
 from collector.masking.values import (
     GAP,
     LINE_BREAK,
@@ -61,14 +61,15 @@ class Name(NamedTuple):
 
 def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
     at = 0
-    for hint, _ in hits:
+    for hint, word in sorted(hits, key=lambda hit: (hit[0], -len(hit[1]))):
         if hint < at:
             continue
         start = max(at, hint - LONGEST_NAME)
         start += len(text[start:hint].rstrip(_NAME_LETTERS))
         start += text[start - 1 : start + 1] in ("\\n", "\\t")
-        rest = text[hint : hint + LONGEST_NAME]
-        at = hint + len(rest) - len(rest.lstrip(_NAME_LETTERS))
+        at = hint + word.rfind(" ") + 1
+        rest = text[at : at + LONGEST_NAME]
+        at += len(rest) - len(rest.lstrip(_NAME_LETTERS))
         secrecy = secrecy_of(text[start:at])
         is_key = not secrecy and at - start == 3 and text[start - 1] in " ."
         if is_key and (before := _WORD_BEFORE.search(text, max(0, start - 17), start)):
@@ -77,6 +78,9 @@ def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
         if secrecy:
             name = Name(text, start, at, secrecy)
             yield from _column(name)
+            if is_plural(name.word) and (items := list(_items(name))):
+                yield from items
+                at = items[-1][1]
             if spans := _first(_RULES, name):
                 yield from spans
                 if spans[0][0] - at < 16:  # further away, other names may stand between
@@ -91,7 +95,8 @@ def _first(rules: tuple[Callable[[Name], list[Span]], ...], name: Name) -> list[
 
 
 _ASSIGNS = re.compile(
-    rf"(?:{QUOTE}?\]?|\*\*|`)[ \t]{{0,32}}(?::=|=>|(?:\?\??|\|\|)=|<-(?= )|=(?!=)|:(?!:)|：)(?:\*\*(?= ))?[ \t]{{0,32}}"
+    rf"(?:{QUOTE}?\]?|\*\*|`| #?\d\d?(?=: ))[ \t]{{0,32}}"
+    r"(?::=|=>|(?:\?\??|\|\|)=|<-(?= )|=(?!=)|:(?!:)|：)(?:\*\*(?= ))?[ \t]{0,32}"
 )
 _SETS_VARIABLE = re.compile(r"(?:-e|--env|env|--build-arg)(?:\0| ')\Z")
 _SCHEME = re.compile(r"(?i:bearer|basic|token|digest|negotiate|apikey|api-key|key|bot) +")
@@ -99,6 +104,7 @@ _COOKIES = re.compile(r"""[^\s\0"'\\=]{1,256}=[^\r\n\0"'\\]{0,4096}""")
 _CODE_WORD = re.compile(r"""[^\s\0"'`;&,)}\]<\\]{0,4096}""")
 _REST_OF_SETTING = re.compile(r"""[^\s\0"'`\\=]{1,256}(?<![;,)}\]>])(?=\r?\n|\Z)""")
 _EXPRESSION = re.compile(r"[!&*]?[A-Za-z_][\w.]*(?:[(\[].*|(?:\.|::|->|\?\.)[A-Za-z_]{1,30}\d?!?)|[(\[{|>].*")
+_MAY_BE_A_NUMBER = (Secrecy.PASSWORD, Secrecy.DIGITS, Secrecy.CARD_CODE, Secrecy.CODE)
 _IDENTIFIER = re.compile(r"[A-Za-z_]+\d?[.:?]?")
 
 
@@ -141,7 +147,7 @@ def _is_code(name: Name, operator: str, span: Span) -> bool:
     if _EXPRESSION.fullmatch(value):
         return True
     if not _IDENTIFIER.fullmatch(value) or (value[-1].isdigit() and "_" not in value):
-        return name.secrecy not in (Secrecy.PASSWORD, Secrecy.DIGITS) and value.isdigit() and len(value) <= 12
+        return name.secrecy not in _MAY_BE_A_NUMBER and value.isdigit() and len(value) <= 12
     # A plain word is a password in a settings file, and a variable or a type in a program.
     ends_setting = following in ("", "\n", "\r", "\0", "\\", '"', "'") or operator + following == "= "
     if name.text[name.start - 1 : name.start] == "(" or not ends_setting or "_" in value or secrecy_of(value):
@@ -165,6 +171,21 @@ def _block(name: Name) -> list[Span]:
     while block[2] and (line := _NEXT_LINE.match(name.text, lines[-1][1])) and len(line[1]) >= len(block[2]):
         lines.append(bare(name.text, line.end(), _LINE))
     return lines if name.secrecy is Secrecy.TOKEN or name.check(lines[0], name.secrecy) else []
+
+
+_OPENS_LIST = re.compile(rf"{QUOTE}? ?[:=] ?[\[(]?")
+_ITEM = re.compile(
+    rf",? ?(?:{LINE_BREAK}[ \t]{{0,80}}){{0,2}}(?:[-*] |\d\d?[.)] )?{QUOTE}?([\w+/=!@#$%^*.~-]{{1,256}})"
+    rf"(?:{QUOTE}|(?![^\s\0\\,\])]))"
+)
+
+
+def _items(name: Name) -> Iterator[Span]:
+    """api_keys = ["x", "y"], API_KEYS=x,y, or one on each line below. The list ends at what looks like no secret."""
+    item = _OPENS_LIST.match(name.text, name.end)
+    secrecy = name.secrecy if name.secrecy is Secrecy.LIKELY else name.loosely
+    while item and (item := _ITEM.match(name.text, item.end())) and is_secret(secrecy, item[1]):
+        yield item.span(1)
 
 
 _TYPE = r"(?:\??: ?[\w.&|?' ]{1,32}(?:[\[<][^\n=]{1,48}[\]>])?(?: \| \w+)?| string|\[\w{0,16}\])"

@@ -48,13 +48,21 @@ _SIGNS_IN = re.compile(rf"(?:(?<![\w-])|(?<=\\n))(?:AUTH|LOGIN|IDENTIFY)(?: {_IT
 # FTP, POP3 and NNTP ask for the user first. Alone, PASS is a test's verdict.
 _PASS = re.compile(rf"PASS {_LAST_ITEM}")
 _AFTER_ITS_USER = re.compile(r"USER \S.{0,80}(?:\n.{0,80}){0,2}\Z")
-# Where the text around it leaves no doubt, a plain word is a password too.
+# expect and pexpect: a prompt, and what is sent to it.
 _IN_A_DIALOGUE = re.compile(
-    # expect and pexpect: a prompt, and what is sent to it.
     rf"assword[^\n]{{0,16}}?{SPACE}{{0,32}}[\w.]{{0,32}}send(?:line)?(?: --)?[ (]{QUOTE}({_ITEM})"
-    # A cookie as curl and wget store it, and as browsers export it.
-    rf"|(?:\t|\\t)(?:TRUE|FALSE)(?:\t|\\t)\d{{1,20}}(?:\t|\\t){_ITEM}(?:\t|\\t)([^\s\0\\]{{8,4096}})"
+)
+# As curl and wget store it, and as browsers export it.
+_COOKIE = re.compile(
+    rf"(?:\t|\\t)(?:TRUE|FALSE)(?:\t|\\t)\d{{1,20}}(?:\t|\\t){_ITEM}(?:\t|\\t)([^\s\0\\]{{8,4096}})"
     rf"|value{QUOTE}: ?{QUOTE}([^\s\0\"'\\]{{8,4096}}){QUOTE},{SPACE}{{0,32}}{QUOTE}domain{QUOTE}"
+)
+# Any program: a long random word after -t, -k or a subcommand that signs in is a token or a key.
+_TAKES_A_TOKEN = ("-t", "-k", "-encrypt", "login", "unseal")
+_TOKEN = re.compile(
+    rf"(?<={GAP})(?:{'|'.join(_TAKES_A_TOKEN)}){GAP}{QUOTE}?"
+    r"(?![\da-f]{40}\b|[a-z]{0,32}(?:[A-Z]{1,2}[a-z]{2,32}\d{0,3}){2,16}\b)"  # a commit, or a name in code
+    r"""([A-Za-z0-9+/]{24,4096}=?=?)(?![^\s\0"'\\;])"""
 )
 STATEMENTS = (
     *("auth ", "login ", "identify ", "pass ", "assword", 'value"', "value'", 'value\\"'),
@@ -62,6 +70,7 @@ STATEMENTS = (
     *("bearer", "identified", "insert into", "login:", "login is", "credentials:", "credentials are"),
     *("auth=", "auth =", "auth(", "auth: [", "login(", "credential(", "credentials("),
     *(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS),
+    *(word + gap for word in _TAKES_A_TOKEN for gap in " \0"),
 )
 
 # Programs whose option for a password has no telling name. After mysql's -p and a space comes the database.
@@ -159,6 +168,8 @@ def _statement_values(text: str, hits: list[Hit]) -> Iterator[tuple[Span, Secrec
             is_vague = match[1].lower() in ("key", "code", "appid")
             if not is_vague or looks_random(text[slice(*match.span(2))].replace("%", "")):
                 yield match.span(2), Secrecy.TOKEN
+        elif match := _TOKEN.match(text, at):
+            yield match.span(1), Secrecy.DOUBTFUL
         elif match := _BEARER.match(text, at):
             token = text[slice(*match.span(1))].rstrip(".")
             if not (token[1:].islower() and token.replace("-", "").isalpha() and len(token) < 20):  # prose
@@ -179,7 +190,7 @@ def _statement_values(text: str, hits: list[Hit]) -> Iterator[tuple[Span, Secrec
             yield match.span(1), Secrecy.TOKEN if match[0].startswith("AUTH PLAIN ") else Secrecy.LIKELY
         elif (match := _PASS.match(text, at)) and _AFTER_ITS_USER.search(text, max(0, at - 256), at):
             yield match.span(1), Secrecy.PASSWORD
-        elif match := _IN_A_DIALOGUE.match(text, at):
+        elif match := _IN_A_DIALOGUE.match(text, at) or _COOKIE.match(text, at):
             yield match.span(match.lastindex or 0), Secrecy.PASSWORD
         elif match := _INSERT.match(text, at):
             at = match.end()

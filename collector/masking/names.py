@@ -7,22 +7,33 @@ from collector.masking.values import Secrecy, word_set
 
 LONGEST_NAME = 80
 
+# Names that hold no word for a secret. Their words may be joined in any way.
+_PHRASES = {
+    **{f"{use} code": Secrecy.DIGITS for use in ("pin", "otp", "totp", "mfa", "token", "verification", "security")},
+    **{f"{use} code": Secrecy.CODE for use in ("recovery", "backup", "access")},
+    **dict.fromkeys(("pin", "otp", "totp"), Secrecy.DIGITS),
+    **dict.fromkeys(("cvv", "cvc", "card security code"), Secrecy.CARD_CODE),
+    **dict.fromkeys(("snmp community", "server community", "rocommunity", "rwcommunity"), Secrecy.TOKEN),
+    **dict.fromkeys(("device code", "access signature"), Secrecy.DOUBTFUL),
+}
+
 # Every name of a secret holds one of these.
 HINTS = word_set(
-    "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt pin otp "
-    "sessid sessionid session_id session-id session="
-)
+    "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt "
+    "sessid sessionid session_id session-id session= sid="
+) | {phrase.replace(" ", joint) for phrase in _PHRASES for joint in (" ", "_", "-", "")}
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")
 _ABBREVIATIONS = ("pass", "pwd", "pw", "psw", "psk")
 _TOKENS = ("token", "apikey", "accesskey", "secretkey", "privatekey", "authkey", "bearer", "sessid", "sessionid")
 _CREDENTIALS = word_set("auth pat cred creds credential credentials salt pepper")
-_SESSIONS = ("session", "session id")
-_NUMERIC_CODES = ("pin", "otp", "totp", "pin code", "otp code", "totp code")
+_SESSIONS = ("session", "session id", "sid")
+_PLURALS = word_set("keys apikeys tokens secrets passwords codes")
 
 _SECRET_KEYS = word_set(
-    "api secret private access auth signing encryption master license account client subscription shared preshared"
+    "api secret private access auth signing encryption master license account client subscription shared preshared "
+    "unseal recovery"
 )
 # After these words, a key, a token or a pass is of another kind.
 _OTHER_MEANINGS = {
@@ -58,18 +69,38 @@ def secrecy_of(name: str) -> Secrecy | None:
     while len(words) > 1 and words[-1] in _SAME_VALUE:
         words.pop()
     secrecy = _of_words(words, name)
+    if words and words[-1] in _PLURALS:
+        return secrecy or _of_several([*words[:-1], words[-1][:-1]], name)
     # These endings say little, so they never lower what the rest of the name says.
-    if _ends_with(words, _NUMERIC_CODES):
-        return Secrecy.PASSWORD if secrecy else Secrecy.DIGITS
-    if secrecy is None and _ends_with(words, _SESSIONS):
+    if by_phrase := _of_phrase(words):
+        return Secrecy.PASSWORD if secrecy else by_phrase
+    if secrecy is None and any(ending in _SESSIONS for ending in _endings(words)):
         return Secrecy.SESSION
     if secrecy in (None, Secrecy.DOUBTFUL) and words[-1:] == ["jwt"]:
         return Secrecy.LIKELY if name.isupper() else Secrecy.DOUBTFUL
     return secrecy
 
 
-def _ends_with(words: list[str], endings: tuple[str, ...]) -> bool:
-    return any(" ".join(words[-count:]) in endings for count in (1, 2))
+@lru_cache(maxsize=4096)
+def is_plural(name: str) -> bool:
+    return any(word.lower() in _PLURALS for word in _WORD.findall(name))
+
+
+def _endings(words: list[str]) -> list[str]:
+    """The longest first."""
+    return [" ".join(words[-count:]) for count in (3, 2, 1)]
+
+
+def _of_phrase(words: list[str]) -> Secrecy | None:
+    return next(filter(None, map(_PHRASES.get, _endings(words))), None)
+
+
+def _of_several(singular: list[str], name: str) -> Secrecy | None:
+    """Under a plural, a value is as likely to be a count or a name."""
+    secrecy = _of_phrase(singular) or _of_words(singular, name)
+    if secrecy is Secrecy.CODE:
+        return secrecy
+    return secrecy and (Secrecy.LIKELY if singular[-1] == "password" else Secrecy.DOUBTFUL)
 
 
 def _of_words(words: list[str], name: str) -> Secrecy | None:

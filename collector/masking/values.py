@@ -26,6 +26,8 @@ class Secrecy(Enum):
     DOUBTFUL = "only a random-looking value is secret"
     SESSION = "likewise, but a UUID names an agent's session, and opens nothing"
     DIGITS = "a number of four digits or more is secret"
+    CARD_CODE = "a number of three or four digits is secret"
+    CODE = "like LIKELY, and so are six digits or more, in groups too"
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -48,6 +50,7 @@ _RANDOM = re.compile(
     r"(?!(?:[A-Z][a-z]{2,16}\d?){2,8}[A-Z][a-z]+\Z)(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[A-Za-z0-9+/=_.~:-]{16,}"
 )
 _UUID = re.compile(r"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+_GROUPS = re.compile(r"(?=\D*\d)(?:[A-Za-z\d]{4,6}(?:-[A-Za-z\d]{4,6}){1,7}|\d{6,16})")
 _UNBROKEN = re.compile(r"[A-Za-z0-9+]{12}")
 _NO_WORD = re.compile(r"[A-Za-z][_.-]?\d|\d[A-Za-z]|\w[!@#$%^&*+]+\w|(?:[a-z][A-Z]{1,3}[a-z]?){3}")
 # A file, an address, code, a version, a quantity, a constant's name, or a test's.
@@ -80,6 +83,10 @@ def looks_random(value: str) -> bool:
 
 
 def is_secret(secrecy: Secrecy, value: str) -> bool:
+    if secrecy is Secrecy.CARD_CODE:
+        return value.isdigit() and len(value) in (3, 4)
+    if secrecy is Secrecy.CODE:
+        return bool(_GROUPS.fullmatch(value)) or is_secret(Secrecy.LIKELY, value)
     if not value or value.lower() in _NO_VALUES or _REFERENCE.fullmatch(value) or is_path(value):
         return False
     if secrecy is Secrecy.PASSWORD:

@@ -224,9 +224,49 @@ def test_a_numeric_code_is_masked(form):
 
 
 @pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ('{"number": "x", "cvc": "§"}', "737"),
+        ("card_security_code=§", "7371"),
+        ("Your verification code is §.", "482913"),
+        ("aws sts get-session-token --token-code §", "482913"),
+        ("backupCode=§", "4829-1732"),
+        ("Your recovery codes:\n\n  1. §\n  2. §\n\nKeep them safe", "a1b2c-3d4e5"),
+        ("snmp-server community § RO", "Tr0ub4dor-3x"),
+        ("rocommunity § 10.0.0.0/8", "Tr0ub4dor-3x"),
+        ("passwords:\n  - §\n  - §\nport: 5432", "Tr0ub4dor-3x"),
+    ],
+)
+def test_a_code_is_masked_by_a_name_of_several_words(form, secret):
+    assert starred(text := form.replace("§", secret)) == form.replace("§", "*")
+    assert starred(json.dumps(text)) == json.dumps(form.replace("§", "*"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "API_KEYS=§,§ make",
+        "JWT_SECRETS=§",
+        '{"tokens": ["§", "§"], "user": "ann"}',
+        '{\n  "unseal_keys_b64": [\n    "§",\n    "§"\n  ]\n}',
+        "api_keys:\n  - §\n  - §\n",
+        "Unseal Key 1: §\nUnseal Key 2: §",
+        "vault operator unseal §",
+        "doctl -t § compute droplet list",
+        "dotnet nuget push a.nupkg -k '§'",
+        "cargo login §",
+    ],
+)
+def test_keys_are_masked_in_a_list_and_as_any_programs_token(form):
+    assert starred(text := form.replace("§", made_up(44))) == form.replace("§", "*")
+    assert starred(json.dumps(text)) == json.dumps(form.replace("§", "*"))
+
+
+@pytest.mark.parametrize(
     "form",
     [
         "sessionid=§",
+        "connect.sid=§",
         "http://a.test/b;jsessionid=§",
         "ASP.NET_SessionId=§",
         "X-Session-Id: §",
@@ -332,6 +372,9 @@ def test_a_tool_calls_value_is_masked_by_the_field_that_names_it():
         "hash the password with PBKDF2WithHmacSHA256 in UserService2, as OAuth2Client.kt:120 and RFC8018 say",
         "Das Passwort muss geändert werden. 密码错误，请重试. socket.connect(('127.0.0.1', 8080))",
         'LED_PIN=13 pin: "1.2.3" mapping=12345 {"session_id": "3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"} session=main',
+        "max_tokens: 4096, tokens = ['a', 'b2']\nsecrets:\n  - db_password2\nexit_codes: [1234]",
+        "The access code is wrong. Ask the server community for help",
+        f"docker build -t {made_up(40, '0123456789abcdef')} . && pytest -k TestOAuth2CallbackRejectsState",
         "import user, password, host\nfrom a import b, c, d",
         "-----BEGIN CERTIFICATE-----\n" + f"{made_up(64)}\n" * 3 + "-----END CERTIFICATE-----",
         f"{made_up(64, '0123456789abcdef')}\n" * 3,
