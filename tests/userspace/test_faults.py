@@ -42,7 +42,7 @@ def test_loops_are_stopped_through_a_dead_sink_clock_jumps_a_moved_log_and_a_ful
             file.write(struct.pack("q", seconds))
 
     def renewed(change):
-        """The collector looks at its log and at the clock together, once a second."""
+        """The collector looks at the clock and then at its log, once a second."""
         change()
         eventually(lambda: trace.events("status", "start"), "a new log")
         return trace.events("status", "start")[0]["timestamp"] / 1000
@@ -57,7 +57,7 @@ def test_loops_are_stopped_through_a_dead_sink_clock_jumps_a_moved_log_and_a_ful
         flags = ("--break", "kill", "--comm", "sleep,patient.py,looper.py")
         trace = stage.trace(*flags, config=config, log=disk / "log", env={"PYTHONPATH": str(stage.folder)})
         jump_to(DAY)
-        assert renewed(trace.log.unlink) > time.time() + DAY / 2
+        eventually(lambda: renewed(trace.log.unlink) > time.time() + DAY / 2, "a log that begins after the jump")
         stage.run("sleep", 0)
         assert trace.wait_for("agent", "end")[0]["timestamp"] / 1000 > time.time() + DAY / 2
         jump_to(0)
