@@ -100,7 +100,7 @@ class Agent:
         """What it leaves to the process that may replace it."""
         ending, commands, latest = None, self.execs.history, self.traffic.latest
         has_failed = code or (commands.steps and commands.steps[-1].failed)
-        if self.lineage and (has_failed or self.uses_tools):
+        if self.lineage and (has_failed or self.calls):
             left = self.traffic.leave_behind(crashed=bool(code))
             looped = bool(commands.incident or (latest and latest.history.incident))
             commands.calls += self.calls

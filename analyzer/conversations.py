@@ -11,6 +11,7 @@ from cachetools import FIFOCache
 from analyzer.budgets import Spending
 from analyzer.fingerprints import TALK, Keys, Outcome
 from analyzer.fingerprints.text import similarity
+from analyzer.pacing import TIMER_MS
 from analyzer.progress import History
 from analyzer.prompts import HAND_OVER_MS
 from analyzer.steps import Step, Turn
@@ -111,13 +112,19 @@ class Conversations:
         for opening in openings:
             other = self._by_opening.get(opening)
             is_over = other and other.last_time <= start + 1 and (other.is_orphan or other.has_answered)
-            if other and is_over and other.history.acts and not _is_another_task(prompt, other):
+            if other and is_over and _is_same_job(prompt, start, other):
                 return other, bool(prompt) and openings[0] in self._by_opening
         return None, False
 
 
-def _is_another_task(prompt: Outcome | None, earlier: Conversation) -> bool:
-    """Unrelated tasks may well take the same steps. Only a failure is followed from one to the next."""
+def _is_same_job(prompt: Outcome | None, start: float, earlier: Conversation) -> bool:
+    """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next.
+
+    A call for text alone is followed if its process is started again at once, and asks the very same.
+    """
+    if not earlier.history.acts:
+        is_restart = earlier.is_orphan and start - earlier.last_time < TIMER_MS
+        return bool(is_restart and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
     if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
-        return False
-    return not (earlier.crashed or any(step.failed for step in earlier.history.steps))
+        return True
+    return earlier.crashed or any(step.failed for step in earlier.history.steps)

@@ -1,10 +1,10 @@
 """A loop's type, its summary and the advice that fits. They are picked after the verdict, and change none."""
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, PROBE, TALK, WAIT
-from analyzer.fingerprints.text import digest, similarity
+from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.pacing import CLOCKWORK, SCRIPT_WAITS
-from analyzer.progress import History
+from analyzer.progress import History, same_complaint
 from analyzer.steps import Step, Turn
 
 _SUMMARIES = {
@@ -88,10 +88,7 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
 
 
 def _fails_otherwise(step: Step, other: Step) -> bool:
-    mine, theirs = step.result, other.result
-    if "empty" in mine:
-        return step.outcome != other.outcome
-    return mine.get("gist") != theirs.get("gist") and similarity(mine["sketch"], theirs["sketch"]) < 0.25
+    return step.outcome != other.outcome and ("empty" in step.result or not same_complaint(step.result, other.result))
 
 
 def refusal_before(step: Step, history: History) -> Step | None:

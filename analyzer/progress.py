@@ -57,6 +57,11 @@ def same_failure(one: Outcome, other: Outcome) -> bool:
     return one.get("errors") == other.get("errors") and similarity(one["sketch"], other["sketch"]) >= least
 
 
+def same_complaint(one: Outcome, other: Outcome) -> bool:
+    """Of two failures of one action: much else may differ."""
+    return one.get("gist", "") == other.get("gist") or similarity(one["sketch"], other["sketch"]) >= 0.25
+
+
 class History:
     """The recent steps of one conversation and those that carry it on, or of one agent's commands."""
 

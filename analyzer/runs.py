@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
-from analyzer.progress import History, same_failure, same_success
+from analyzer.progress import History, same_complaint, same_failure, same_success
 from analyzer.steps import Step
 
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
@@ -33,8 +33,7 @@ def run_of(step: Step, history: History) -> Run:
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:
-        is_absent = "absent" in step.result and step.cause in (None, "missing_file", "missing_module")
-        if step.looks_up or (step.kind == RUN and is_absent and actions == len(run)):
+        if step.looks_up or (actions == len(run) and _may_be_lookups(run)):
             return [] if is_sweep else run, step.looks_up and "asks" in step.keys
         return run, "empty" not in step.result  # an exit status alone does not show that the error is the same
     if all(other.outcome == step.outcome for other in run):
@@ -74,6 +73,14 @@ def certain_tries(step: Step, history: History) -> int:
     return len(turns)
 
 
+def _may_be_lookups(run: list[Step]) -> bool:
+    """Each was told that something is not there. Programs that all miss one file or module were not looking for it."""
+    step = run[-1]
+    if step.kind != RUN or "absent" not in step.result or step.cause not in (None, "missing_file", "missing_module"):
+        return False
+    return not (step.cause and "programs" in step.keys) or len({other.result.get("absent") for other in run}) > 1
+
+
 def _is_seen_to_read(step: Step) -> bool:
     """A name alone convicts nobody: a tool that is given nothing, and only acknowledges, may be taking from a queue."""
     is_named_only = not step.keys["size"] and step.result["size"] < LONG_ANSWER
@@ -100,8 +107,12 @@ def _failures(step: Step, history: History) -> list[Step]:
             only_itself = True  # the tool works with other arguments
         if other.progress:
             between, changed = between + 1, changed or other.may_change
-            if between > MOST_BETWEEN or (step.looks_up and not other.failed and (changed or "empty" in step.result)):
+            if between > MOST_BETWEEN:
                 break
+            if step.looks_up and not other.failed and (changed or "empty" in step.result):
+                if not step.is_failed_check:
+                    break
+                only_itself = True
     return run[::-1]
 
 
@@ -130,12 +141,12 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
         return True
     if step.kind != EDIT and (changed or (not is_same_action and "writes" in step.keys)):
         return False
-    has_same_gist = mine.get("gist", "") == theirs.get("gist")
-    closeness = similarity(mine["sketch"], theirs["sketch"])
     if is_same_action:
-        return has_same_gist or closeness >= 0.25
+        return same_complaint(mine, theirs)
     # Programs print long reports, which end alike whatever went wrong.
-    return has_same_gist and (closeness >= 0.5 or "programs" not in step.keys or mine["size"] < 2 * LONG_ANSWER)
+    is_report = "programs" in step.keys and mine["size"] >= 2 * LONG_ANSWER
+    has_same_gist = mine.get("gist", "") == theirs.get("gist")
+    return has_same_gist and (not is_report or similarity(mine["sketch"], theirs["sketch"]) >= 0.5)
 
 
 def _shrinks(run: list[Step]) -> bool:
@@ -168,6 +179,8 @@ def _successes(step: Step, history: History) -> list[Step]:
             belongs = True
         elif step.kind == EDIT or step.kind == HANDOFF:
             belongs = other.kind == step.kind and not other.progress
+        elif step.kind == other.kind == IDLE and step.recurs and other.recurs:
+            belongs = True  # doing nothing, in a few ways
         else:
             belongs = other.result["like"] == like and not (is_mute or other.failed) and _is_rewording(other, step)
         if belongs:

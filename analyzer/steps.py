@@ -93,6 +93,12 @@ class Step:
         return self.kind == READ or self.kind == PROBE
 
     @property
+    def is_failed_check(self) -> bool:
+        """A look that ends in an error tests the work, as `curl` or `diff` may. Finding nothing can be a read's aim."""
+        finds_nothing = "empty" in self.result or (self.kind == READ and "absent" in self.result)
+        return self.proven and not (finds_nothing or "unfinished" in self.result)
+
+    @property
     def is_long(self) -> bool:
         """Of a reply."""
         return self.keys["size"] >= LONG_REPLY

@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 6  # raise it when the same text would get other fingerprints
+VERSION = 7  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -71,7 +71,7 @@ class Outcome(Text, total=False):
     failed: str  # SAID, SEEMS or QUOTED
     errors: str  # equal for the same lines of complaint, whatever stands around them
     gist: str  # equal for the same main complaint, whatever it quotes
-    absent: bool  # what was asked for is not there
+    absent: str  # something is not there: equal for the very same complaint
     faults: int  # how many failures it counts
     score: float  # what a failure counts in its favour: tests passed, coverage
     picture: bool

@@ -212,7 +212,7 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
     if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
         keys["score"] = sum(float(one or other) for one, other in scores)
     if _ABSENT.search(line.lower()):
-        keys["absent"] = True
+        keys["absent"] = digest(without_accidents(line))
     diagnose = vocabulary.diagnoses.cause_of
     if cause := diagnose(line) or diagnose(ends(text, 600)) or BY_EXIT_CODE.get(code or 0):
         keys["cause"] = cause

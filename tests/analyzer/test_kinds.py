@@ -53,6 +53,21 @@ def test_a_supervisor_that_restarts_an_agent_into_one_failure_although_it_exits_
     assert critical(run)[0] == ("retry", "critical", 20)
 
 
+def test_a_script_that_asks_for_text_loops_if_it_is_restarted_at_once_to_ask_the_very_same():
+    def restarted(prompt, pause):
+        events, now = [], Run().now
+        for n in range(25):
+            run = Run(pid=500 + n, start=now, events=events)
+            run.emit("agent", type="start", command="python3 bot.py", ppid=1, supervisor="bot.service")
+            run.call(prompt=prompt.format(n), text="There is nothing to report.", conversation=f"c{n}")
+            now = run.emit("agent", type="end", exit_code=0).wait(pause).now
+        return run
+
+    assert critical(restarted("Sum up the open tickets.", 0.2))[0] == ("reasoning", "critical", 20)
+    assert verdicts(restarted("Sum up the open tickets.", 60)) == []
+    assert verdicts(restarted("Sum up ticket {}.", 0.2)) == []
+
+
 def heartbeats(times, pause, conversation):
     run = Run("node")
     for n in range(times):
