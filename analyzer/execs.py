@@ -39,6 +39,8 @@ class Execs:
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
         self._slept = False
+        self._wrote_script = False  # since the last command
+        self._script: Keys | None = None  # of the last command that followed such a write
         self._has_edited = False  # since the last command, source code was written after a pause like a model's
         # The pause before the first write since the last command, and the one before that.
         self._write_pause: int | None = None
@@ -93,6 +95,7 @@ class Execs:
         if not (may_be_an_edit or agent.limits.resources.files):
             return
         keys = self._fingerprinter.current(data)
+        self._wrote_script |= may_be_an_edit and "script" in keys
         if keys["role"] == "state":
             return
         if keys["role"] != "notes" or agent.profile:  # a known agent's notes lie elsewhere
@@ -126,6 +129,18 @@ class Execs:
             text = command_text(keys, data)
             self._agent.report(watcher.breached(keys, text, asked_for) for watcher in self._agent.watchers)
 
+    def _without_script_number(self, keys: Keys) -> Keys:
+        """An agent may write each command into a script file with a new number. Those files are one program."""
+        wrote_script, self._wrote_script = self._wrote_script, False
+        if not wrote_script or "unnumbered" not in keys:
+            return keys
+        last = self._script
+        if last and last["unnumbered"] == keys["unnumbered"] and last["programs"] != keys["programs"]:
+            self.history.doubted = True
+            return keys | {"like": last["like"], "programs": last["programs"], "tool": last["tool"]}
+        self._script = keys
+        return keys
+
     def _take_as_step(self, command: Execution, now: int) -> None:
         agent, history, code = self._agent, self.history, command.exit_code
         history.paused += max(0, command.start - self.idle_since)
@@ -135,7 +150,7 @@ class Execs:
             self._last_write_pause, self._write_pause = self._write_pause, None
         turn = Turn(command.start, history.calls + agent.calls, history.tokens + agent.tokens, agent.usd, command.data)
         turn.paused = history.paused
-        step = Step(command.keys, turn)
+        step = Step(self._without_script_number(command.keys), turn)
         step.is_command, step.exit_code, step.slept, self._slept = True, code, self._slept, False
         step.action += command.keys.get("place", "")  # the same command in another folder is other work
         step.finish(exit_outcome(code))

@@ -5,11 +5,12 @@ nothing changed between. Any other run is a likely loop, which is critical only 
 warns at most, but for waiting through the model, which is judged by its cost.
 """
 
+from collections import Counter
 from itertools import islice
 
 from analyzer import pacing
 from analyzer.events import amount
-from analyzer.fingerprints import IDLE, READ, RUN, TALK, WAIT
+from analyzer.fingerprints import EDIT, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.labels import finding_about, refusal_before, situation_of, type_of
@@ -19,6 +20,7 @@ from analyzer.runs import MOST_BETWEEN, certain_tries, run_of
 from analyzer.steps import Step, Turn
 
 _WAITING_WARNS_AT = 0.25
+_MOST_LAPS = 0.75
 
 
 def judge(step: Step, history: History, limits: Limits) -> Finding | None:
@@ -55,7 +57,8 @@ def _grade(run: list[Step], may_stop: bool, history: History, limits: Limits) ->
         is_critical, warns = spent >= 1 and count >= limits.break_after and may_stop, spent >= _WAITING_WARNS_AT
     else:
         is_at_ceiling = limits.is_at_ceiling(count, (step.turn.usd or 0) - (first.usd or 0))
-        is_likely_enough = is_at_ceiling and may_stop and not step.waits and not _moves(run, history)
+        gets_on = _works_beside if step.failed else _moves
+        is_likely_enough = is_at_ceiling and may_stop and not step.waits and not gets_on(run, history)
         is_critical = certain >= limits.break_after or is_likely_enough
         is_plain = all(map(step.repeats, run)) and not any(other.progress or other.doubted for other in lap)
         warns = certain >= limits.warn_after or count >= (limits.warn_after if is_plain else limits.likely_after)
@@ -80,12 +83,27 @@ def _share_of_allowance(first: Turn, last: Turn, limits: Limits) -> float:
 
 def _moves(run: list[Step], history: History) -> bool:
     """A look between the tries sees one state after another, as in a debugger. That look's own run counts the laps."""
-    if run[-1].failed or run[-1].kind != RUN:
+    if run[-1].kind != RUN:
         return False
     looks = {
         (other.action, other.result["like"]) for other in history.since(run[0]) if other.kind == READ and other.recurs
     }
     return len(looks) > len({action for action, _ in looks})
+
+
+def _works_beside(run: list[Step], history: History) -> bool:
+    """A batch may meet one harmless failure at each item. Nothing is edited, and one tool keeps doing new work."""
+    between = history.since(run[0])
+    new = [step for step in between if step.progress and not step.failed]
+    edits = sum(step.kind == EDIT or "writes" in step.keys for step in new)
+    edits += sum(step.doubted for step in between if step.is_command)
+    work = {
+        (step.family, step.keys.get("unnumbered", step.action) if step.is_command else step.result["like"])
+        for step in new
+        if step.kind == RUN and step.keys["size"] < LONG_ANSWER  # given more, an unknown tool may be editing
+    }
+    most_of_one_tool = max(Counter(family for family, _ in work).values(), default=0)
+    return most_of_one_tool - edits >= _MOST_LAPS * (len(run) - 1)
 
 
 def _stall(step: Step, history: History, limits: Limits) -> Finding | None:

@@ -61,7 +61,7 @@ def certain_tries(step: Step, history: History) -> int:
         if (
             other.kind == TALK and other.failed and same_failure(step.result, other.result)
             if is_rejection
-            else other.repeats(step)
+            else other.repeats(step) and other.keys.get("ids") == step.keys.get("ids")
         ):
             turns.add(other.turn)
         elif other.may_change or other.may_have_acted or other.action == step.action:
@@ -90,7 +90,7 @@ def _is_seen_to_read(step: Step) -> bool:
 def _failures(step: Step, history: History) -> list[Step]:
     """A failure that stays the same counts across new steps, until its action succeeds or fails in a new way."""
     run, actions, between, changed, only_itself = [], {step.action}, 0, False, False
-    like, family = step.keys["like"], _family(step)
+    like, family = step.keys["like"], step.family
     for other in reversed(history.steps):
         if other.kind == TALK:
             if other.progress and other.turn.asked_anew:
@@ -103,7 +103,7 @@ def _failures(step: Step, history: History) -> list[Step]:
         elif other.action in actions or other.keys["like"] == like:
             if other.progress or not other.failed:
                 break
-        elif other.progress and not other.failed and _family(other) == family:
+        elif other.progress and not other.failed and other.family == family:
             only_itself = True  # the tool works with other arguments
         if other.progress:
             between, changed = between + 1, changed or other.may_change
@@ -116,10 +116,6 @@ def _failures(step: Step, history: History) -> list[Step]:
     return run[::-1]
 
 
-def _family(step: Step) -> str:
-    return step.keys.get("programs") or step.keys["tool"]
-
-
 def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     """After an edit, an error must be the very same. Without one, its main complaint is enough."""
     mine, theirs, is_same_action = step.result, other.result, other.action == step.action
@@ -130,7 +126,7 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
             if not step.resembles(other, _REWORDED):
                 return False
         elif "empty" in mine:
-            return not changed and other.outcome == step.outcome and _family(other) == _family(step)
+            return not changed and other.outcome == step.outcome and other.family == step.family
         elif other.keys["tool"] != step.keys["tool"] and ("programs" in other.keys or "programs" in step.keys):
             return False  # another program or host may fail alike for its own reasons
     elif not (changed or step.progress or other.progress):

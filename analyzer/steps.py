@@ -89,6 +89,11 @@ class Step:
                 self.action = self.keys["like"] + self.keys.get("place", "")
 
     @property
+    def family(self) -> str:
+        """Its programs, or else its tool."""
+        return self.keys.get("programs") or self.keys["tool"]
+
+    @property
     def looks_up(self) -> bool:
         return self.kind == READ or self.kind == PROBE
 

@@ -43,6 +43,8 @@ class Action(Text, total=False):
     command: str  # of a call: the `action` of the exec that it asks for, where that differs
     tool: str  # the tool, with the host that it is aimed at
     programs: str  # of a command
+    unnumbered: str  # of a command with a digit: equal for those that differ only in words with digits
+    ids: str  # of a command: the hashes and UUIDs among its operands, which may each be another target
     place: str  # of an exec: its folder
     shell: bool
     shown: str  # the start of a command, out of its wrapper: the one fingerprint that is text
@@ -101,4 +103,5 @@ class Keys(Action, total=False):
     turn: str  # equal for calls that hear and answer the same
     file: str
     role: str  # of a file: source, data, state that an agent keeps for itself, or notes that may be either
+    script: bool  # a file that may be run, whatever its role
     profile: str

@@ -48,6 +48,7 @@ _PRIVILEGE = {"sudo": True, "dangerouslyDisableSandbox": True, "with_escalated_p
               "sandbox_permissions": "require_escalated"}  # fmt: skip
 _PRECEDENCE = (RUN, EDIT, PROBE, READ, WAIT, SHELL, IDLE)
 _FILE = re.compile(r"[\w./~-]{1,300}\.[A-Za-z]\w{0,5}")
+_DIGIT = re.compile(r"\d")
 _DIFF = re.compile(r"(?m)^(?:@@ |<{4}|\*\*\* |\+\+\+ )")
 _QUERY = re.compile(r"(?i)\s*(?:select|show|desc|describe) ")
 _PHRASE = re.compile(r"(?:[^\s=(;]{1,40} ){2,20}[^\s=(;]{1,40}")
@@ -56,7 +57,11 @@ _SEPARATORS = str.maketrans("\"'`,;()[]{}", " " * 11)
 
 def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: str | None = None) -> Action:
     kinds, programs = commands.kinds(command, vocabulary), " ".join(command.programs())
-    keys = _identity(commands.canonical(command), commands.loose(command))
+    keys = _identity(commands.canonical(command), loose := commands.loose(command))
+    if _DIGIT.search(loose):
+        keys["unnumbered"] = digest(*(word for word in loose.split() if not _DIGIT.search(word)))
+        if ids := commands.ids(command):
+            keys["ids"] = digest(*ids)
     keys["tool"] = digest(tool or programs, commands.target(command))
     keys["programs"] = digest(programs)
     keys["kind"] = next(kind for kind in _PRECEDENCE if kind in kinds)

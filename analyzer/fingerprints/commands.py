@@ -41,6 +41,7 @@ _TOOLCHAINS = {
     "sleep", "xargs", "apt", "apt-get",
 }  # fmt: skip
 _PROGRAMS = _TOOLCHAINS | PREFIXES | _READS | _EDITS | _REMOTE | {"cd", "echo"}
+_ID = re.compile(r"\b[\da-fA-F]{8,64}\b")
 _LOGS = (".log", ".out")
 _DEEPEST = 4
 
@@ -164,9 +165,20 @@ def canonical(command: ParsedCommand) -> str:
     return "\n".join([*map(_in_order, command.work()), *command.written, *command.rest]) or "sleep" * command.sleeps
 
 
+def ids(command: ParsedCommand) -> list[str]:
+    """Those in its operands, outside /tmp. An option's id is likelier to be the run's own."""
+    operands = (word for words in command.work() for word in _operands_and_flags(words)[0] if "/tmp/" not in word)
+    return _ID.findall(" ".join(operands))
+
+
 def _in_order(words: list[str]) -> str:
+    operands, flags = _operands_and_flags(words)
+    return " ".join([_name(words[0]), *operands, *sorted(flags)])
+
+
+def _operands_and_flags(words: list[str]) -> tuple[list[str], list[str]]:
     flags: list[str] = []
-    others = [_name(words[0])]
+    operands = []
     takes_value = False
     for word in words[1:]:
         if word.startswith("-") and len(word) > 1:
@@ -176,8 +188,8 @@ def _in_order(words: list[str]) -> str:
             flags[-1] += f" {word}"
             takes_value = False
         else:
-            others.append(word)
-    return " ".join(others + sorted(flags))
+            operands.append(word)
+    return operands, flags
 
 
 def loose(command: ParsedCommand) -> str:

@@ -118,10 +118,11 @@ class Fingerprinter:
         if _SOURCE.search(final := _PASSING_NAME.sub("", path)):
             path = final
         role = "state" if self.vocabulary.is_state_file(path) else "source" if _SOURCE.search(path) else "data"
-        return {
+        keys: Keys = {
             "file": digest(path),
             "role": "notes" if role == "state" and self.vocabulary.may_be_work(path) else role,
         }
+        return keys | {"script": True} if path.endswith(".sh") or CODE.search(path) else keys
 
     def _agent(self, text: str) -> Keys:
         command = commands.from_text(text, self.vocabulary)

@@ -76,3 +76,18 @@ def test_doing_nothing_in_a_few_ways_is_one_loop_and_new_thoughts_are_none():
     idle = told(lambda run, n: run.bash(f"echo '{said[n % 4]}'", success(said[n % 4])))
     assert [(severity, count) for _, severity, count in critical(idle)] == [("critical", 20)]
     assert critical(told(lambda run, n: run.tool("think", {"thought": word(n)}, success("Noted.")))) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "answer", "is_work"),
+    [
+        (word, lambda n: f"{word(n + 50)} {word(n + 90)} is rendered", True),
+        (word, lambda n: f"Done in {n} s", False),
+        (lambda n: " ".join(map(word, range(n, n + 20))), lambda n: f"{word(n + 50)} {word(n + 90)} is changed", False),
+    ],
+)
+def test_a_failure_beside_one_tools_new_results_is_no_loop_unless_that_tool_may_be_editing(given, answer, is_work):
+    def turn(run, n):
+        run.tool("acme", {"item": given(n)}, success(answer(n))).bash("./upload", failure("Session échue"))
+
+    assert critical(told(turn)) == ([] if is_work else [("retry", "critical", 20)])

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from analyzer.events import new_event
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, replay, verdicts, verdicts_of
+from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, replay, verdicts, verdicts_of, word
 
 TOOL = "./failing_tool.py --input data.json"
 
@@ -115,11 +115,51 @@ def test_a_script_that_saves_its_own_state_makes_no_progress(name):
     assert verdicts(run) == loop("retry")
 
 
-def test_a_new_script_file_for_each_command_hides_no_loop():
+@pytest.mark.parametrize("command", ["bash /tmp/step_{}.sh", "sh /srv/.agent/step_{}.sh", "python /srv/code_{}f3a.py"])
+def test_a_new_script_file_for_each_command_hides_no_loop(command):
+    def running(status):
+        run = Run()
+        for n in range(30):
+            run.write(command.format(n).split()[1]).command(command.format(n), int(status(n)))
+        return run
+
+    assert critical(running(lambda n: 1)) == [("retry", "critical", 20)]
+    assert critical(running(lambda n: n % 9 > 0)) == []
+
+
+def test_numbered_scripts_that_the_agent_did_not_write_are_distinct_programs():
     run = Run()
-    for n in range(22):
-        run.write(f"/tmp/step_{n}.sh").command(f"bash /tmp/step_{n}.sh", 1)
-    assert critical(run) == [("retry", "critical", 20)]
+    for n in range(30):
+        run.write("/srv/results.csv").command(f"bash /srv/case_{n}.sh", 1)
+    assert critical(run) == []
+
+
+@pytest.mark.parametrize("command", ["./verify {:040x}", "./ingest in/{:08x}-e89b-12d3-a456-426614174000.json"])
+def test_a_command_that_fails_for_one_id_after_another_is_no_certain_loop(command):
+    def failing(target):
+        run = Run()
+        for n in range(22):
+            run.command(command.format(0xA1B2C3D4 + target(n)), 1)
+        return run
+
+    assert critical(failing(lambda n: n)) == [("retry", "critical", 20)]
+    assert critical(failing(lambda n: 0)) == [("retry", "critical", 5)]
+
+
+@pytest.mark.parametrize(
+    ("beside", "stopped_at"),
+    [
+        (lambda run, n: run.command(f"./render {word(n)}"), None),
+        (lambda run, n: run.command(f"./checkpoint try{n}"), 20),
+        (lambda run, n: run.command(f"cat {word(n)}.py"), 5),
+        (lambda run, n: run.write("/srv/app.py").command(f"git commit -am {word(n)}"), 20),
+    ],
+)
+def test_one_failure_at_each_item_of_a_batch_is_no_loop(beside, stopped_at):
+    run = Run()
+    for n in range(30):
+        beside(run, n).command("docker rm job", 1)
+    assert critical(run) == ([("retry", "critical", stopped_at)] if stopped_at else [])
 
 
 def test_bisecting_with_a_build_and_a_test_at_each_step_is_not_a_loop():
