@@ -186,7 +186,8 @@ class History:
         if not reply.is_long or (reply.turn.asked_anew and not reply.turn.hooked):
             return reply.turn.asked_anew
         before = self.steps[-1] if self.steps else None
-        if before and before.kind != TALK and before.recurs and reply.keys["size"] < _ESSAY:
+        is_stale = before and before.kind != TALK and (before.recurs or not (before.progress or before.kind == IDLE))
+        if is_stale and reply.keys["size"] < _ESSAY:
             return reply.turn.asked_anew  # it only reports on steps that brought nothing
         last = next((step for step in reversed(self.steps) if step.kind == TALK), None)
         return last is None or not reply.resembles(last, 0.3)

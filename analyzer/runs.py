@@ -90,11 +90,14 @@ def _is_seen_to_read(step: Step) -> bool:
 def _failures(step: Step, history: History) -> list[Step]:
     """A failure that stays the same counts across new steps, until its action succeeds or fails in a new way."""
     run, actions, between, changed, only_itself = [], {step.action}, 0, False, False
-    like, family = step.keys["like"], step.family
+    like, family, is_earlier_task = step.keys["like"], step.family, False
     for other in reversed(history.steps):
         if other.kind == TALK:
+            is_earlier_task |= other.turn.asked_anew
             if other.progress and other.turn.asked_anew:
-                break  # another task
+                break  # another task, with an answer of its own
+        elif is_earlier_task and other.turn.asked_anew and other.progress and other.kind == RUN and not other.failed:
+            break  # or with work of its own
         elif other.failed and (other.action == step.action or not only_itself) and _fails_alike(other, step, changed):
             run.append(other)
             actions.add(other.action)

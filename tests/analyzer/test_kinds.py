@@ -68,6 +68,25 @@ def test_a_script_that_asks_for_text_loops_if_it_is_restarted_at_once_to_ask_the
     assert verdicts(restarted("Sum up ticket {}.", 0.2)) == []
 
 
+def test_a_job_that_is_done_and_is_started_again_loops_whatever_it_reports_on_its_passing_tests():
+    run = Run("node")
+    for n in range(25):
+        run.wait(0.3).bash("npm test", success(f"9 passed in {n} s"), prompt="Do the next task.", conversation=f"c{n}")
+        run.call(text=prose(n), conversation=f"c{n}")
+    assert [verdict[1:] for verdict in critical(run)] == [("critical", 20)]
+
+
+@pytest.mark.parametrize(("answer", "stops"), [(lambda n: prose(n, 25), 0), (lambda n: "Please try later.", 1)])
+def test_new_tasks_that_each_meet_one_failure_loop_only_if_nothing_new_is_done(answer, stops):
+    run = Run("node")
+    for n in range(30):
+        prompt, name = f"Answer the ticket of this customer: {prose(n + 50, 4)}", f"c{n}"
+        run.tool("profile", {}, EXPIRED, prompt=prompt, conversation=name)
+        run.tool("reply", {"text": answer(n)}, success("sent"), conversation=name)
+        run.call(text="Replied.", conversation=name)
+    assert len(critical(run)) == stops
+
+
 def heartbeats(times, pause, conversation):
     run = Run("node")
     for n in range(times):
