@@ -107,10 +107,10 @@ def _has_worked(step: Step) -> bool:
 def _is_waiting(step: Step, previous: Step, lap: list[Step], limits: Limits) -> bool:
     if step.kind in (EDIT, TALK) or (step.failed and may_pass(step, limits) is False):
         return False
-    if step.kind == WAIT and step.proven and step.action != previous.action and not may_pass(step, limits):
-        return False  # each wait ends with the failure of another job
-    if step.looks_up and step.is_failed_check and any(other.kind == EDIT and other.progress for other in lap):
-        return False
+    if step.is_failed_check:
+        is_another_job = step.kind == WAIT and step.action != previous.action and not may_pass(step, limits)
+        if is_another_job or (step.looks_up and any(other.kind == EDIT and other.progress for other in lap)):
+            return False
     sleeps = any(other.slept or "sleeps" in other.keys or other.kind == WAIT for other in lap)
     pause = step.turn.paused - previous.turn.paused
     if step.proven and not step.looks_up and step.kind != WAIT:

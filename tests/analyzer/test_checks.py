@@ -69,6 +69,7 @@ def test_a_wait_for_one_new_job_after_another_loops_if_each_job_fails_alike():
 
     assert critical(jobs(lambda n: failure("ValueError: bad config"))) == [("argument_churn", "critical", 20)]
     assert critical(jobs(lambda n: failure("Error: timed out"))) == []
+    assert critical(jobs(lambda n: failure("It is still running"))) == []
 
 
 def test_doing_nothing_in_a_few_ways_is_one_loop_and_new_thoughts_are_none():
