@@ -49,6 +49,9 @@ class Traffic:
         """Whether the reply to this call has begun, and has not ended."""
         return self._calls.is_replying(call)
 
+    def is_multiplexed(self, connection: int) -> bool:
+        return connection in self._pairings and self._pairings[connection].connection.multiplexed
+
     def tick(self, now_ms: int) -> list[Observation]:
         return self._calls.tick(now_ms)
 

@@ -198,6 +198,8 @@ class CallReader:
             agent.sessions[asked.conversation] = asked.session
         if stream:
             stream.connection.is_closed = False  # a cut that was meant for it has missed
+            if client.traffic.is_multiplexed(stream.identity):
+                stream.connection.conversations.append(asked.conversation)
             is_replying = functools.partial(client.traffic.is_replying, asked.call)
             agent.calls[asked.call] = CallInFlight(asked.conversation, stream.connection, is_replying)
         self._blind.on_heard(agent, asked.host)

@@ -198,3 +198,29 @@ def test_a_neighbour_keeps_its_last_retry_though_one_of_its_tries_was_not_seen_b
 
     assert [is_cut("loop", *["work"] * (n != unseen)) for n in range(3)] == [True, True, False]
     assert [is_cut("loop", after_ms=6000), is_cut("loop"), is_cut("loop")] == [True] * 3, "the neighbour has gone"
+
+
+@pytest.mark.parametrize(
+    ("reply", "pause_ms", "cuts"),
+    [
+        ({"tool_calls": [{"name": "read"}]}, 500, 2),
+        ({"tool_calls": [{"name": "read"}]}, 3000, 2),
+        ({"tool_calls": [{"name": "read"}]}, 6000, 3),
+        ({"text": "Done."}, 500, 3),
+    ],
+)
+def test_a_neighbour_that_is_about_to_ask_keeps_its_last_retry_though_no_try_is_seen(reply, pause_ms, cuts):
+    world = World(ladder=("cut",))
+    agent = world.start(has_called=True)
+    world.emit(agent, "ssl", {"type": "api_call", "conversation": "work", "status": 200} | reply)
+    alert = {"type": "retry", "severity": "critical", "summary": "", "evidence": [], "iterations": 5}
+    world.act(
+        world.breaker.on_event(agent, new_event("alert", world.time, alert | {"incident": "i", "conversation": "loop"}))
+    )
+    for earlier in (["work", "loop"], [], []):
+        world.time += pause_ms
+        connection = CapturedConnection(agent.process, (40000, 443))
+        connection.conversations.extend(earlier)
+        agent.calls = {0: CallInFlight("loop", connection, lambda: False)}
+        world.act(world.breaker.on_request(agent, Requested(world.time, "loop")))
+    assert len(world.requests(CutConnection)) == cuts

@@ -4,6 +4,7 @@ gives up.
 HTTP/2 can carry other conversations on the same connection. Their SDK retries a request twice, but not a reply that has
 begun. So the connection stays open while a neighbour is being answered, or may have had both retries. A request that is
 just leaving is not seen before the cut, so every cut since a neighbour's last answer counts as a try that it lost.
+For the same reason a conversation whose tools have just been called counts as a neighbour, with no request in sight.
 
 A job, such as a cron entry or a heartbeat, opens a conversation for each iteration of its loop. It is known by its
 first prompt, and each further conversation that opens with that prompt is cut off too.
@@ -36,7 +37,7 @@ class _Ended:
     escapes: int = 0  # replies that have reached it all the same, since the last cut
     has_failed: bool = False
     cut_at: deque[int] = field(default_factory=lambda: deque(maxlen=_RETRIES))
-    neighbours: dict[str, int] = field(default_factory=dict)  # conversations that lost a request to it, and when
+    neighbours: dict[str, int] = field(default_factory=dict)  # conversations that may have lost a request, and when
 
 
 class _Opening(NamedTuple):
@@ -53,6 +54,7 @@ class _Cuts:
     ended: LRUCache[str, _Ended] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     retries: Counter[str] = field(default_factory=Counter)  # what cuts have cost another's current request
     answered_at: LRUCache[str, int] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
+    tools_called_at: LRUCache[str, int] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     openings: LRUCache[str, _Opening] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     jobs: dict[str, _Ended] = field(default_factory=dict)  # by the fingerprint of their first prompt
 
@@ -122,6 +124,7 @@ class Cut(Rung):
             cuts.retries.pop(conversation, None)
             if cuts.ended:  # it is only ever compared with the times of cuts
                 cuts.answered_at[conversation] = self._context.now()
+            cuts.tools_called_at[conversation] = self._context.now() if data.get("tool_calls") else 0
             if ended:
                 ended.escapes += 1
         if ended and data.get("prompt") and not ended.outlasts_prompts:
@@ -150,17 +153,21 @@ class Cut(Rung):
             other for other in agent.calls.values() if other.connection is it and other.conversation not in cuts.ended
         ]
         now, neighbours = self._context.now(), {other.conversation for other in others}
-        retrying = {
-            name: lost_at
-            for name, lost_at in ended.neighbours.items()
-            if lost_at >= max(now - _RETRIED_WITHIN_MS, cuts.answered_at.get(name, 0))
-        }
-        has_no_retry = any(_may_have_no_retry(cuts, ended, name) for name in (*neighbours, *retrying))
+        lately = now - _RETRIED_WITHIN_MS
+        at_risk = neighbours.union(
+            (name for name, at in ended.neighbours.items() if at >= max(lately, cuts.answered_at.get(name, 0))),
+            (
+                name
+                for name in it.conversations
+                if name not in cuts.ended and cuts.tools_called_at.get(name, 0) > lately
+            ),
+        )
+        has_no_retry = any(_may_have_no_retry(cuts, ended, name) for name in at_risk)
         if has_no_retry or any(other.is_replying() for other in others):
             return
         answer = yield CutConnection(it.process.pid, it.process.birth, it.ports, ended.line)
         it.is_closed = True
-        ended.neighbours = retrying | dict.fromkeys(neighbours, now)
+        ended.neighbours = dict.fromkeys(at_risk, now)
         if not (result := refusal(answer)):
             ended.line, ended.escapes = "", 0
             ended.cut_at.append(now)
