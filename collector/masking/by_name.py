@@ -61,7 +61,7 @@ class Name(NamedTuple):
 
 def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
     at = 0
-    for hint, word in sorted(hits, key=lambda hit: (hit[0], -len(hit[1]))):
+    for hint, word in hits:
         if hint < at:
             continue
         start = max(at, hint - LONGEST_NAME)
@@ -74,7 +74,7 @@ def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
         is_key = not secrecy and at - start == 3 and text[start - 1] in " ."
         if is_key and (before := _WORD_BEFORE.search(text, max(0, start - 17), start)):
             start = before.start()  # API Key, api.key
-            secrecy = Secrecy.TOKEN if secrecy_of(text[start:at]) is Secrecy.TOKEN else None
+            secrecy = secrecy_of(text[start:at])
         if secrecy:
             name = Name(text, start, at, secrecy)
             yield from _column(name)
@@ -104,7 +104,7 @@ _COOKIES = re.compile(r"""[^\s\0"'\\=]{1,256}=[^\r\n\0"'\\]{0,4096}""")
 _CODE_WORD = re.compile(r"""[^\s\0"'`;&,)}\]<\\]{0,4096}""")
 _REST_OF_SETTING = re.compile(r"""[^\s\0"'`\\=]{1,256}(?<![;,)}\]>])(?=\r?\n|\Z)""")
 _EXPRESSION = re.compile(r"[!&*]?[A-Za-z_][\w.]*(?:[(\[].*|(?:\.|::|->|\?\.)[A-Za-z_]{1,30}\d?!?)|[(\[{|>].*")
-_MAY_BE_A_NUMBER = (Secrecy.PASSWORD, Secrecy.DIGITS, Secrecy.CARD_CODE, Secrecy.CODE)
+_MAY_BE_A_NUMBER = (Secrecy.PASSWORD, Secrecy.DIGITS, Secrecy.CODE)
 _IDENTIFIER = re.compile(r"[A-Za-z_]+\d?[.:?]?")
 
 

@@ -10,6 +10,7 @@ from collector.masking.values import (
     LINE_BREAK,
     QUOTE,
     SPACE,
+    UUID,
     Secrecy,
     Span,
     argument,
@@ -61,9 +62,18 @@ _COOKIE = re.compile(
 _TAKES_A_TOKEN = ("-t", "-k", "-encrypt", "login", "unseal")
 _TOKEN = re.compile(
     rf"(?<={GAP})(?:{'|'.join(_TAKES_A_TOKEN)}){GAP}{QUOTE}?"
-    r"(?![\da-f]{40}\b|[a-z]{0,32}(?:[A-Z]{1,2}[a-z]{2,32}\d{0,3}){2,16}\b)"  # a commit, or a name in code
-    r"""([A-Za-z0-9+/]{24,4096}=?=?)(?![^\s\0"'\\;])"""
+    r"(?![a-z]{0,32}(?:[A-Z]{1,2}[a-z]{2,32}\d{0,3}){2,16}\b)"  # a name in code
+    rf"""([A-Za-z0-9+/]{{24,4096}}=?=?|{UUID.pattern})(?![^\s\0"'\\;])"""
 )
+# Whoever knows a webhook's address can call it.
+_WEBHOOK = re.compile(r"(?i)hooks?/(?:[\w-]{1,15}/){0,3}([\w-]{16,256})(?![\w-]|\.\w)")
+# A network device's settings: a line of bare words, where a number or a word for its encoding may precede the secret.
+_DEVICE_KEYS = ("key ", "key-string ", "secret ", "password ", "psk ")
+_DEVICE_KEY = re.compile(
+    rf"(?:{'|'.join(_DEVICE_KEYS)})((?:(?:\d\d?|md5|sha\d*|ascii(?:-text)?|hex|cipher|simple) ){{0,3}})"
+    rf"({_ITEM})(?: [a-z-]+ [\d./:]+)?(?:{LINE_BREAK}|\Z)"
+)
+_BARE_WORDS = re.compile(rf"(?:\A|{LINE_BREAK}) *(?:[a-z\d][\w./-]* ){{0,8}}(?:[a-z]+-){{0,3}}\Z")
 STATEMENTS = (
     *("auth ", "login ", "identify ", "pass ", "assword", 'value"', "value'", 'value\\"'),
     *("\ttrue", "\tfalse", "\\ttrue", "\\tfalse"),
@@ -71,6 +81,7 @@ STATEMENTS = (
     *("auth=", "auth =", "auth(", "auth: [", "login(", "credential(", "credentials("),
     *(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS),
     *(word + gap for word in _TAKES_A_TOKEN for gap in " \0"),
+    *("hook/", "hooks/", *_DEVICE_KEYS),
 )
 
 # Programs whose option for a password has no telling name. After mysql's -p and a space comes the database.
@@ -168,8 +179,10 @@ def _statement_values(text: str, hits: list[Hit]) -> Iterator[tuple[Span, Secrec
             is_vague = match[1].lower() in ("key", "code", "appid")
             if not is_vague or looks_random(text[slice(*match.span(2))].replace("%", "")):
                 yield match.span(2), Secrecy.TOKEN
-        elif match := _TOKEN.match(text, at):
+        elif match := _TOKEN.match(text, at) or _WEBHOOK.match(text, at):
             yield match.span(1), Secrecy.DOUBTFUL
+        elif (match := _DEVICE_KEY.match(text, at)) and _BARE_WORDS.search(text, max(0, at - 128), at):
+            yield match.span(2), Secrecy.TOKEN if match[1] and not match[2].isalpha() else Secrecy.LIKELY
         elif match := _BEARER.match(text, at):
             token = text[slice(*match.span(1))].rstrip(".")
             if not (token[1:].islower() and token.replace("-", "").isalpha() and len(token) < 20):  # prose

@@ -41,6 +41,7 @@ _KEYS = [
     ("xkeysib- sq0atp- sq0csp- figd_ nfp_ vcp_ phx_ sgp_ sqp_ squ_ bkua_ CCIPAT_ NRAK- shpca_ shppa_", _WORD + "{22,}"),
     ("dt0c01. sk.eyJ", "[A-Za-z0-9._-]{60,}"),  # Dynatrace, Mapbox
     ("$2a$ $2b$ $2y$ $6$ $5$ $y$ $apr1$ $argon2", "[A-Za-z0-9./$=,+]{30,}"),  # hashed passwords
+    ("$1$", r"[A-Za-z0-9./]{4,8}\$[A-Za-z0-9./]{22}"),
     # The first bytes of a private key, in base64: PEM itself, OpenSSH, and two kinds of elliptic curve.
     ("LS0tLS1CRUdJTiBSU0EgUFJJ LS0tLS1CRUdJTiBQUklW b3BlbnNzaC1rZXktdjE MHcCAQEE MC4CAQAw", _BASE64 + "{32,}"),
     # Addresses whose path is the secret.
@@ -72,12 +73,6 @@ _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{16,}")
 _LAST_LINES = re.compile(
     rf"(?:[A-Za-z0-9+/=]{{16,80}}(?:{LINE_BREAK}| ) *)?[A-Za-z0-9+/=]{{1,80}}(?=(?:{LINE_BREAK})? *\Z)"
 )
-_WRAPPED = re.compile(
-    rf"[A-Za-z0-9+/]{{64,71}}(?:(?:{LINE_BREAK}| ) *[A-Za-z0-9+/]{{64,70}}(?![A-Za-z0-9+/]))+"
-    rf"(?:{LINE_BREAK} *[A-Za-z0-9+/]{{1,69}}=*(?=[\r\n\\]|\Z))?"
-)
-_PUBLIC = re.compile(r"-----BEGIN [A-Z ]*(?:CERTIFICATE|PUBLIC KEY|SIGNATURE)[A-Z ]*-----[^-]*\Z")
-_BASE64_AS_ONES = bytes(chr(byte).isalnum() or byte in b"+/" for byte in range(256))
 _LONGEST_PRIVATE_KEY = 32 * 1024
 _LONGEST_LINE_BREAK = 100  # line numbers, indentation, or the header lines of an encrypted key
 _REST_OF = {prefix: re.compile(rest) for prefixes, rest in _KEYS for prefix in prefixes.split()}
@@ -105,15 +100,8 @@ def tokens(text: str, hits: list[Hit]) -> Iterator[Span]:
 
 
 def private_keys(text: str) -> Iterator[Span]:
-    if "PRIVATE KEY" in text:
-        yield from _beside_markers(text)
-    if len(text) > 128:
-        yield from _wrapped_base64(text)
-
-
-def _beside_markers(text: str) -> Iterator[Span]:
     """The lines between the markers, or the key-like lines beside one when the other was cut off."""
-    for marker in _PEM_MARKER.finditer(text):
+    for marker in _PEM_MARKER.finditer(text) if "PRIVATE KEY" in text else ():
         if marker[1] == "END":
             last = _LAST_LINES.search(text, max(0, marker.start() - 200), marker.start())
             if last and _KEY_LINE.search(last[0]):
@@ -128,14 +116,3 @@ def _beside_markers(text: str) -> Iterator[Span]:
             end = line.end()
         if end > start:
             yield start, limit if closing and closing[1] == "END" else end
-
-
-def _wrapped_base64(text: str) -> Iterator[Span]:
-    """Lines as wide as PEM's may be any part of a private key, unless a first line says that they are public."""
-    ones, at = text.encode("ascii", "replace").translate(_BASE64_AS_ONES), 0
-    while (start := ones.find(b"\1" * 64, at)) >= 0:
-        lines = _WRAPPED.match(text, start)
-        at = lines.end() if lines else ones.find(0, start) % (len(text) + 1)
-        is_mixed = lines and not (lines[0].islower() or lines[0].isupper())  # not a list of hashes
-        if is_mixed and not _PUBLIC.search(text, max(0, start - _LONGEST_LINE_BREAK), start):
-            yield start, at

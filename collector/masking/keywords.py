@@ -1,6 +1,7 @@
 """Finds where any of many words begins, in one quick pass, so that an expression need be tried only there."""
 
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
@@ -20,15 +21,16 @@ class Keywords:
 
     def __init__(self, words: Iterable[str], *, any_case: bool = False) -> None:
         """With `any_case`, the words are given in lower case."""
-        self._words, self._any_case = list(words), any_case
+        self._words, self._any_case = sorted(words, key=len, reverse=True), any_case
         self._longest = max(map(len, self._words))
         kind = Implementation.DFA if sum(map(len, self._words)) <= _MOST_IN_A_DFA else None
         self._automaton = BytesAhoCorasick(list(map(_narrowed, self._words)), implementation=kind)
 
     def find(self, text: str) -> Iterator[Hit]:
-        """In order, overlapping ones included."""
+        """In order, overlapping ones included. Of those that begin in one place, the longest comes first."""
         for base in range(0, len(text), _BLOCK):
             block = _narrowed(text[base : base + _BLOCK + self._longest])
             block = block.lower() if self._any_case else block
             if found := self._automaton.find_matches_as_indexes(block, overlapping=True):
-                yield from sorted([(base + start, self._words[word]) for word, start, _ in found if start < _BLOCK])
+                found.sort(key=itemgetter(1, 0))
+                yield from [(base + start, self._words[word]) for word, start, _ in found if start < _BLOCK]

@@ -14,10 +14,10 @@ from urllib.parse import unquote
 
 from analyzer import events
 from collector.config.masking import MaskingConfig
-from collector.masking import by_cue, by_name, by_position, by_shape
+from collector.masking import by_cue, by_name, by_position, by_randomness, by_shape
 from collector.masking.keywords import Hit, Keywords
 from collector.masking.known_values import KnownValues
-from collector.masking.names import HINTS, LONGEST_NAME, secrecy_of
+from collector.masking.names import HINTS, LONGEST_NAME, is_identifier, secrecy_of
 from collector.masking.personal import personal_rules
 from collector.masking.values import Span, is_secret
 
@@ -34,6 +34,7 @@ _LETTERS = str.maketrans("0123456789abcdef", "ghjkmnpqrstvwxyz")
 _SCHEMA = (events.Exec, events.Exit, events.ApiCall, events.ToolCall, events.ToolResult, events.AgentState)
 # A user's pattern must not be able to break the log's own structure.
 _FIELDS = frozenset(name for part in _SCHEMA for name in part.__annotations__)
+_IDS = frozenset({"id", "response_id", "conversation", "parent_conversation"})
 
 Rule = Callable[[str, list[Hit]], Iterator[Span]]
 # Each rule is asked only about the places where one of its keywords stands, in any case.
@@ -54,7 +55,7 @@ def _mask_for(secret: str) -> str:
     return f"[masked:{digest.hex().translate(_LETTERS)}]"
 
 
-def _secrets(text: str) -> tuple[Span, ...]:
+def _secrets(text: str, is_id: bool) -> tuple[Span, ...]:
     if len(found := list(islice(_KEYWORDS.find(text), _MOST_HITS + 1))) > _MOST_HITS:
         return ((0, len(text)),)
     hits: dict[Rule, list[Hit]] = {}
@@ -62,6 +63,7 @@ def _secrets(text: str) -> tuple[Span, ...]:
         for rule in _RULES_OF[hit[1]]:
             hits.setdefault(rule, []).append(hit)
     spans = [*by_shape.private_keys(text), *by_position.in_addresses(text), *by_cue.after_other_scripts(text)]
+    spans += () if is_id else by_randomness.random_words(text)
     for rule, its_hits in hits.items():
         spans.extend(rule(text, its_hits))
     return tuple(spans) if len(spans) <= _MOST_SECRETS else ((0, len(text)),)
@@ -125,9 +127,11 @@ class Masker:
         return [self._value(item, depth + 1) for item in value]
 
     def _dict(self, data: dict[Any, Any], depth: int) -> dict[Any, Any]:
-        masked = {}
+        masked: dict[Any, Any] = {}
         for key, value in data.items():
-            if key in _FIELDS or not isinstance(key, str):
+            if key in _IDS and isinstance(value, str):
+                masked[key] = self.mask_text(value, is_id=True)
+            elif key in _FIELDS or not isinstance(key, str):
                 masked[key] = value if type(value) is int else self._value(value, depth)
             else:
                 name = _label_in(data) if key.lower() in _VALUE_FIELDS else None
@@ -138,13 +142,15 @@ class Masker:
         secrecy = secrecy_of(name[-LONGEST_NAME:])
         if secrecy and isinstance(value, (str, int)) and is_secret(secrecy, str(value)):
             return _mask_for(str(value))
-        if secrecy and isinstance(value, list) and depth < MAX_DEPTH:
+        is_id = is_identifier(name[-LONGEST_NAME:])
+        if (secrecy or is_id) and isinstance(value, list) and depth < MAX_DEPTH:
             return [self._named(name, item, depth + 1) for item in value]
-        return self._value(value, depth)
+        return self.mask_text(value, is_id) if isinstance(value, str) else self._value(value, depth)
 
-    def mask_text(self, text: str) -> str:
+    def mask_text(self, text: str, is_id: bool = False) -> str:
+        """An id is random by its nature, so that alone does not make it a secret."""
         find = _secrets_of_short if len(text) <= _SHORT else _secrets
-        spans = [*find(text), *self._known.find(text)]
+        spans = [*find(text, is_id), *self._known.find(text)]
         if self._personal:
             spans.extend(self._personal_spans(text))
         if not spans:

@@ -10,18 +10,24 @@ LONGEST_NAME = 80
 # Names that hold no word for a secret. Their words may be joined in any way.
 _PHRASES = {
     **{f"{use} code": Secrecy.DIGITS for use in ("pin", "otp", "totp", "mfa", "token", "verification", "security")},
-    **{f"{use} code": Secrecy.CODE for use in ("recovery", "backup", "access")},
-    **dict.fromkeys(("pin", "otp", "totp"), Secrecy.DIGITS),
-    **dict.fromkeys(("cvv", "cvc", "card security code"), Secrecy.CARD_CODE),
+    **{f"{use} code": Secrecy.CODE for use in ("recovery", "backup", "access", "activation")},
+    **dict.fromkeys(("pin", "otp", "totp", "cvv", "cvc"), Secrecy.DIGITS),
     **dict.fromkeys(("snmp community", "server community", "rocommunity", "rwcommunity"), Secrecy.TOKEN),
+    "community": Secrecy.LIKELY,
     **dict.fromkeys(("device code", "access signature"), Secrecy.DOUBTFUL),
 }
 
+_MAY_BE_KEYS = word_set("hmac license licence seed login")
+
 # Every name of a secret holds one of these.
-HINTS = word_set(
-    "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt "
-    "sessid sessionid session_id session-id session= sid="
-) | {phrase.replace(" ", joint) for phrase in _PHRASES for joint in (" ", "_", "-", "")}
+HINTS = (
+    _MAY_BE_KEYS
+    | word_set(
+        "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt "
+        "sessid sessionid session_id session-id session= sid="
+    )
+    | {phrase.replace(" ", joint) for phrase in _PHRASES for joint in (" ", "_", "-", "")}
+)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")
@@ -48,7 +54,8 @@ _OTHER_MEANINGS = {
 }
 _OTHER_PASSES = word_set("bypass compass surpass encompass overpass multipass lowpass highpass bandpass oldpwd getpass")
 # After the secret's word, these say that the value describes the secret. Only the first kind can look random.
-_IDENTIFIERS = word_set("id ids arn hash sha digest file path dir url uri endpoint name type model fingerprint version")
+_RANDOM_IDENTIFIERS = word_set("id ids hash sha digest fingerprint")
+_IDENTIFIERS = _RANDOM_IDENTIFIERS | word_set("arn file path dir url uri endpoint name type model version")
 _DESCRIPTIONS = word_set(
     "filename names hasher ref env var prefix header field input label placeholder hint prompt title description "
     "message error length len size count limit usage budget min max policy pattern regex format algorithm method "
@@ -74,11 +81,19 @@ def secrecy_of(name: str) -> Secrecy | None:
     # These endings say little, so they never lower what the rest of the name says.
     if by_phrase := _of_phrase(words):
         return Secrecy.PASSWORD if secrecy else by_phrase
+    if secrecy is None and not _MAY_BE_KEYS.isdisjoint(words[-1:]):
+        return Secrecy.DOUBTFUL
     if secrecy is None and any(ending in _SESSIONS for ending in _endings(words)):
         return Secrecy.SESSION
     if secrecy in (None, Secrecy.DOUBTFUL) and words[-1:] == ["jwt"]:
         return Secrecy.LIKELY if name.isupper() else Secrecy.DOUBTFUL
     return secrecy
+
+
+@lru_cache(maxsize=4096)
+def is_identifier(name: str) -> bool:
+    """Whether a random value under this name only tells one thing from another."""
+    return any(word.lower() in _RANDOM_IDENTIFIERS for word in _WORD.findall(name)[-1:])
 
 
 @lru_cache(maxsize=4096)
@@ -136,7 +151,7 @@ def _of_last_word(words: list[str], name: str) -> Secrecy | None:
         return Secrecy.TOKEN
     if last in _CREDENTIALS:
         return Secrecy.LIKELY if name.isupper() else Secrecy.DOUBTFUL
-    # A bare "key" is a map's; OPENAI_KEY is a secret.
-    if last != "key" or not before:
+    # A bare "key" is a map's; OPENAI_KEY is a secret, and KEY and --key may be.
+    if last != "key" or name.rstrip("s") in ("key", "Key"):
         return None
-    return Secrecy.LIKELY if name.isupper() else Secrecy.DOUBTFUL
+    return Secrecy.LIKELY if before and name.isupper() else Secrecy.DOUBTFUL

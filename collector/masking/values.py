@@ -25,8 +25,7 @@ class Secrecy(Enum):
     LIKELY = "a value is secret if it is no word, number or file name"
     DOUBTFUL = "only a random-looking value is secret"
     SESSION = "likewise, but a UUID names an agent's session, and opens nothing"
-    DIGITS = "a number of four digits or more is secret"
-    CARD_CODE = "a number of three or four digits is secret"
+    DIGITS = "a number of three digits or more is secret"
     CODE = "like LIKELY, and so are six digits or more, in groups too"
 
 
@@ -49,8 +48,9 @@ _PATH = re.compile(r"(?:~|\.{0,2})/[\w.@ /-]*|[a-z]+://[^@?]*")
 _RANDOM = re.compile(
     r"(?!(?:[A-Z][a-z]{2,16}\d?){2,8}[A-Z][a-z]+\Z)(?=\D*\d)(?=[^A-Za-z]*[A-Za-z])[A-Za-z0-9+/=_.~:-]{16,}"
 )
-_UUID = re.compile(r"(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}")
+UUID = re.compile(r"[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}")
 _GROUPS = re.compile(r"(?=\D*\d)(?:[A-Za-z\d]{4,6}(?:-[A-Za-z\d]{4,6}){1,7}|\d{6,16})")
+_SERIAL = re.compile(r"(?=.*(?:\d[A-Z]|[A-Z]\d))[A-Z\d]{4,6}(?:-[A-Z\d]{4,6}){2,7}")
 _UNBROKEN = re.compile(r"[A-Za-z0-9+]{12}")
 _NO_WORD = re.compile(r"[A-Za-z][_.-]?\d|\d[A-Za-z]|\w[!@#$%^&*+]+\w|(?:[a-z][A-Z]{1,3}[a-z]?){3}")
 # A file, an address, code, a version, a quantity, a constant's name, or a test's.
@@ -83,8 +83,8 @@ def looks_random(value: str) -> bool:
 
 
 def is_secret(secrecy: Secrecy, value: str) -> bool:
-    if secrecy is Secrecy.CARD_CODE:
-        return value.isdigit() and len(value) in (3, 4)
+    if secrecy is Secrecy.DIGITS:
+        return value.isdigit() and len(value) >= 3
     if secrecy is Secrecy.CODE:
         return bool(_GROUPS.fullmatch(value)) or is_secret(Secrecy.LIKELY, value)
     if not value or value.lower() in _NO_VALUES or _REFERENCE.fullmatch(value) or is_path(value):
@@ -92,11 +92,9 @@ def is_secret(secrecy: Secrecy, value: str) -> bool:
     if secrecy is Secrecy.PASSWORD:
         return True
     if secrecy is Secrecy.DOUBTFUL:
-        return looks_random(value)
+        return looks_random(value) or bool(_SERIAL.fullmatch(value))
     if secrecy is Secrecy.SESSION:
-        return looks_random(value.replace("%", "")) and not _UUID.search(value)
-    if secrecy is Secrecy.DIGITS:
-        return value.isdigit()
+        return looks_random(value.replace("%", "")) and not UUID.search(value)
     if secrecy is Secrecy.LIKELY:
         is_odd = 6 <= len(value) <= 256 and _NO_WORD.search(value) and not _ORDINARY.fullmatch(value)
         return bool(is_odd) or looks_random(value)

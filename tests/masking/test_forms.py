@@ -334,13 +334,51 @@ def test_a_secret_with_separators_in_it_is_masked_whole(form, secret):
     assert starred(form.replace("§", secret)) == form.replace("§", "*")
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "wandb login §",
+        "codecov -t § -f coverage.xml",
+        "sonar-scanner -Dsonar.login=§",
+        "KEY=§",
+        "./decrypt --key § in.bin",
+        "hmac=§",
+        "NEW_RELIC_LICENSE=§",
+        "TOTP_SEED=§",
+        "curl -d @a.json https://chat.test/hooks/§",
+        "https://flows.test/webhook/orders/§?wait=true",
+    ],
+)
+def test_a_token_that_looks_like_a_hash_or_a_uuid_is_masked_by_what_stands_before_it(form):
+    for secret in (made_up(40, "0123456789abcdef"), "0b6f3c1e-7a52-4d98-9c41-5e2f8a7d3b60"):
+        assert starred(form.replace("§", secret)) == form.replace("§", "*")
+
+
+@pytest.mark.parametrize(
+    ("form", "secret"),
+    [
+        ("license: §", "K7QP-M2XD-9RTB-4HWC"),
+        ("Product key: §", "K7QPX-M2XDC-9RTBV-4HWCQ-7YJ3M"),
+        ("security code: §", "737"),
+        ("snmp:\n  community: §\n  version: 2", "wint3rmute"),
+        ("hostname r1\ntacacs-server host 10.0.0.1 key §\n!", "wint3rmute"),
+        ("crypto isakmp key § address 10.0.0.1", "wint3rmute"),
+        ("username ann password 7 §", "094F471A1A0A"),
+        ("interface e0\n ip ospf message-digest-key 1 md5 §\n", "wint3rmute"),
+        ("enable secret 5 §", "$1$mERr$" + made_up(22)),
+    ],
+)
+def test_serial_numbers_and_the_keys_of_network_devices_are_masked(form, secret):
+    assert starred(form.replace("§", secret)) == form.replace("§", "*")
+
+
 @pytest.mark.parametrize("line_break", ["\n", "\r\n", "\\n", "\n    12\t"])
 @pytest.mark.parametrize(("first", "last"), [(1, 99), (3, 6), (-3, 99), (-2, 99)])
 def test_any_part_of_a_private_key_is_masked(line_break, first, last):
     rng = random.Random(1)
     body = ["".join(rng.choices(ALNUM + "+/", k=size)) for size in [64] * 8 + [22]]
     lines = ["-----BEGIN " + "PRIVATE KEY-----", *body, "-----END " + "PRIVATE KEY-----"]
-    result = masked(line_break.join(lines[first:last]))
+    result = masked(line_break.join(lines[first:last]), field="text")
     assert [line for line in body if line[:12] in result or line[-12:] in result] == []
 
 
@@ -374,11 +412,13 @@ def test_a_tool_calls_value_is_masked_by_the_field_that_names_it():
         'LED_PIN=13 pin: "1.2.3" mapping=12345 {"session_id": "3f2a9c1e-7b4d-4e8a-9c21-5d6e7f8a9b0c"} session=main',
         "max_tokens: 4096, tokens = ['a', 'b2']\nsecrets:\n  - db_password2\nexit_codes: [1234]",
         "The access code is wrong. Ask the server community for help",
-        f"docker build -t {made_up(40, '0123456789abcdef')} . && pytest -k TestOAuth2CallbackRejectsState",
+        "docker build -t app:3f2a9c1e . && pytest -k TestOAuth2CallbackRejectsState",
+        "LICENSE=Apache-2.0 license: BSD-3-Clause\nseed: 42 login: ann2 .git/hooks/pre-commit-msg-sample-2",
+        "press the key F12\nprimary key user_id\nhttps://a.test/repos/a/b/hooks/12345678",
         "import user, password, host\nfrom a import b, c, d",
         "-----BEGIN CERTIFICATE-----\n" + f"{made_up(64)}\n" * 3 + "-----END CERTIFICATE-----",
         f"{made_up(64, '0123456789abcdef')}\n" * 3,
     ],
 )
 def test_text_that_only_speaks_of_secrets_stays_readable(text):
-    assert masked(text) == text
+    assert masked(text, field="text") == text

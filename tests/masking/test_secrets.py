@@ -22,12 +22,13 @@ def made_up(size, alphabet=ALNUM):
     return "".join(random.Random(size).choices(alphabet, k=size))
 
 
-def masked(text, masker=None):
-    return (masker or Masker(MaskingConfig())).mask({"text": text})["text"]
+def masked(text, masker=None, field="id"):
+    """In an id, being random hides nothing, so the rule under test has to."""
+    return (masker or Masker(MaskingConfig())).mask({field: text})[field]
 
 
-def starred(value, masker=None):
-    return json.loads(re.sub(r"\[masked:[a-z]{10}\]", "*", json.dumps(masked(value, masker))))
+def starred(value, masker=None, field="id"):
+    return json.loads(re.sub(r"\[masked:[a-z]{10}\]", "*", json.dumps(masked(value, masker, field))))
 
 
 KEYS = {
@@ -166,7 +167,7 @@ def test_a_private_key_is_masked_even_without_its_end(line_break, end):
     ],
 )
 def test_ordinary_text_is_left_alone(text):
-    assert masked(text) == text
+    assert masked(text, field="text") == text
 
 
 def test_nested_fields_and_keys_are_masked_in_a_copy():
