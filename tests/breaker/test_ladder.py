@@ -154,13 +154,17 @@ def test_an_agent_that_waits_as_told_never_exceeds_its_rate_by_more_than_the_bur
         assert len(times) - first <= max(1, rate / 6) + (times[-1] - start) * rate / 60_000 + 1e-6
 
 
-def test_a_cut_waits_for_a_neighbour_on_its_connection_that_is_being_answered_or_has_no_retry_left():
-    world = World(ladder=("cut",))
-    agent, replying = world.start(has_called=True), []
+def loop_in_a_conversation(world, agent):
     alert = {"type": "retry", "severity": "critical", "summary": "", "evidence": [], "iterations": 5}
     world.act(
         world.breaker.on_event(agent, new_event("alert", world.time, alert | {"incident": "i", "conversation": "loop"}))
     )
+
+
+def test_a_cut_waits_for_a_neighbour_on_its_connection_that_is_being_answered_or_has_no_retry_left():
+    world = World(ladder=("cut",))
+    agent, replying = world.start(has_called=True), []
+    loop_in_a_conversation(world, agent)
 
     def both_ask():
         """On a new HTTP/2 connection. Says whether that was closed."""
@@ -184,10 +188,7 @@ def test_a_cut_waits_for_a_neighbour_on_its_connection_that_is_being_answered_or
 def test_a_neighbour_keeps_its_last_retry_though_one_of_its_tries_was_not_seen_before_the_cut(unseen):
     world = World(ladder=("cut",))
     agent = world.start(has_called=True)
-    alert = {"type": "retry", "severity": "critical", "summary": "", "evidence": [], "iterations": 5}
-    world.act(
-        world.breaker.on_event(agent, new_event("alert", world.time, alert | {"incident": "i", "conversation": "loop"}))
-    )
+    loop_in_a_conversation(world, agent)
 
     def is_cut(*names, after_ms=500):
         world.time += after_ms
@@ -213,10 +214,7 @@ def test_a_neighbour_that_is_about_to_ask_keeps_its_last_retry_though_no_try_is_
     world = World(ladder=("cut",))
     agent = world.start(has_called=True)
     world.emit(agent, "ssl", {"type": "api_call", "conversation": "work", "status": 200} | reply)
-    alert = {"type": "retry", "severity": "critical", "summary": "", "evidence": [], "iterations": 5}
-    world.act(
-        world.breaker.on_event(agent, new_event("alert", world.time, alert | {"incident": "i", "conversation": "loop"}))
-    )
+    loop_in_a_conversation(world, agent)
     for earlier in (["work", "loop"], [], []):
         world.time += pause_ms
         connection = CapturedConnection(agent.process, (40000, 443))

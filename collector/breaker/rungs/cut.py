@@ -47,16 +47,23 @@ class _Opening(NamedTuple):
     prompt: str  # its loose fingerprint
 
 
+class _Reply(NamedTuple):
+    time: int
+    calls_tools: bool
+
+
 @dataclass(slots=True)
 class _Cuts:
     """Those in one agent, by conversation."""
 
     ended: LRUCache[str, _Ended] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     retries: Counter[str] = field(default_factory=Counter)  # what cuts have cost another's current request
-    answered_at: LRUCache[str, int] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
-    tools_called_at: LRUCache[str, int] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
+    replies: LRUCache[str, _Reply] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     openings: LRUCache[str, _Opening] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     jobs: dict[str, _Ended] = field(default_factory=dict)  # by the fingerprint of their first prompt
+
+    def last_reply(self, conversation: str) -> _Reply:
+        return self.replies.get(conversation, _Reply(0, calls_tools=False))
 
 
 class Cut(Rung):
@@ -122,9 +129,7 @@ class Cut(Rung):
         ended = cuts.ended.get(conversation)
         if not data.get("error"):
             cuts.retries.pop(conversation, None)
-            if cuts.ended:  # it is only ever compared with the times of cuts
-                cuts.answered_at[conversation] = self._context.now()
-            cuts.tools_called_at[conversation] = self._context.now() if data.get("tool_calls") else 0
+            cuts.replies[conversation] = _Reply(self._context.now(), bool(data.get("tool_calls")))
             if ended:
                 ended.escapes += 1
         if ended and data.get("prompt") and not ended.outlasts_prompts:
@@ -154,13 +159,10 @@ class Cut(Rung):
         ]
         now, neighbours = self._context.now(), {other.conversation for other in others}
         lately = now - _RETRIED_WITHIN_MS
+        replies = {name: cuts.last_reply(name) for name in it.conversations if name not in cuts.ended}
         at_risk = neighbours.union(
-            (name for name, at in ended.neighbours.items() if at >= max(lately, cuts.answered_at.get(name, 0))),
-            (
-                name
-                for name in it.conversations
-                if name not in cuts.ended and cuts.tools_called_at.get(name, 0) > lately
-            ),
+            (name for name, at in ended.neighbours.items() if at >= max(lately, cuts.last_reply(name).time)),
+            (name for name, reply in replies.items() if reply.calls_tools and reply.time > lately),
         )
         has_no_retry = any(_may_have_no_retry(cuts, ended, name) for name in at_risk)
         if has_no_retry or any(other.is_replying() for other in others):
@@ -182,7 +184,7 @@ class Cut(Rung):
 
 
 def _may_have_no_retry(cuts: _Cuts, ended: _Ended, neighbour: str) -> bool:
-    since_answer = sum(time >= cuts.answered_at.get(neighbour, 0) for time in ended.cut_at)
+    since_answer = sum(time >= cuts.last_reply(neighbour).time for time in ended.cut_at)
     return max(cuts.retries[neighbour], since_answer) >= _RETRIES
 
 
