@@ -112,19 +112,21 @@ class Conversations:
         for opening in openings:
             other = self._by_opening.get(opening)
             is_over = other and other.last_time <= start + 1 and (other.is_orphan or other.has_answered)
-            if other and is_over and _is_same_job(prompt, start, other):
+            if other and is_over and (_is_same_job(prompt, other) or _is_restart(prompt, start, other)):
                 return other, bool(prompt) and openings[0] in self._by_opening
         return None, False
 
 
-def _is_same_job(prompt: Outcome | None, start: float, earlier: Conversation) -> bool:
-    """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next.
+def _is_restart(prompt: Outcome | None, start: float, earlier: Conversation) -> bool:
+    """Its process was started again at once, and asks the very same."""
+    is_at_once = earlier.is_orphan and start - earlier.last_time < TIMER_MS
+    return bool(is_at_once and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
 
-    A call for text alone is followed if its process is started again at once, and asks the very same.
-    """
+
+def _is_same_job(prompt: Outcome | None, earlier: Conversation) -> bool:
+    """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next."""
     if not earlier.history.acts:
-        is_restart = earlier.is_orphan and start - earlier.last_time < TIMER_MS
-        return bool(is_restart and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
+        return False
     if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
         return True
     return earlier.crashed or any(step.failed for step in earlier.history.steps)

@@ -1,6 +1,7 @@
 """Looking back from a step, its *run* is the steps that are the same try again."""
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import accumulate
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
@@ -25,7 +26,7 @@ def run_of(step: Step, history: History) -> Run:
         return pictures, True
     if step.failed and step.kind == EDIT and step.recurs:  # it may have landed, and brought a complaint
         run = max(run, _successes(step, history), key=len)
-    if len(run) < 2 or (step.failed and _shrinks(run)):
+    if len(run) < 2 or (step.failed and _shrinks(run, history)):
         return [], False
     actions = len({other.action for other in run})
     if 3 * actions <= len(run) or actions == 1:
@@ -61,7 +62,7 @@ def certain_tries(step: Step, history: History) -> int:
         if (
             other.kind == TALK and other.failed and same_failure(step.result, other.result)
             if is_rejection
-            else other.repeats(step) and other.keys.get("ids") == step.keys.get("ids")
+            else other.repeats(step) and other.keys.get("subjects") == step.keys.get("subjects")
         ):
             turns.add(other.turn)
         elif other.may_change or other.may_have_acted or other.action == step.action:
@@ -148,10 +149,24 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     return has_same_gist and (not is_report or similarity(mine["sketch"], theirs["sketch"]) >= 0.5)
 
 
-def _shrinks(run: list[Step]) -> bool:
-    """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score."""
-    marks = [(step.result["size"], step.result.get("faults", 0), -step.result.get("score", 0)) for step in run]
-    return len(run) > 2 and any(2 * len(set(accumulate(row, min))) > len(run) + 1 for row in zip(*marks, strict=True))
+def _shrinks(run: list[Step], history: History) -> bool:
+    """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score.
+
+    Under new edits the score may be any number in the complaint that falls, or a percentage that rises. Neither can go
+    on for ever.
+    """
+    results = [step.result for step in run]
+    if _improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
+        return True
+    if "measure" not in results[-1]:
+        return False
+    edits = sum(step.progress and step.may_change and not step.failed for step in history.since(run[0]))
+    return 2 * edits > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results)
+
+
+def _improves(marks: Iterable[tuple[float, ...]]) -> bool:
+    """In one of the columns, most marks are lower than all before them."""
+    return any(len(set(accumulate(row, min))) > max(2, (len(row) + 1) / 2) for row in zip(*marks, strict=True))
 
 
 def _same_pictures(step: Step, history: History) -> list[Step]:

@@ -99,9 +99,13 @@ class Step:
 
     @property
     def is_failed_check(self) -> bool:
-        """A look that ends in an error tests the work, as `curl` or `diff` may. Finding nothing can be a read's aim."""
+        """A look that ends in an error tests the work, as `curl` or `diff` may. Finding nothing can be a read's aim.
+
+        A probe's status says only that it got an answer: the server's error, or the log's, is in the text.
+        """
         finds_nothing = "empty" in self.result or (self.kind == READ and "absent" in self.result)
-        return self.proven and not (finds_nothing or "unfinished" in self.result)
+        has_failed = self.proven or (self.failed and self.kind == PROBE)
+        return has_failed and not (finds_nothing or "unfinished" in self.result)
 
     @property
     def is_long(self) -> bool:

@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 7  # raise it when the same text would get other fingerprints
+VERSION = 8  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -44,7 +44,7 @@ class Action(Text, total=False):
     tool: str  # the tool, with the host that it is aimed at
     programs: str  # of a command
     unnumbered: str  # of a command with a digit: equal for those that differ only in words with digits
-    ids: str  # of a command: the hashes and UUIDs among its operands, which may each be another target
+    subjects: str  # of a command with ids or secrets, which `like` leaves out: they may make each run another try
     place: str  # of an exec: its folder
     shell: bool
     shown: str  # the start of a command, out of its wrapper: the one fingerprint that is text
@@ -76,6 +76,8 @@ class Outcome(Text, total=False):
     absent: str  # something is not there: equal for the very same complaint
     faults: int  # how many failures it counts
     score: float  # what a failure counts in its favour: tests passed, coverage
+    measure: float  # the sum of the numbers in its main complaint, such as a size over its limit
+    percent: float  # the last percentage there
     picture: bool
     cause: str  # the name of a diagnosis
     unconfirmed: bool  # more than one word, and neither a status nor a word says that it succeeded

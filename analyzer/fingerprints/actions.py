@@ -11,6 +11,7 @@ from zlib import crc32
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, PROBE, READ, RUN, SHELL, WAIT, Action, commands
 from analyzer.fingerprints.text import (
+    DIGIT,
     MOMENTS,
     as_text,
     digest,
@@ -48,7 +49,6 @@ _PRIVILEGE = {"sudo": True, "dangerouslyDisableSandbox": True, "with_escalated_p
               "sandbox_permissions": "require_escalated"}  # fmt: skip
 _PRECEDENCE = (RUN, EDIT, PROBE, READ, WAIT, SHELL, IDLE)
 _FILE = re.compile(r"[\w./~-]{1,300}\.[A-Za-z]\w{0,5}")
-_DIGIT = re.compile(r"\d")
 _DIFF = re.compile(r"(?m)^(?:@@ |<{4}|\*\*\* |\+\+\+ )")
 _QUERY = re.compile(r"(?i)\s*(?:select|show|desc|describe) ")
 _PHRASE = re.compile(r"(?:[^\s=(;]{1,40} ){2,20}[^\s=(;]{1,40}")
@@ -58,10 +58,10 @@ _SEPARATORS = str.maketrans("\"'`,;()[]{}", " " * 11)
 def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: str | None = None) -> Action:
     kinds, programs = commands.kinds(command, vocabulary), " ".join(command.programs())
     keys = _identity(commands.canonical(command), loose := commands.loose(command))
-    if _DIGIT.search(loose):
-        keys["unnumbered"] = digest(*(word for word in loose.split() if not _DIGIT.search(word)))
-        if ids := commands.ids(command):
-            keys["ids"] = digest(*ids)
+    if DIGIT.search(loose):
+        keys["unnumbered"] = digest(*(word for word in loose.split() if not DIGIT.search(word)))
+    if keys["like"] != digest(" ".join(loose.split())):  # it has left something out
+        keys["subjects"] = digest(*commands.subjects(command))
     keys["tool"] = digest(tool or programs, commands.target(command))
     keys["programs"] = digest(programs)
     keys["kind"] = next(kind for kind in _PRECEDENCE if kind in kinds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from analyzer.fingerprints import EDIT, IDLE, PROBE, READ, RUN, SHELL, WAIT, shell
+from analyzer.fingerprints.text import MASK
 from analyzer.fingerprints.vocabulary import Vocabulary
 from analyzer.programs import INTERPRETERS, PREFIXES, PRIVILEGED, SHELLS
 
@@ -41,7 +42,6 @@ _TOOLCHAINS = {
     "sleep", "xargs", "apt", "apt-get",
 }  # fmt: skip
 _PROGRAMS = _TOOLCHAINS | PREFIXES | _READS | _EDITS | _REMOTE | {"cd", "echo"}
-_ID = re.compile(r"\b[\da-fA-F]{8,64}\b")
 _LOGS = (".log", ".out")
 _DEEPEST = 4
 
@@ -165,10 +165,10 @@ def canonical(command: ParsedCommand) -> str:
     return "\n".join([*map(_in_order, command.work()), *command.written, *command.rest]) or "sleep" * command.sleeps
 
 
-def ids(command: ParsedCommand) -> list[str]:
-    """Those in its operands, outside /tmp. An option's id is likelier to be the run's own."""
+def subjects(command: ParsedCommand) -> list[str]:
+    """Its secrets, and its operands outside /tmp. An id there may be another target; an option's is the run's own."""
     operands = (word for words in command.work() for word in _operands_and_flags(words)[0] if "/tmp/" not in word)
-    return _ID.findall(" ".join(operands))
+    return [*MASK.findall(command.text), *operands]
 
 
 def _in_order(words: list[str]) -> str:

@@ -55,6 +55,8 @@ _SCORES = re.compile(
     r"\b(\d{1,6})(?:/\d+)? (?:(?:test|check|case|spec)s )?pass(?:ed|ing)\b"
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
+_QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,15}(?:,\d{3}){0,4}(?:\.\d+)?)(%?)")
+_SOURCE_LINE = re.compile(r'(?<![^\s"(])([\w./-]{1,200}\.[a-z]{1,4})(?::|\(|", line )\d')
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words
 _IMAGE = re.compile(r"\[image \w{8,64}\]")
@@ -203,20 +205,32 @@ def _complaint(lines: list[str]) -> str:
 def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome:
     lines = list(_lines(text))
     line = _complaint(lines)
-    gist = words(_PLACES.sub("", _ECHO.sub("", without_accidents(line), count=1)))
+    steady = without_accidents(line)
+    gist = words(_PLACES.sub("", _ECHO.sub("", steady, count=1)))
     keys: Outcome = {"gist": f"{zlib.crc32(b' '.join(gist)):x}"}
     if details := [line for line in map(str.lower, lines) if _DETAIL.search(line)]:
-        keys["errors"] = loosely("\n".join([line, *details]))["like"]
+        keys["errors"] = loosely("\n".join([line, *details, _file_named_near(lines, line)]))["like"]
         if counts := _FAULTS.findall("\n".join(details[-3:])):
             keys["faults"] = sum(int(one or other) for one, other in counts)
     if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
         keys["score"] = sum(float(one or other) for one, other in scores)
+    for number, is_percent in _QUANTITY.findall(steady):
+        keys["measure"] = keys.get("measure", 0) + float(number.replace(",", ""))
+        if is_percent:
+            keys["percent"] = float(number.replace(",", ""))
     if _ABSENT.search(line.lower()):
-        keys["absent"] = digest(without_accidents(line))
+        keys["absent"] = digest(steady)
     diagnose = vocabulary.diagnoses.cause_of
     if cause := diagnose(line) or diagnose(ends(text, 600)) or BY_EXIT_CODE.get(code or 0):
         keys["cause"] = cause
     return keys
+
+
+def _file_named_near(lines: list[str], complaint: str) -> str:
+    """A compiler names the file below its complaint, and a traceback above. The same error elsewhere is another."""
+    at = lines.index(complaint)
+    found = map(_SOURCE_LINE.search, [*lines[at : at + 2], *reversed(lines[max(0, at - 3) : at])])
+    return next((place[1] for place in found if place), "")
 
 
 def _chants(text: str) -> bool:

@@ -21,9 +21,10 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PICTURE = re.compile(
     r"\[(?:\w{0,10}image\w{0,10}|inline_?[dD]ata|document) \w{1,64}\]|\[[0-9a-f]{12}\]"
 )  # or a hashed text
+MASK = re.compile(r"\[masked:\w+\]")
 # Noise that need not hold a digit. Each pattern begins with one character, which makes it quick.
 _NAMES = tuple(map(re.compile, (
-    r"\[masked:\w+\]", r"/tmp(?:(?:/tmp)?[._-]?\w{6,}|/[\w.-]{0,60}\d[\w.-]{0,60})",
+    MASK.pattern, r"/tmp(?:(?:/tmp)?[._-]?\w{6,}|/[\w.-]{0,60}\d[\w.-]{0,60})",
     r"""id(?<![a-z]id)["']?[:=] ?["']?[\w-]+""", r"""I[dD]["']?[:=] ?["']?[\w-]+""",
     r"[A-Z][A-Z]{0,2}[a-z]{1,2}[A-Z]{1,3}[a-z]{1,2}[A-Z]",  # letters in random case
 )))  # fmt: skip
@@ -49,7 +50,7 @@ _ACCIDENTS = re.compile(
 _ALLOWANCE = re.compile(
     r"(?i)\d (?:more )?(?:message|turn|step|command|token|attempt)s?\b.{0,80}?(left|remaining|used)"
 )
-_DIGIT = re.compile(r"\d")
+DIGIT = re.compile(r"\d")
 _BREAK = b"N"  # stands for a line's end among words, which are all in lower case
 _ASCII = bytes(range(128))
 _LOWER_WORDS = re.sub(rb"[^\w\n]", b" ", bytes(range(256)).lower())
@@ -108,7 +109,7 @@ def without_accidents(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _steady(line: str) -> str:
-    return _ACCIDENTS.sub("#", line) if _DIGIT.search(line) else line
+    return _ACCIDENTS.sub("#", line) if DIGIT.search(line) else line
 
 
 def _without_names(text: str) -> str:

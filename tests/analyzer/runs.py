@@ -93,6 +93,14 @@ class Run:
         return self.call(text="That is all.", **fields)
 
 
+def told(turn, times=30, run=None):
+    """A run in which a person sets a task, and `turn(run, number)` then plays so many times."""
+    run = run or Run("node").tool("plan", {}, success("noted"), prompt="See to the task.")
+    for number in range(times):
+        turn(run, number)
+    return run.done()
+
+
 def replay(events, config=None):
     analyzer = Analyzer(config)
     raised = [alert for event in events for alert in analyzer.feed(event)]

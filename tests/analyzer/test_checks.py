@@ -2,14 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import Run, critical, failure, success, word
-
-
-def told(turn, times=30):
-    run = Run("node").tool("plan", {}, success("noted"), prompt="See to the task.")
-    for n in range(times):
-        turn(run, n)
-    return run.done()
+from tests.analyzer.runs import critical, failure, success, told, verdicts, word
 
 
 def shell(command):
@@ -92,3 +85,70 @@ def test_a_failure_beside_one_tools_new_results_is_no_loop_unless_that_tool_may_
         run.tool("acme", {"item": given(n)}, success(answer(n))).bash("./upload", failure("Session échue"))
 
     assert critical(told(turn)) == ([] if is_work else [("retry", "critical", 20)])
+
+
+def editing_against(command, answer, times=30):
+    return told(lambda run, n: run.edit(word(n), word(n + 1)).bash(command, answer(n)), times)
+
+
+@pytest.mark.parametrize(
+    ("probe", "shown"),
+    [
+        ("curl -s localhost:3000/users", '{"error": "Internal Server Error"}'),
+        ("docker compose logs app", "Traceback (most recent call last):\n  main()\nKeyError: DATABASE_URL"),
+        ("tail build.log", "a.c:3:1: error: unknown type name 'foo'\nmake: *** [all] Error 1"),
+    ],
+)
+def test_new_edits_against_an_error_that_a_probe_shows_with_status_0_reach_the_ceiling(probe, shown):
+    assert critical(editing_against(probe, lambda n: success(shown))) == [("retry", "critical", 20)]
+    moving_on = editing_against(probe, lambda n: success("\n".join([shown, *map(word, range(9 * n, 9 * n + 20))])))
+    assert critical(moving_on) == []
+
+
+def test_a_file_that_speaks_of_errors_may_be_read_between_any_number_of_edits():
+    assert verdicts(editing_against("cat docs/errors.md", lambda n: success("Error: what each one means"))) == []
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "error[E0308]: mismatched types\n --> src/{}.rs:12:5\n12 | x ^ expected `u64`, found `u32`\ncould not compile",
+        'Traceback (most recent call last):\n  File "/srv/{}.py", line 4, in <module>\n    from collections import '
+        "Mapping\nImportError: cannot import name 'Mapping' from 'collections'",
+        "> build\nChecking validity of types\n./src/{}.tsx:8:5\nType error: 'x' implicitly has an 'any' type",
+    ],
+)
+def test_one_complaint_in_one_file_after_another_is_work(error):
+    assert verdicts(editing_against("make", lambda n: failure(error.format(word(n))))) == []
+    assert critical(editing_against("make", lambda n: failure(error.format("app")))) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize(
+    ("error", "better"),
+    [
+        ("AssertionError: took {:,} cycles, and the limit is 1,000", lambda n: 9000 - 250 * n),
+        ("Die Grenze ist um {} kB überschritten", lambda n: 400 - 11 * n),
+        ("MISMATCH: {}% similar", lambda n: 60.5 + n),
+    ],
+)
+def test_edits_that_bring_a_failing_measure_ever_closer_are_work(error, better):
+    def measured(number):
+        return editing_against("./check", lambda n: failure(error.format(number(n))))
+
+    assert verdicts(measured(better)) == []
+    assert critical(measured(lambda n: better(n * 7 % 5))) == [("retry", "critical", 20)]
+    unedited = told(lambda run, n: run.bash("./check", failure(error.format(better(n)))))
+    assert critical(unedited) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize("error", ["a.c:{}:3: error: unknown type", "SyntaxError: unexpected indent (line {})"])
+def test_an_error_that_edits_only_move_up_the_file_is_the_same_error(error):
+    assert critical(editing_against("make", lambda n: failure(error.format(90 - n)))) == [("retry", "critical", 20)]
+
+
+def test_trying_one_password_after_another_is_only_a_likely_loop():
+    def trying(password):
+        return told(lambda run, n: run.bash(f"mysql -p[masked:{password(n)}] app", failure("Access denied")))
+
+    assert critical(trying(word)) == [("retry", "critical", 20)]
+    assert critical(trying(lambda n: "same")) == [("retry", "critical", 5)]

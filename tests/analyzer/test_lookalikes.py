@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, failure, loop, success, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, loop, success, told, verdicts, word
 
 
 def prose(n, words=60):
@@ -20,13 +20,6 @@ def letters(n, alphabet=string.ascii_lowercase):
 def unevenly(n):
     """Seconds, as a person or a model takes them."""
     return 4 + 9 * random.Random(n).random()
-
-
-def told(turn, times, run=None):
-    run = run or Run("node").tool("plan", {}, success("noted"), prompt="See to the task.")
-    for n in range(times):
-        turn(run, n)
-    return run.done()
 
 
 def stops(run):

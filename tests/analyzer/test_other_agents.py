@@ -8,7 +8,7 @@ import random
 
 import pytest
 
-from tests.analyzer.runs import Run, critical, verdicts, word
+from tests.analyzer.runs import critical, told, verdicts, word
 
 THINGS = [word(number) for number in range(50)]
 GOALS = [f"Find out whether the {thing} section has what we need" for thing in THINGS]
@@ -230,13 +230,6 @@ ONLY_NUMBERS_CHANGE = (
     "a job that counts its rounds", "paging where only numbers change", "a counter in an envelope",
     "a game move that scores",
 )  # fmt: skip
-
-
-def told(story, turns):
-    run = Run().tool("plan", {"steps": ["look", "act"]}, "Noted.", prompt="Please see to the task.")
-    for number in range(turns):
-        story(run, number)
-    return run.done()
 
 
 @pytest.mark.parametrize("story", LOOPS)
