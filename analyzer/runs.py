@@ -26,7 +26,7 @@ def run_of(step: Step, history: History) -> Run:
         return pictures, True
     if step.failed and step.kind == EDIT and step.recurs:  # it may have landed, and brought a complaint
         run = max(run, _successes(step, history), key=len)
-    if len(run) < 2 or (step.failed and _shrinks(run, history)):
+    if len(run) < 2 or (step.failed and _is_being_mended(run, history)):
         return [], False
     actions = len({other.action for other in run})
     if 3 * actions <= len(run) or actions == 1:
@@ -92,6 +92,7 @@ def _failures(step: Step, history: History) -> list[Step]:
     """A failure that stays the same counts across new steps, until its action succeeds or fails in a new way."""
     run, actions, between, changed, only_itself = [], {step.action}, 0, False, False
     like, family, is_earlier_task = step.keys["like"], step.family, False
+    succeeded: set[str] = set()
     for other in reversed(history.steps):
         if other.kind == TALK:
             is_earlier_task |= other.turn.asked_anew
@@ -100,6 +101,8 @@ def _failures(step: Step, history: History) -> list[Step]:
         elif is_earlier_task and other.turn.asked_anew and other.progress and other.kind == RUN and not other.failed:
             break  # or with work of its own
         elif other.failed and (other.action == step.action or not only_itself) and _fails_alike(other, step, changed):
+            if other.keys["like"] in succeeded:
+                break
             run.append(other)
             actions.add(other.action)
             between = 0
@@ -109,11 +112,13 @@ def _failures(step: Step, history: History) -> list[Step]:
                 break
         elif other.progress and not other.failed and other.family == family:
             only_itself = True  # the tool works with other arguments
+        if not other.failed:
+            succeeded.add(other.keys["like"])
         if other.progress:
             between, changed = between + 1, changed or other.may_change
             if between > MOST_BETWEEN:
                 break
-            if step.looks_up and not other.failed and (changed or "empty" in step.result):
+            if step.asks_a_question and not other.failed and (changed or "empty" in step.result):
                 if not step.is_failed_check:
                     break
                 only_itself = True
@@ -149,19 +154,22 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     return has_same_gist and (not is_report or similarity(mine["sketch"], theirs["sketch"]) >= 0.5)
 
 
-def _shrinks(run: list[Step], history: History) -> bool:
+def _is_being_mended(run: list[Step], history: History) -> bool:
     """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score.
 
-    Under new edits the score may be any number in the complaint that falls, or a percentage that rises. Neither can go
-    on for ever.
+    Under new edits the score may be any number in the complaint that falls, or a percentage that rises: neither can go
+    on for ever. Or one check complains of one file after another, and each is then edited.
     """
     results = [step.result for step in run]
     if _improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
         return True
-    if "measure" not in results[-1]:
+    if "measure" not in results[-1] and "file" not in results[-1]:
         return False
-    edits = sum(step.progress and step.may_change and not step.failed for step in history.since(run[0]))
-    return 2 * edits > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results)
+    edits = [step for step in history.since(run[0]) if step.progress and step.may_change and not step.failed]
+    if 2 * len(edits) > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
+        return True
+    blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
+    return 2 * len(blamed.intersection(file for step in edits for file in step.keys.get("files", ()))) > len(run)
 
 
 def _improves(marks: Iterable[tuple[float, ...]]) -> bool:

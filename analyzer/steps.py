@@ -98,6 +98,11 @@ class Step:
         return self.kind == READ or self.kind == PROBE
 
     @property
+    def asks_a_question(self) -> bool:
+        """Status 1 in silence only says no, as `pkill` and `… | grep` do. A command that is at fault says why."""
+        return self.looks_up or (self.is_silent and self.result.get("status", self.exit_code) == 1)
+
+    @property
     def is_failed_check(self) -> bool:
         """A look that ends in an error tests the work, as `curl` or `diff` may. Finding nothing can be a read's aim.
 

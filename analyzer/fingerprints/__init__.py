@@ -50,6 +50,7 @@ class Action(Text, total=False):
     shown: str  # the start of a command, out of its wrapper: the one fingerprint that is text
     asks: bool  # given a phrase or a query, and no other text
     writes: bool  # a command that edits beside whatever else it runs
+    files: list[str]  # of an edit: the first few that it names
     moves: bool  # steps through a repository's history before it runs something
     sleeps: bool
     privileged: bool
@@ -78,10 +79,12 @@ class Outcome(Text, total=False):
     score: float  # what a failure counts in its favour: tests passed, coverage
     measure: float  # the sum of the numbers in its main complaint, such as a size over its limit
     percent: float  # the last percentage there
+    file: str  # the one that the complaint is about
     picture: bool
     cause: str  # the name of a diagnosis
     unconfirmed: bool  # more than one word, and neither a status nor a word says that it succeeded
     empty: bool
+    status: int  # of an empty one: the exit status that it states, unless that is 0
     unseen: bool  # the output was not recorded
     unfinished: bool  # says that something is still going on
     remark: bool  # holds words that a person typed

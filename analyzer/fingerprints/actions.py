@@ -12,6 +12,7 @@ from zlib import crc32
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, PROBE, READ, RUN, SHELL, WAIT, Action, commands
 from analyzer.fingerprints.text import (
     DIGIT,
+    FILE_NAME,
     MOMENTS,
     as_text,
     digest,
@@ -26,6 +27,7 @@ from analyzer.fingerprints.vocabulary import Vocabulary
 from analyzer.profiles.handoffs import HANDOFF_TOOL, HANDOFF_WORDS, TASK_ARGUMENTS
 
 SHOWN_LENGTH = 200
+_MOST_FILES = 3
 _VERBS = (
     (HANDOFF, HANDOFF_WORDS),
     (WAIT, {"poll", "wait", "sleep"}),
@@ -67,6 +69,8 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
     keys["kind"] = next(kind for kind in _PRECEDENCE if kind in kinds)
     if EDIT in kinds and RUN in kinds:
         keys["writes"] = True
+    if EDIT in kinds:
+        keys["files"] = _files_in([command.text])
     if commands.moves(command):
         keys["moves"] = True
     if command.sleeps:
@@ -160,11 +164,19 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     keys["kind"] = kind or (READ if is_query else EDIT if _looks_like_an_edit(meant) else RUN)
     if is_query or (kind in (None, READ) and len(texts) == 1 and _PHRASE.fullmatch(texts[0])):
         keys["asks"] = True
+    if keys["kind"] == EDIT:
+        keys["files"] = _files_in(sorted(texts, key=len))
     if kind == HANDOFF:
         task = next((as_text(meant[key]) for key in TASK_ARGUMENTS if key in meant), "")
         keys["task"] = loosely(task)["sketch"]
         keys["to"] = digest(name, *(as_text(value) for value in meant.values() if as_text(value) != task))
     return keys | vocabulary.overrides_for(spelled.replace("\n", " "))
+
+
+def _files_in(texts: list[str]) -> list[str]:
+    """An edit names its file in an argument, or at the head of a patch."""
+    paths = list(filter(_FILE.fullmatch, texts)) or [text[:SHOWN_LENGTH] for text in texts[-1:]]
+    return list(map(digest, FILE_NAME.findall(" ".join(paths))[:_MOST_FILES]))
 
 
 def _is_remark(key: str, value: Any) -> bool:

@@ -10,6 +10,7 @@ import orjson
 from analyzer.diagnosis import BY_EXIT_CODE
 from analyzer.fingerprints import LONG_ANSWER, LONG_REPLY, QUOTED, SAID, SEEMS, TALK, Action, Outcome
 from analyzer.fingerprints.text import (
+    FILE_NAME,
     by_pairs,
     digest,
     encoded,
@@ -56,7 +57,7 @@ _SCORES = re.compile(
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
 _QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,15}(?:,\d{3}){0,4}(?:\.\d+)?)(%?)")
-_SOURCE_LINE = re.compile(r'(?<![^\s"(])([\w./-]{1,200}\.[a-z]{1,4})(?::|\(|", line )\d')
+_SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line )\d')
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words
 _IMAGE = re.compile(r"\[image \w{8,64}\]")
@@ -96,7 +97,7 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
     if "failed" not in keys and keys["size"] <= _HEADINGS and len(numbers := _NUMBERS.findall(near)) > LONG_ANSWER:
         keys |= by_pairs(numbers)  # in a table of numbers, they are no noise
     if len(near) < 200 and not any(_lines(near)):
-        keys["empty"] = True
+        keys |= {"empty": True, "status": code} if code else {"empty": True}
     elif len(near) < 600 and _UNFINISHED.search(near.lower()):
         keys["unfinished"] = True
     if _IMAGE.search(near):
@@ -209,15 +210,12 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
     gist = words(_PLACES.sub("", _ECHO.sub("", steady, count=1)))
     keys: Outcome = {"gist": f"{zlib.crc32(b' '.join(gist)):x}"}
     if details := [line for line in map(str.lower, lines) if _DETAIL.search(line)]:
-        keys["errors"] = loosely("\n".join([line, *details, _file_named_near(lines, line)]))["like"]
+        keys["errors"] = loosely("\n".join([line, *details]))["like"]
         if counts := _FAULTS.findall("\n".join(details[-3:])):
             keys["faults"] = sum(int(one or other) for one, other in counts)
     if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
         keys["score"] = sum(float(one or other) for one, other in scores)
-    for number, is_percent in _QUANTITY.findall(steady):
-        keys["measure"] = keys.get("measure", 0) + float(number.replace(",", ""))
-        if is_percent:
-            keys["percent"] = float(number.replace(",", ""))
+    keys |= _particulars(lines, lines.index(line)) if lines else {}
     if _ABSENT.search(line.lower()):
         keys["absent"] = digest(steady)
     diagnose = vocabulary.diagnoses.cause_of
@@ -226,11 +224,19 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
     return keys
 
 
-def _file_named_near(lines: list[str], complaint: str) -> str:
-    """A compiler names the file below its complaint, and a traceback above. The same error elsewhere is another."""
-    at = lines.index(complaint)
-    found = map(_SOURCE_LINE.search, [*lines[at : at + 2], *reversed(lines[max(0, at - 3) : at])])
-    return next((place[1] for place in found if place), "")
+def _particulars(lines: list[str], at: int) -> Outcome:
+    """The numbers and the file that the complaint in this line is about."""
+    keys: Outcome = {}
+    # The next line may give the detail, unless it is the last: there a harness counts down.
+    for number, is_percent in _QUANTITY.findall(without_accidents("\n".join([lines[at], *lines[at + 1 : -1][:1]]))):
+        keys["measure"] = keys.get("measure", 0) + float(number.replace(",", ""))
+        if is_percent:
+            keys["percent"] = float(number.replace(",", ""))
+    # A compiler names the file below its complaint, and a traceback above.
+    near = [*lines[at : at + 2], *reversed(lines[max(0, at - 3) : at])]
+    if place := _SOURCE_LINE.search("\n".join(near)):
+        keys["file"] = digest(place[1])
+    return keys
 
 
 def _chants(text: str) -> bool:

@@ -50,6 +50,7 @@ _ACCIDENTS = re.compile(
 _ALLOWANCE = re.compile(
     r"(?i)\d (?:more )?(?:message|turn|step|command|token|attempt)s?\b.{0,80}?(left|remaining|used)"
 )
+FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,100}\.[a-z]{1,4}\b")  # without its folder
 DIGIT = re.compile(r"\d")
 _BREAK = b"N"  # stands for a line's end among words, which are all in lower case
 _ASCII = bytes(range(128))

@@ -1,5 +1,7 @@
 """A failure is excused only while the agent is looking, waiting or trying other targets."""
 
+import re
+
 import pytest
 
 from tests.analyzer.runs import critical, failure, success, told, verdicts, word
@@ -119,8 +121,41 @@ def test_a_file_that_speaks_of_errors_may_be_read_between_any_number_of_edits():
     ],
 )
 def test_one_complaint_in_one_file_after_another_is_work(error):
-    assert verdicts(editing_against("make", lambda n: failure(error.format(word(n))))) == []
-    assert critical(editing_against("make", lambda n: failure(error.format("app")))) == [("retry", "critical", 20)]
+    ending = re.search(r"\{\}(\.\w+)", error)[1]
+
+    def mending(edited, blamed):
+        def turn(run, n):
+            run.edit(word(n), word(n + 1), f"/srv/src/{edited(n)}{ending}")
+            run.bash("make", failure(error.format(blamed(n + 1))))
+
+        return told(turn)
+
+    assert verdicts(mending(word, word)) == []
+    assert critical(mending(lambda n: "app", word)) == [("retry", "critical", 20)], "a generated file's name is noise"
+    assert critical(mending(lambda n: word(n % 2), lambda n: word(n % 2))) == [("retry", "critical", 20)]
+
+
+def test_new_scripts_that_each_fail_alike_are_a_loop_though_each_traceback_names_another_file():
+    def turn(run, n):
+        run.tool("Write", {"file_path": f"{word(n)}.py", "content": word(n)}, success("Created."))
+        run.bash(f"python {word(n)}.py", failure(f'File "{word(n)}.py", line 3\n  c.connect()\nConnectionRefusedError'))
+
+    assert critical(told(turn)) == [("argument_churn", "critical", 20)]
+
+
+@pytest.mark.parametrize("command", ["pkill -f server.py", "npx tsc | grep -v node_modules"])
+def test_a_command_that_says_no_in_silence_between_new_edits_is_no_loop(command):
+    assert verdicts(editing_against(command, lambda n: failure("Exit code 1"))) == []
+    assert critical(editing_against(command, lambda n: failure("Exit code 139"))) == [("retry", "critical", 20)]
+    assert critical(told(lambda run, n: run.bash(command, failure("Exit code 1")))) == [("retry", "critical", 5)]
+
+
+def test_commands_that_each_fail_alike_and_then_succeed_are_work():
+    def turn(run, n):
+        run.bash(f"python {word(n)}.py", failure("python: command not found"))
+        run.bash(f"python3 {word(n)}.py", success(f"{word(n)} is imported"))
+
+    assert verdicts(told(turn)) == []
 
 
 @pytest.mark.parametrize(
@@ -128,6 +163,7 @@ def test_one_complaint_in_one_file_after_another_is_work(error):
     [
         ("AssertionError: took {:,} cycles, and the limit is 1,000", lambda n: 9000 - 250 * n),
         ("Die Grenze ist um {} kB überschritten", lambda n: 400 - 11 * n),
+        ("--- FAIL: TestFast\n  a_test.go:12: got {} allocs, want 10\nFAIL", lambda n: 900 - 20 * n),
         ("MISMATCH: {}% similar", lambda n: 60.5 + n),
     ],
 )
