@@ -21,6 +21,7 @@ from analyzer.steps import Step, Turn
 
 _WAITING_WARNS_AT = 0.25
 _MOST_LAPS = 0.75
+_FEW_STATES, _LAPS_A_STATE = 2, 4
 
 
 def judge(step: Step, history: History, limits: Limits) -> Finding | None:
@@ -82,13 +83,20 @@ def _share_of_allowance(first: Turn, last: Turn, limits: Limits) -> float:
 
 
 def _moves(run: list[Step], history: History) -> bool:
-    """A look between the tries sees one state after another, as in a debugger. That look's own run counts the laps."""
-    if run[-1].kind != RUN:
-        return False
-    looks = {
-        (other.action, other.result["like"]) for other in history.since(run[0]) if other.kind == READ and other.recurs
-    }
-    return len(looks) > len({action for action, _ in looks})
+    """A step between the tries sees one state after another. Its own run tells whether those go round.
+
+    A read's second state is enough where the tries may be moving it, as in a debugger.
+    """
+    others = [other for other in history.since(run[0]) if other.action != run[-1].action and not other.proven]
+    if _most_states(run) <= _FEW_STATES and _most_states(others) > max(_FEW_STATES, len(run) / _LAPS_A_STATE):
+        return True
+    return run[-1].kind == RUN and _most_states([other for other in others if other.kind == READ and other.recurs]) > 1
+
+
+def _most_states(steps: list[Step]) -> int:
+    """How many outcomes the most varied action has had."""
+    states = {(step.action, step.result["like"]) for step in steps if step.kind not in (EDIT, TALK)}
+    return max(Counter(action for action, _ in states).values(), default=0)
 
 
 def _works_beside(run: list[Step], history: History) -> bool:

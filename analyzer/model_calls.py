@@ -156,7 +156,8 @@ class ModelCalls:
         self._add(finished, conversation, world_moved=is_new and beside_results)
         if "report" in prompt and history.unreported:  # twenty tasks may get twenty reports that differ only in numbers
             turn.reported, history.unreported = True, history.unreported - 1
-        if not beside_results and pause >= (TIMER_MS if timed else UNTIMED_MS):
+        # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
+        if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted = turn.time, True
 
     def _bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:

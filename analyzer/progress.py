@@ -112,8 +112,8 @@ class History:
 
     def staleness_of(self, step: Step) -> float:
         """A step that may move something unseen weighs less."""
-        if step.failed and not step.recurs:
-            return 0  # it may be a new target's, and otherwise its run counts it
+        if step.differs or (step.failed and not step.recurs):
+            return 0  # it may be new after all, and otherwise its run counts it
         if step.kind == TALK and step.turn.asked_anew and not (self.acts or step.failed or step.turn.hooked):
             return 0  # in a batch, most items may get the same answer
         return 0.25 if step.may_change or step.is_command or step.kind in (IDLE, TALK) else 1
@@ -173,7 +173,7 @@ class History:
         earlier, last = seen.get(pair), seen.get(action)
         if earlier is None and last is not None and last.failed == step.failed and step.kind != TALK:
             is_alike = same_failure(result, last.result) if step.failed else same_success(step, last)
-            earlier = last if is_alike else None
+            earlier, step.differs = last if is_alike else None, is_alike and step.kind != EDIT
         seen[pair] = seen[action] = step
         if len(seen) > _REMEMBERED:
             self._seen = dict(sorted(seen.items(), key=lambda item: item[1].turn.time)[_REMEMBERED // 2 :])

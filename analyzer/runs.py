@@ -7,7 +7,7 @@ from itertools import accumulate
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
 from analyzer.progress import History, same_complaint, same_failure, same_success
-from analyzer.steps import Step
+from analyzer.steps import Step, Turn
 
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
 _MOST_OUTLIERS = 2
@@ -26,7 +26,7 @@ def run_of(step: Step, history: History) -> Run:
         return pictures, True
     if step.failed and step.kind == EDIT and step.recurs:  # it may have landed, and brought a complaint
         run = max(run, _successes(step, history), key=len)
-    if len(run) < 2 or (step.failed and _is_being_mended(run, history)):
+    if len(run) < 2 or (_is_being_mended(run, history) if step.failed else _grows(run)):
         return [], False
     actions = len({other.action for other in run})
     if 3 * actions <= len(run) or actions == 1:
@@ -57,7 +57,8 @@ def certain_tries(step: Step, history: History) -> int:
             return 0
     elif not (step.proven or _is_seen_to_read(step)):
         return 0
-    turns = set()
+    turns: set[Turn] = set()
+    seen: dict[str, str] = {}
     for other in reversed(history.steps):
         if (
             other.kind == TALK and other.failed and same_failure(step.result, other.result)
@@ -69,6 +70,8 @@ def certain_tries(step: Step, history: History) -> int:
             break
         elif (other.progress and step.kind == TALK) or not (step.failed or other.recurs or other.kind in (IDLE, TALK)):
             break  # what it speaks of or looks at is moving
+        elif other.looks_up and not step.failed and seen.setdefault(other.action, other.outcome) != other.outcome:
+            break  # if only at every other look
         if other.doubted or "moves" in other.keys or ("sleeps" in other.keys and not other.is_command):
             break
     return len(turns)
@@ -170,6 +173,13 @@ def _is_being_mended(run: list[Step], history: History) -> bool:
         return True
     blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
     return 2 * len(blamed.intersection(file for step in edits for file in step.keys.get("files", ()))) > len(run)
+
+
+def _grows(run: list[Step]) -> bool:
+    """A log or a terminal gains a few lines of new words at each look, which similarity cannot tell from noise."""
+    results = [step.result for step in run if step.action == run[-1].action and step.kind != EDIT]
+    has_new_words = len({one["like"] for one in results}) > max(2, len(run) / 8)  # a long text is only sampled
+    return has_new_words and _improves((-one["size"],) for one in results)
 
 
 def _improves(marks: Iterable[tuple[float, ...]]) -> bool:

@@ -66,6 +66,7 @@ class Step:
     proven = False  # failed, and no status says otherwise
     progress = False
     recurs = False  # the very same step comes before or after it
+    differs = False  # its outcome is much like the last of its action, in words that have not come before
     doubted = False  # just before it, something unseen may have changed
     waits = False
     incident: "Incident | None" = None

@@ -135,7 +135,8 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
     Of a text longer than `most`, a sample of lines is read. One of fewer words than `pairs_from` is sketched by words.
     """
     pictures = crc32(encoded("".join(_PICTURE.findall(text))))
-    sample = plain(_sampled(text, most))
+    sample = _sampled(text, most)
+    scale, sample = len(text) / max(1, len(sample)), plain(sample)
     if "%" in sample or "B/s" in sample or "it/s" in sample:
         lines = sample.splitlines()
         sample = "\n".join([line for line in lines if not (("%" in line or "/s" in line) and _METER.search(line))])
@@ -143,7 +144,7 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
     hashes = list(map(crc32, found))
     shingles = set(map(crc32, found[1:], [one ^ pictures for one in hashes] if pictures else hashes))
     shingles.discard(crc32(_BREAK, crc32(_BREAK) ^ pictures))
-    size = (len(found) - found.count(_BREAK)) * max(most, len(text)) // most
+    size = round((len(found) - found.count(_BREAK)) * scale)
     return {
         "like": f"{sum(shingles):x}",
         "sketch": sketch(shingles if size >= pairs_from else set(hashes)),
@@ -158,13 +159,13 @@ def by_pairs(tokens: list[str]) -> Any:
 
 
 def _sampled(text: str, most: int) -> str:
-    """The lines are chosen by their letters, so that the choice holds when numbers change or lines move."""
+    """The lines are chosen by their letters, so that the choice holds when numbers change, or lines move or recur."""
     if len(text) <= most:
         return text
     whole = encoded(ends(text, 100 * most))
     lines = whole.split(b"\n")
     by_hash = dict(zip(map(crc32, whole.translate(None, b"0123456789abcdef").split(b"\n")), lines, strict=True))
-    chosen = sorted(by_hash)[: 1 + len(lines) * most // len(whole)]
+    chosen = sorted(by_hash)[: 1 + len(by_hash) * most // (len(by_hash) + sum(map(len, by_hash.values())))]
     return ends(b"\n".join(map(by_hash.__getitem__, chosen)).decode("utf-8", "surrogatepass"), 2 * most)
 
 
