@@ -61,7 +61,9 @@ _SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line )\d')
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words
 _IMAGE = re.compile(r"\[image \w{8,64}\]")
-_UNFINISHED = re.compile(r"running|waiting|building|processing|progress|pending|queued|no(thing)? new|not (yet|ready)")
+_UNFINISHED = re.compile(
+    r"running|waiting|building|processing|\bpending|queued|in.?progress|progress\W+\d|no(thing)? new|not (yet|ready)"
+)
 # A line that only announces what follows.
 _FRAME = re.compile(r"</?\w+>|\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
 # An error first quotes what it was given, or says where it is.

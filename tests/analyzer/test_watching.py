@@ -47,3 +47,15 @@ def test_in_a_transcript_replies_to_a_monitors_reports_only_warn_if_those_come_a
     for event in run.events:
         del event["data"]["duration_ms"]
     assert [severity for _, severity, _ in verdicts(run)] == ["warning", *["critical"] * is_stopped]
+
+
+@pytest.mark.parametrize(
+    ("said", "stops"),
+    [
+        ("Saved. Use the list to track your progress, depending on the task.", [("repeat", "critical", 20)]),
+        ("build: in_progress", []),
+        ("Progress: 40%", []),
+    ],
+)
+def test_an_answer_makes_a_wait_only_if_it_says_that_something_is_under_way(said, stops):
+    assert critical(told(lambda run, n: run.tool("acme", {"item": "a"}, success(said)))) == stops
