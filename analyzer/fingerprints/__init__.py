@@ -77,7 +77,7 @@ class Outcome(Text, total=False):
     absent: str  # something is not there: equal for the very same complaint
     faults: int  # how many failures it counts
     score: float  # what a failure counts in its favour: tests passed, coverage
-    measure: float  # the sum of the numbers in its main complaint, such as a size over its limit
+    measure: float  # the sum of the numbers in its main complaint, to three digits: a size over its limit
     percent: float  # the last percentage there
     file: str  # the one that the complaint is about
     picture: bool

@@ -56,7 +56,7 @@ _SCORES = re.compile(
     r"\b(\d{1,6})(?:/\d+)? (?:(?:test|check|case|spec)s )?pass(?:ed|ing)\b"
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
-_QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,15}(?:,\d{3}){0,4}(?:\.\d+)?)(%?)")
+_QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,9}(?:,\d{3}){0,2}(?:\.\d+)?)(?!\d)(%?)")
 _SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line )\d')
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words
@@ -217,7 +217,7 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
             keys["faults"] = sum(int(one or other) for one, other in counts)
     if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
         keys["score"] = sum(float(one or other) for one, other in scores)
-    keys |= _particulars(lines, lines.index(line)) if lines else {}
+    keys |= _particulars(lines, lines.index(line), steady) if lines else {}
     if _ABSENT.search(line.lower()):
         keys["absent"] = digest(steady)
     diagnose = vocabulary.diagnoses.cause_of
@@ -226,19 +226,25 @@ def _failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcom
     return keys
 
 
-def _particulars(lines: list[str], at: int) -> Outcome:
-    """The numbers and the file that the complaint in this line is about."""
+def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
+    """The numbers and the file that the complaint in this line is about. `steady` is it without accidents."""
     keys: Outcome = {}
     # The next line may give the detail, unless it is the last: there a harness counts down.
-    for number, is_percent in _QUANTITY.findall(without_accidents("\n".join([lines[at], *lines[at + 1 : -1][:1]]))):
-        keys["measure"] = keys.get("measure", 0) + float(number.replace(",", ""))
+    for number, is_percent in _QUANTITY.findall(" ".join([steady, *map(without_accidents, lines[at + 1 : -1][:1])])):
+        value = float(number.replace(",", ""))
+        keys["measure"] = _roughly(keys.get("measure", 0) + value)
         if is_percent:
-            keys["percent"] = float(number.replace(",", ""))
+            keys["percent"] = _roughly(value)
     # A compiler names the file below its complaint, and a traceback above.
     near = [*lines[at : at + 2], *reversed(lines[max(0, at - 3) : at])]
     if place := _SOURCE_LINE.search("\n".join(near)):
         keys["file"] = digest(place[1])
     return keys
+
+
+def _roughly(number: float) -> float:
+    """Fingerprints are logged where text is not, and a number may be somebody's account."""
+    return float(f"{number:.3g}")
 
 
 def _chants(text: str) -> bool:

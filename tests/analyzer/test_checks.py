@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from analyzer.content import for_log
 from tests.analyzer.runs import critical, failure, success, told, verdicts, word
 
 
@@ -175,6 +176,12 @@ def test_edits_that_bring_a_failing_measure_ever_closer_are_work(error, better):
     assert critical(measured(lambda n: better(n * 7 % 5))) == [("retry", "critical", 20)]
     unedited = told(lambda run, n: run.bash("./check", failure(error.format(better(n)))))
     assert critical(unedited) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize("number", ["48291735", "4111111111111111"])
+def test_a_log_without_text_keeps_no_number_of_an_error_whole(number):
+    run = told(lambda run, n: run.bash("./pay", failure(f"Error: account {number} is closed")), 1)
+    assert number[:6] not in str([for_log(event, "none") for event in run.events])
 
 
 @pytest.mark.parametrize("error", ["a.c:{}:3: error: unknown type", "SyntaxError: unexpected indent (line {})"])
