@@ -71,7 +71,10 @@ class DatabaseReader(Reader):
 def rows(database: sqlite3.Connection, sql: str, parameters: Sequence[Any] = ()) -> Iterator[Record]:
     """A `Query`. Text may be broken, or stored as a blob."""
     database.text_factory = bytes
-    cursor = database.execute(sql, parameters)
+    try:
+        cursor = database.execute(sql, parameters)
+    except UnicodeDecodeError as error:  # SQLite's own complaint quotes the damaged bytes
+        raise sqlite3.DatabaseError(error.object.decode(errors="replace")) from None
     names = [column[0] for column in cursor.description]
     for row in cursor:
         cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in row)

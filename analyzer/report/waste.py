@@ -48,7 +48,7 @@ class _PastCall:
     conversation: str
     usage: CallUsage
     asked: Sequence[Fingerprint]  # its reply's tool calls
-    action: object  # the fingerprint of the first of them, or else of the reply
+    action: str  # the fingerprint of the first of them, or else of the reply
     charges: tuple[tuple[Charge, float, int], ...] = ()
     incidents: tuple[object, ...] = ()  # the loops that it is part of
 
@@ -145,7 +145,7 @@ class WasteMeter:
         state = own.latest[1] if own.latest and own.latest[0] == conversation else own.turn_to(str(conversation))
         asked = keys.get("calls") or ()
         first = asked[0] if asked else keys.get("reply", {})
-        call = _PastCall(now, conversation, usage, asked, first.get("command") or first.get("action"))
+        call = _PastCall(now, conversation, usage, asked, str(first.get("command") or first.get("action")))
         if is_shown:
             own.calls.append(call)
         if type(tools := data.get("tools")) is dict:

@@ -25,7 +25,7 @@ from collector.dashboard.series import Activity
 _MOST_AGENTS = 2000
 _MOST_ACTIONS = 1000
 _STORY_ROWS = 8000
-_CALENDAR = range(1, 250_000_000_000_000)  # milliseconds that a browser can show as a date
+_LAST_DATE = 250_000_000_000_000  # in milliseconds, that a browser can show
 
 
 class ViewModel:
@@ -44,12 +44,12 @@ class ViewModel:
         self.watched_since: dict[str | None, int] = {}  # an agent not heard of since then is beyond the trace
 
     def call(self, agent: AgentTotals, now: int, usage: CallUsage) -> None:
-        if now in _CALENDAR:
+        if 0 < now < _LAST_DATE:
             self.activity.add_call(now, usage)
             self._history(agent, now).on_call(now, usage)
 
     def command(self, agent: AgentTotals, now: int, text: str) -> None:
-        if now in _CALENDAR:
+        if 0 < now < _LAST_DATE:
             self.activity.add_command(now)
             self._history(agent, now).on_command(now, text)
 
@@ -61,7 +61,7 @@ class ViewModel:
 
     def saw(self, events: list[Event], replay: Replayed) -> None:
         agents, host = self.agents, replay.host
-        events = [event for event in events if 0 < event["timestamp"] < _CALENDAR.stop]
+        events = [event for event in events if 0 < event["timestamp"] < _LAST_DATE]
         if not events:
             return
         for event in events:

@@ -82,10 +82,10 @@ def _take_long_results(call: Record) -> dict[int, str]:
 
 
 def _with_results(call: Record, texts: Mapping[int, object]) -> Record:
-    results = (
-        one | {"content": texts[at]} if at in texts else one for at, one in enumerate(call.get("tool_results", ()))
-    )
-    return call | {"tool_results": list(results)} if texts else call
+    if not texts:
+        return call
+    results = [one | {"content": texts[at]} if at in texts else one for at, one in enumerate(call["tool_results"])]
+    return call | {"tool_results": results}
 
 
 _in_worker: list[_Preparer] = []

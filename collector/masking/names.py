@@ -20,14 +20,10 @@ _PHRASES = {
 _MAY_BE_KEYS = word_set("hmac license licence seed login")
 
 # Every name of a secret holds one of these.
-HINTS = (
-    _MAY_BE_KEYS
-    | word_set(
-        "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt "
-        "sessid sessionid session_id session-id session= sid="
-    )
-    | {phrase.replace(" ", joint) for phrase in _PHRASES for joint in (" ", "_", "-", "")}
-)
+HINTS = word_set(
+    "key token secret pass pw psw psk cred auth cookie bearer _pat salt pepper mnemonic _phrase jwt "
+    "sessid sessionid session_id session-id session= sid="
+).union(_MAY_BE_KEYS, (phrase.replace(" ", joint) for phrase in _PHRASES for joint in (" ", "_", "-", "")))
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = ("password", "passwort", "passwd", "passphrase", "passcode", "pswd", "secret", "masterauth")

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import itertools
 import resource
 import signal
@@ -43,6 +44,7 @@ def fuzz(name: str, seeds: Iterable[int], seconds: float) -> int:
         for seed in itertools.takewhile(lambda _: time.process_time() < end, seeds):
             cases += 1
             signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS_A_CASE)
+            faulthandler.dump_traceback_later(6 * CPU_SECONDS_A_CASE, exit=True)  # no signal interrupts a loop in C
             try:
                 try_case(Random(seed))
             except (Exception, TooSlow) as error:
@@ -52,6 +54,10 @@ def fuzz(name: str, seeds: Iterable[int], seconds: float) -> int:
                     print(f"To repeat: python -m scripts.fuzz {name} --seed {seed} --cases 1")
                     print(traceback.format_exc(limit=-4)[-2000:])
             signal.setitimer(signal.ITIMER_PROF, 0)
+            faulthandler.cancel_dump_traceback_later()
+            if not cases % 1000:  # a command runs once, so it exempts what it has from collection
+                gc.unfreeze()
+                gc.collect()
     print(f"{name}: {cases:,} cases, {len(places)} findings", flush=True)
     return len(places)
 

@@ -7,7 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from analyzer.report.selection import Selection
+from analyzer.report.tally import Tally
+from collector.config import Config
 from collector.logs.agentsight.wire import restore
+from collector.logs.reading import Reading
+from collector.logs.sources import find_sources
 from tests.readers.logs import ERROR, FAILING, RETRY, T0, report, save, verdicts
 
 TURNS, PID = 7, 4242
@@ -188,6 +193,16 @@ def session(path, calls=(), audits=()):
 def test_an_sqlite_session_gives_its_calls(tmp_path):
     calls = [(request_body(turn), json.dumps(merged_stream(turn))) for turn in range(TURNS)]
     check_calls(report(session(tmp_path / "s.db", calls)))
+
+
+def test_an_unanswered_call_that_began_at_a_fraction_of_a_millisecond_gets_a_whole_timestamp(tmp_path):
+    path = session(tmp_path / "s.db", [(request_body(0), "null")])
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE llm_calls SET start_timestamp_ms = start_timestamp_ms + 0.5")
+    with contextlib.ExitStack() as scratch:
+        [source] = find_sources([str(path)], [], scratch).sources
+        event = Reading(Config(), Tally(Selection())).first_event(source)
+    assert repr(event["timestamp"]) == repr(T0)
 
 
 def test_an_sqlite_session_gives_its_commands(tmp_path):

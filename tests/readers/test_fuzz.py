@@ -46,3 +46,16 @@ def test_impossible_token_counts_are_left_out_of_a_report(tmp_path):
     for log in (chat, save(tmp_path / "log.jsonl", calls)):
         assert run(log).exit_code == 0
         assert [agent["output_tokens"] for agent in report(log)["agents"]] == [0]
+
+
+def test_a_database_with_a_damaged_schema_gets_one_sentence(tmp_path):
+    path = session(tmp_path / "s.db", [("{}", "{}")])
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE llm_calls", b"CREATE \x87ABLE llm_calls"))
+    with pytest.raises(UserError, match=r"cannot read the database .*malformed database schema"):
+        run(path)
+
+
+def test_a_call_whose_results_are_no_list_costs_no_more_than_itself(tmp_path):
+    calls = failing_calls(9)
+    calls[-1]["data"]["tool_results"] = 7
+    assert verdicts(report(save(tmp_path / "log.jsonl", calls))) == RETRY

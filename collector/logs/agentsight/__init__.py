@@ -97,7 +97,7 @@ class AgentSight:
         """A row holds both bodies, when AgentSight could read them, and the token counts apart."""
         wire, lane = self._wires[pid], row["id"]
         asked = {"path": row["path"], "headers": {"host": row["host"] or "unknown"}, "body": row["request_body_json"]}
-        seen = wire.sent(lane, messages.request(asked), row["start_timestamp_ms"])
+        seen = wire.sent(lane, messages.request(asked), int(row["start_timestamp_ms"] or self._now))
         reply = parse_line(row["response_body_json"] or "")
         if isinstance(reply, dict) and "sse_events" in reply:
             seen += wire.streamed(lane, messages.event_stream(reply), self._now)

@@ -25,10 +25,10 @@ def _calls(query: Query, has_usage: bool) -> Iterator[Record]:
         sql = f"""SELECT {ended} AS ended, llm_calls.rowid AS call, MAX(token_usage.rowid) AS usage FROM llm_calls
                     LEFT JOIN token_usage ON llm_call_id = llm_calls.id GROUP BY 2 ORDER BY 1, 2"""
     for keys in query(sql):
-        [call] = query("SELECT * FROM llm_calls WHERE rowid = ?", [keys["call"]])
-        if keys["usage"] is not None:
-            [call["usage"]] = query("SELECT * FROM token_usage WHERE rowid = ?", [keys["usage"]])
-        yield _record("llm_calls", keys["ended"], call, call)
+        for call in query("SELECT * FROM llm_calls WHERE rowid = ?", [keys["call"]]):  # a damaged file may lack it
+            if keys["usage"] is not None:
+                call["usage"] = next(iter(query("SELECT * FROM token_usage WHERE rowid = ?", [keys["usage"]])), None)
+            yield _record("llm_calls", keys["ended"], call, call)
 
 
 def _audited(query: Query) -> Iterator[Record]:
