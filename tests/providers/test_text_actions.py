@@ -24,6 +24,7 @@ def exchange(system, reply, answer, tools=()):
         (SHELL_AGENT, "```bash\nls /data\n```", LS),
         (SHELL_AGENT, "```mswea_bash_command\r\nls /data\r\n```\r\n", LS),
         ("Help.", "```sh\nls /data\n```", LS),
+        ("Only give a *SINGLE* command:\n```\nls\n```", "```\nls /data\n```", ("command", {"command": "ls /data"})),
         ("Put SQL in ```sql. It will be executed.", "```sql\nSELECT 1\n```", ("sql", {"command": "SELECT 1"})),
         ("", "Action: search\nAction Input: data", ("search", {"input": "data"})),
         ("", 'Action: search\nAction Input: {"q": 1}\nObservation: invented', ("search", {"q": 1})),

@@ -29,15 +29,16 @@ _OBSERVATION = re.compile(r"\n[ *]{0,4}Observation(?: \d{1,4})?:")
 _OBSERVED = re.compile(r"\AObservation(?: \d{1,4})?:\s*", re.IGNORECASE)
 _CUE = re.compile(r"\n(Thought|Action)(?: \d{1,4})?:\Z")
 
+_JUST_ONE = r"\b(exactly|only) (\w+ )?(one|a single)\b"
 _WILL_RUN = re.compile(
     r"\b(will|shall) (then )?(be (run|executed)|(run|execute) (it|them|the|your))\b|\b(is|are|gets?) executed\b"
     r"|\binteract(s|ing)?( \w+){0,3} with an? (\w+ ){0,3}(computer|shell|terminal|database|environment)\b"
-    r"|\b(exactly|only) one (\w+ ){0,3}(block|command|action)\b"
+    rf"|{_JUST_ONE} (\w+ ){{0,3}}(block|command|action)\b"
     r"|\b(one|single) (\w+ ){0,2}(code block|command) (per|at a)\b"
     r"|\bfor the user to execute\b|\b(receive|get|see) (the|its) (output|result|observation)\b",
     re.IGNORECASE,
 )
-_ONLY_ONE = re.compile(r"\b(exactly|only) one\b|\b(one|single) (\w+ ){0,2}(block|command)\b", re.IGNORECASE)
+_ONLY_ONE = re.compile(rf"{_JUST_ONE}|\b(one|single) (\w+ ){{0,2}}(block|command)\b", re.IGNORECASE)
 _REJECTION = re.compile(
     r"(?<!exec )\bformat(ting)? ?error\b|\binvalid (response |action )?format\b"
     r"|\b(exactly|only) one (\w+ ){0,2}(action|command|block)"
@@ -234,6 +235,7 @@ def _from_fences(text: str, instructions: str) -> TextActions | None:
     blocks = [block for block in _blocks(text) if block.body]
     if not blocks:
         return None
+    instructions = instructions.replace("*", "").replace("_", "")  # a rule is often emphasised
     will_run = bool(_WILL_RUN.search(instructions))
     actions = [block for block in blocks if block.tag in _SHELLS]
     if not actions and will_run and "```bash" not in instructions:
