@@ -11,6 +11,7 @@ _SUMMARIES = {
     "retry": "`{action}` has failed {count} times in the same way ({outcome})",
     "retry_in_turns": "`{action}` has failed {count} times with the same few errors (most lately: {outcome})",
     "repeat": "`{action}` has run {count} times with the same result ({outcome})",
+    "repeat_reworded": "`{action}` is try {count} with much the same action and the same result ({outcome})",
     "argument_churn": "`{action}` is try {count} with other arguments and the same {answer} ({outcome})",
     "cycle": "The same steps have come round {count} times, most lately `{action}` ({outcome})",
     "polling": "`{action}` has been polled {count} times through the model with the same answer ({outcome})",
@@ -73,8 +74,11 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     step, wording = run[-1], loop_type
     if loop_type == "reasoning":
         wording = "chant" if "chants" in step.keys else "rejected" if step.failed else loop_type
-    has_several_errors = loop_type == "retry" and any(_fails_otherwise(step, other) for other in run)
-    summary = _SUMMARIES["retry_in_turns" if has_several_errors else wording]
+    summary = _SUMMARIES[wording]
+    if loop_type == "retry" and any(_fails_otherwise(step, other) for other in run):
+        summary = _SUMMARIES["retry_in_turns"]
+    elif loop_type == "repeat" and any(other.action != step.action for other in run):
+        summary = _SUMMARIES["repeat_reworded"]
     summary = summary.replace("{answer}", "error" if step.failed else "answer")
     finding = Finding(loop_type, severity, count, summary, first, step.turn, run, cause=step.cause)
     finding.situation = wording

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _REMEMBERED = 1024
 _MESSAGE = 4  # words in a call's arguments
 _ESSAY = 5 * LONG_REPLY  # words: more than a report on a step needs
-_PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
+PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 
 
 def same_success(one: Step, other: Step) -> bool:
@@ -102,7 +102,7 @@ class History:
         self._credit(step.turn)
         self.unreported += step.kind == HANDOFF
         if self.staleness:
-            self.staleness = 0 if step.may_change else max(0, self.staleness - _PROGRESS_OUTWEIGHS)
+            self.staleness = 0 if step.may_change else max(0, self.staleness - PROGRESS_OUTWEIGHS)
         if self.incident and not self.incident.outlasts_progress():
             self.incident = None
         # Other words for the last question may have brought the last answer.
@@ -180,7 +180,7 @@ class History:
         return earlier
 
     def _is_work(self, reply: Step) -> bool:
-        """A new reply counts if it answers a new prompt, or is long and unlike the last. Summaries do not."""
+        """A new reply counts if it answers a new prompt, or is long and unlike those before. Summaries do not."""
         if reply.turn.compacted or ((reply.failed or reply.turn.rebuilt) and not reply.turn.asked_anew):
             return False
         if not reply.is_long or (reply.turn.asked_anew and not reply.turn.hooked):
@@ -189,8 +189,7 @@ class History:
         is_stale = before and before.kind != TALK and (before.recurs or not (before.progress or before.kind == IDLE))
         if is_stale and reply.keys["size"] < _ESSAY:
             return reply.turn.asked_anew  # it only reports on steps that brought nothing
-        last = next((step for step in reversed(self.steps) if step.kind == TALK), None)
-        return last is None or not reply.resembles(last, 0.3)
+        return not any(reply.resembles(step, 0.3) for step in reversed(self.steps))
 
     def _credit(self, turn: Turn) -> None:
         """What a turn that made progress has cost is no waste."""

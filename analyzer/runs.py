@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
-from analyzer.progress import History, same_complaint, same_failure, same_success
+from analyzer.progress import PROGRESS_OUTWEIGHS, History, same_complaint, same_failure, same_success
 from analyzer.steps import Step, Turn
 
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
@@ -251,15 +251,7 @@ def _adds_a_hint(step: Step, other: Step) -> bool:
 
 def _replies(step: Step, history: History) -> Run:
     """Replies without an action, unless most of them say something of their own or answer a new question."""
-    replies: list[tuple[Step, bool]] = []
-    for other in reversed(history.steps):
-        if other.kind == TALK:
-            is_sent_back = _is_sent_back(other, step, history)
-            if other.turn.reported or (other.progress and other.is_long and not is_sent_back):
-                break
-            replies.append((other, is_sent_back))
-        elif other.progress and not other.failed:
-            break
+    replies = _latest_replies(step, history)
     run: list[Step] = []
     known: set[int] = set()
     own, times_said, has_begun = 0, Counter(other.keys["like"] for other, _ in replies), False
@@ -282,6 +274,26 @@ def _replies(step: Step, history: History) -> Run:
     if step.result["size"] < _LONG_PROMPT and not (step.failed or step.turn.hooked or step.turn.rebuilt):
         may_be_work |= 2 * sum(times_said[other.keys["like"]] == 1 for other in run) > len(run)
     return run if 2 * own < len(run) else [], not may_be_work
+
+
+def _latest_replies(step: Step, history: History) -> list[tuple[Step, bool]]:
+    """Newest first, each with whether it was sent back.
+
+    Those that were count across new steps, as a failure does, as far back as they outweigh those steps.
+    """
+    replies: list[tuple[Step, bool]] = []
+    new_steps = best_lead = counted = 0
+    for other in reversed(history.steps):
+        if other.kind == TALK:
+            is_sent_back = _is_sent_back(other, step, history)
+            if other.turn.reported or (not is_sent_back and (new_steps or (other.progress and other.is_long))):
+                break
+            replies.append((other, is_sent_back))
+            if (lead := len(replies) - PROGRESS_OUTWEIGHS * new_steps) > best_lead:
+                best_lead, counted = lead, len(replies)
+        elif other.progress and not other.failed and (new_steps := new_steps + 1) > len(replies):
+            break
+    return replies[:counted]
 
 
 def _is_sent_back(other: Step, step: Step, history: History) -> bool:

@@ -43,6 +43,8 @@ _DECLARED = re.compile(
     r"(?m)\A.{0,20}\Z|\b[1-9]\d{0,5} fail(?:ed|ing)\b(?! [a-z]{3})|^\W{0,4}(?:FAIL(?:ED)?\b"
     r"|(?i:[\w.]{0,60}(?:error|exception)|traceback|fatal|fehler|erreur|ошибка|错误|エラー)\b[^:\n]{0,40}:)"
 )
+# The shell itself could not run the command, whatever words it has for that.
+_SHELL_ERROR = re.compile(r"(?:[\w/]{0,20}/)?(?:bash: line|sh:) \d+: (?!warning)")
 _ABSENT = re.compile(
     r"not (found|exist|installed)|n't exist|no (such|match|result|module)|\be?(404|410)\b|nicht (gefunden|vorhanden)"
     r"|introuvable|no (existe|encontrad)|não (existe|encontrad)|non trovat|не найден"
@@ -86,8 +88,9 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
     edges = ends(near, 1200)
     if is_error or flagged or code or vocabulary.is_failure(meant):
         keys["failed"] = SAID
-    elif _complains(edges):
-        keys["failed"] = SEEMS if is_error is None and code is None and _DECLARED.search(edges) else QUOTED
+    elif (by_shell := _SHELL_ERROR.match(near)) or _complains(edges):
+        is_declared = is_error is None and code is None and (by_shell or _DECLARED.search(edges))
+        keys["failed"] = SEEMS if is_declared else QUOTED
     if "failed" in keys:
         keys["outcome"] = digest(without_accidents(near), keys["like"])
         keys |= _failure_keys(near, code, vocabulary)

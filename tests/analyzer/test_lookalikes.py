@@ -9,6 +9,9 @@ import pytest
 from tests.analyzer.runs import Run, alerts, critical, failure, loop, success, told, verdicts, word
 
 
+GO_ON = "Go on with the next step, or call the done tool if the task is complete."
+
+
 def prose(n, words=60):
     return " ".join(word(1000 * n + i) for i in range(words))
 
@@ -45,6 +48,20 @@ def test_a_result_with_no_status_that_declares_a_failure_is_certain(said):
 )
 def test_a_result_with_no_status_that_only_speaks_of_failure_is_likely(said):
     assert critical(told(lambda run, _: run.tool("apply", {}, said), 22)) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize(
+    ("said", "stopped_at"),
+    [
+        ("/bin/bash: line {}: cd: build/: No such file or directory", 5),
+        ("bash: line {}: javac: Befehl nicht gefunden", 5),
+        ("/bin/bash: line {}: warning: setlocale: LC_ALL: cannot change locale\nsent", 20),
+        ("./build.bash: line {}: javac: command not found", 20),
+    ],
+)
+def test_a_long_lived_shell_declares_a_failure_though_it_counts_its_lines(said, stopped_at):
+    run = told(lambda run, n: run.bash("./build", said.format(7 + 15 * n)), 22)
+    assert critical(run) == [("retry", "critical", stopped_at)]
 
 
 @pytest.mark.parametrize(
@@ -212,6 +229,25 @@ def test_a_stop_hook_that_is_answered_at_length_each_time():
         run.command("./stop_hook.sh", 2, seconds=8).call(text=f"{prose(0)} {prose(n, 5)}", prompt=prose(n + 50, 10))
 
     assert stops(told(turn, 24)) == ["reasoning"]
+
+
+@pytest.mark.parametrize(("idle_replies", "is_loop"), [(1, False), (3, False), (4, True), (7, True)])
+def test_idle_replies_count_across_new_steps_only_where_they_outweigh_them(idle_replies, is_loop):
+    def turn(run, n):
+        run.bash(f"./try {word(n)}", success(prose(n)), prompt=GO_ON)
+        for reply in range(idle_replies):
+            run.call(text=f"I am blocked, {word(10 * n + reply)}.", prompt=GO_ON * bool(reply))
+
+    raised = [alert["data"] for alert in alerts(told(turn))]
+    assert [alert["iterations"] for alert in raised if alert["severity"] == "critical"] == [20] * is_loop
+    assert not is_loop or len({alert["incident"] for alert in raised}) == 1
+
+
+def test_a_few_long_excuses_that_take_turns_are_no_chapters():
+    def turn(run, n):
+        run.call(text=f"{prose(n % 3, 50)} {prose(100 + n, 15)}", prompt=GO_ON * bool(n))
+
+    assert stops(told(turn)) == ["reasoning"]
 
 
 def test_an_idle_agent_with_many_stock_replies_is_stopped_at_the_ceiling():

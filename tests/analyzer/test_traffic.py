@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, success, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, success, told, verdicts, word
 
 MISSING = "Traceback (most recent call last):\n  File 'x.py', line 1\nModuleNotFoundError: No module named 'yaml'"
 
@@ -379,3 +379,12 @@ def test_reports_that_go_on_and_on_from_one_sub_agent_with_nothing_new_are_a_loo
     assert [verdict[:2] for verdict in critical(notified(1, lambda n: f"Still at step {n}.", 30))] == [
         ("reasoning", "critical")
     ]
+
+
+def test_a_summary_quotes_a_command_that_was_written_as_text_and_admits_that_its_tries_differ():
+    def summary(commands):
+        run = told(lambda run, n: run.tool("command", {"command": commands[n % 2]}, "4 packages are up to date"), 22)
+        return alerts(run)[-1]["data"]["summary"]
+
+    assert summary(["pip check -q"] * 2).startswith("`pip check -q` has run 20 times with the same result")
+    assert "` is try 20 with much the same action and the same result" in summary(["pip check -q", "pip check -q -I"])
