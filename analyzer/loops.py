@@ -53,6 +53,7 @@ def _grade(run: list[Step], may_stop: bool, history: History, limits: Limits) ->
     if count < limits.fewest or (step.waits and step.is_command and step.kind == IDLE):
         return None
     certain = 0 if step.waits else certain_tries(step, history)
+    count = max(count, certain)  # a run of replies leaves out the first answers
     if pace in (pacing.POLLING, pacing.CLOCKWORK):
         spent = _share_of_allowance(first, step.turn, limits)
         is_critical, warns = spent >= 1 and count >= limits.break_after and may_stop, spent >= _WAITING_WARNS_AT

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from analyzer.incidents import Incident
 
 _REMEMBERED = 1024
-_MESSAGE = 4  # words in a call's arguments
+MESSAGE = 4  # words in a call's arguments
 _ESSAY = 5 * LONG_REPLY  # words: more than a report on a step needs
 PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 
@@ -29,7 +29,7 @@ def same_success(one: Step, other: Step) -> bool:
     if one.by_prompt:
         return False
     # A call that brings its own content gets a receipt, whose id need not hold a digit. A bare call gets what is next.
-    is_receipt = one.kind == RUN and one.keys["size"] >= _MESSAGE and differ_by_a_word(one.result, other.result)
+    is_receipt = one.kind == RUN and one.keys["size"] >= MESSAGE and differ_by_a_word(one.result, other.result)
     return is_receipt or similarity(one.result["sketch"], other.result["sketch"]) >= 0.8
 
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
-from analyzer.progress import PROGRESS_OUTWEIGHS, History, same_complaint, same_failure, same_success
+from analyzer.progress import MESSAGE, PROGRESS_OUTWEIGHS, History, same_complaint, same_failure, same_success
 from analyzer.steps import Step, Turn
 
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
@@ -20,7 +20,7 @@ Run = tuple[list[Step], bool]  # its steps, oldest first, and whether they are e
 
 def run_of(step: Step, history: History) -> Run:
     if step.kind == TALK:
-        return _replies(step, history)
+        return (_same_moves(step, history), True) if _is_a_move(step, history) else _replies(step, history)
     run = _failures(step, history) if step.failed else _successes(step, history)
     if "picture" in step.result and not step.failed and len(pictures := _same_pictures(step, history)) >= len(run):
         return pictures, True
@@ -53,7 +53,8 @@ def certain_tries(step: Step, history: History) -> int:
     is_rejection = step.kind == TALK and step.failed
     if step.kind == TALK:
         # A request that adds nothing is a sample of the last, and so is the first prompt again.
-        if not step.result["like"] or (step.result["like"] == history.prompts.opening and not history.acts):
+        is_sample = not step.result["like"] or (step.result["like"] == history.prompts.opening and not history.acts)
+        if is_sample or _is_a_move(step, history):
             return 0
     elif not (step.proven or _is_seen_to_read(step)):
         return 0
@@ -247,6 +248,20 @@ def _adds_a_hint(step: Step, other: Step) -> bool:
         return False
     earlier = features(other.result["sketch"])
     return 4 * len(earlier & features(step.result["sketch"])) >= 3 * len(earlier)
+
+
+def _is_a_move(step: Step, history: History) -> bool:
+    """An agent without tools may act by answering each situation with a word or two. That is like a key press."""
+    if history.acts or step.turn.hooked or step.keys["size"] >= MESSAGE:
+        return False
+    moves = [other for other in history.steps if other.keys["size"] < MESSAGE < other.result["size"]]
+    return len({move.action for move in moves}) > 1 and len({move.result["like"] for move in moves}) > 2
+
+
+def _same_moves(step: Step, history: History) -> list[Step]:
+    """Those with this one's effect, since the last new situation."""
+    moves = takewhile(lambda other: not other.turn.asked_anew, reversed(history.steps))
+    return [move for move in moves if move.action == step.action and same_success(step, move)][::-1]
 
 
 def _replies(step: Step, history: History) -> Run:

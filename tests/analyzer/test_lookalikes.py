@@ -8,7 +8,6 @@ import pytest
 
 from tests.analyzer.runs import Run, alerts, critical, failure, loop, success, told, verdicts, word
 
-
 GO_ON = "Go on with the next step, or call the done tool if the task is complete."
 
 
@@ -248,6 +247,29 @@ def test_a_few_long_excuses_that_take_turns_are_no_chapters():
         run.call(text=f"{prose(n % 3, 50)} {prose(100 + n, 15)}", prompt=GO_ON * bool(n))
 
     assert stops(told(turn)) == ["reasoning"]
+
+
+def playing(moves):
+    """An agent without tools walks about four rooms, and is told after each move where it stands."""
+    run, room = Run(), 0
+    for n, move in enumerate(moves):
+        run.call(text=move, prompt=f"You are in the {word(room)} room, {n % 7} steps from a {word(9 + room)} door.")
+        room = (room + {"east": 1, "west": -1}.get(move, 0)) % 4
+    return run
+
+
+def test_moves_of_one_word_count_each_for_itself_like_key_presses():
+    stroll = random.Random(1).choices(["east", "west"], k=60)
+    assert critical(playing(stroll)) == []
+    assert critical(playing([*stroll, *["north"] * 19])) == []
+    assert critical(playing([*stroll, *["north"] * 22])) == [("reasoning", "critical", 20)]
+
+
+def test_a_reply_that_is_stopped_at_its_fifth_time_is_counted_as_the_fifth():
+    run = Run().call(text="right", prompt="Play.")
+    for _ in range(6):
+        run.call(text="right", prompt="There is a wall to your right.")
+    assert critical(run) == [("reasoning", "critical", 5)]
 
 
 def test_an_idle_agent_with_many_stock_replies_is_stopped_at_the_ceiling():
