@@ -54,11 +54,14 @@ class ModelCalls:
         if data.get("unsent"):  # no call: the last results of a transcript
             self._add(finished, conversation)
             return
-        turn = Turn(now, 0, 0, None, data)
-        if data.get("recovered") and "input_tokens" not in data:  # an old turn, which may be days old, is not judged
+        turn = Turn(now, history.calls, history.tokens, history.usd, data)
+        if data.get("recovered") and "input_tokens" not in data:
             for step in finished:
                 history.add(step)
-            history.start_afresh()
+            if conversation.calls and "prompt" not in keys:  # a call that was lost
+                history.doubted, turn.paused = True, history.paused
+            else:  # it may be days old, or a person's
+                history.start_afresh()
             history.prompts.opening = history.prompts.opening or keys.get("prompt", steps.NO_ANSWER)["like"]
             conversation.pending = steps.opened_by(keys, turn)
             return

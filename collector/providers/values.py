@@ -35,6 +35,12 @@ def obj(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def object_in(reply: str) -> Json:
+    """The object that a model's reply is, perhaps in a code block."""
+    bare = reply.strip().removeprefix("```json").removesuffix("```").strip()
+    return obj(parse(bare)) if bare.startswith("{") else {}
+
+
 def objects(value: Any) -> list[Json]:
     """The objects in a list. A lone object counts as a list of one."""
     if isinstance(value, list):

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, likely_loop, loop, success, told, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, likely_loop, loop, success, told, verdicts, word
 
 MISSING = "Traceback (most recent call last):\n  File 'x.py', line 1\nModuleNotFoundError: No module named 'yaml'"
 
@@ -388,3 +388,11 @@ def test_a_summary_quotes_a_command_that_was_written_as_text_and_admits_that_its
 
     assert summary(["pip check -q"] * 2).startswith("`pip check -q` has run 20 times with the same result")
     assert "` is try 20 with much the same action and the same result" in summary(["pip check -q", "pip check -q -I"])
+
+
+def test_a_loop_of_which_every_fourth_call_is_lost_and_recovered_is_stopped_at_the_ceiling():
+    run = told(lambda run, _: run.bash("make", failure("make: *** No targets.  Stop.")))
+    for event in run.events[4::4]:
+        event["data"] = {name: value for name, value in event["data"].items() if not name.endswith(("tokens", "usd"))}
+        event["data"]["recovered"] = True
+    assert critical(run) == [("retry", "critical", 20)]

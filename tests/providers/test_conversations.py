@@ -134,6 +134,23 @@ def test_a_reply_that_the_agent_rewrites_is_still_known():
     assert (client.conversations, client.column("prompt")) == ("AA", ["Fix the build", "Sure?"])
 
 
+def test_a_reply_in_json_is_known_in_another_order_and_with_defaults_though_its_request_is_gone():
+    client, history = Client(), [*TASK]
+    for n in range(4):
+        said = f'```json\n{{"goal": "page {n}", "click": {{"id": "L{n}"}}}}\n```'
+        step(client, [*history, User(f"This is shown only once: page {n}")], Model(said), tools=())
+        history += [Model(f'{{"click":{{"id":"L{n}","wait":true,"text":null}},"goal":"page {n}"}}'), User("Clicked")]
+    assert (client.conversations, client.column("recovered")) == ("AAAA", [None] * 4)
+
+
+def test_a_reply_that_the_agent_cuts_short_is_known_by_its_place_though_its_request_is_gone():
+    client, history = Client(), [*TASK]
+    for n in range(5):
+        step(client, [*history, User(f"Shown only once: page {n}")], Model(f"click {n}" + ", then type" * (n > 1)))
+        history += [Model(f"click {n}"), User("Clicked")]
+    assert (client.conversations, client.column("recovered")) == ("AAAAA", [None] * 5)
+
+
 def test_injected_reminders_are_not_the_users_words():
     client = Client()
     loop(client, [0], Anthropic())

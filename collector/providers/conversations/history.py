@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
+from analyzer.fingerprints.text import leaves
 from analyzer.profiles.injected import is_injected
 from collector.providers.dialects.prompt import MODEL, SYSTEM, USER, ChatTurn, Prompt
-from collector.providers.values import as_text
+from collector.providers.values import as_text, object_in, shallow
 
 SEARCHED_CHARS = 100_000  # of one text
 _HASHED_CHARS = 2000
@@ -29,12 +30,16 @@ def hash_reply(turn: ChatTurn) -> ReplyHashes:
     # Some clients take the punctuation out of ids, for the strictest provider's sake.
     ids = tuple(call.id.replace("_", "").replace("-", "") for call in turn.calls if call.id)
     # Clients often leave the text beside a tool call out of the history.
-    content = tuple((call.name, as_text(call.arguments)) for call in turn.calls) or _squeezed(turn.text)
+    content = tuple((call.name, as_text(call.arguments)) for call in turn.calls) or _substance(turn.text)
     return ReplyHashes(hash(ids) if ids else 0, hash(content) if content else 0)
 
 
-def _squeezed(text: str) -> str:
-    return "".join(text.rpartition("</think>")[2].lstrip()[:_HASHED_CHARS].split())[: _HASHED_CHARS // 4]
+def _substance(text: str) -> object:
+    """A client that parses a reply in JSON writes it back in its own order, and with its defaults."""
+    text = text.rpartition("</think>")[2].lstrip()
+    fields = leaves(shallow(object_in(text[:SEARCHED_CHARS])))
+    values = tuple(value for _, value in fields if value and value is not True)
+    return values or "".join(text[:_HASHED_CHARS].split())[: _HASHED_CHARS // 4]
 
 
 def hash_input(turn: ChatTurn) -> int:

@@ -130,9 +130,16 @@ class CallIndex:
 
 
 def _latest_alike(match: Match, history: MessageHistory) -> Match:
-    """A looping client that sends only its last few turns sends equal requests: each continues the newest reply."""
+    """A looping client that sends only its last few turns sends equal requests: each continues the newest reply.
+
+    So does a history that agrees as far as the match, and has a reply in the newest one's place, however rewritten.
+    """
     newest, last = match.record.conversation.newest, history.length - 1
-    if newest is None or newest.failed or not newest.reply.content or newest.reply != history.reply_hashes(last):
+    if newest is None or newest.failed or not newest.reply.content:
+        return match
+    if match.record.length == match.index < newest.length == last and not newest.continued:
+        return Match(newest, last)
+    if newest.reply != history.reply_hashes(last):
         return match
     return Match(newest, last) if match.record.continued or history.length <= newest.length else match
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from analyzer.profiles import PROFILES
 from collector.providers.dialects.prompt import ToolUse
-from collector.providers.values import arguments, label, obj, parse
+from collector.providers.values import arguments, label, obj, object_in, parse
 
 _MAX_CHARS = 1 << 18
 _MAX_ELEMENTS = 64
@@ -187,8 +187,7 @@ def _named(given: object) -> object:
 
 def _from_list(text: str, instructions: str) -> TextActions | None:
     """One JSON object: the model's notes, and its actions as a list of {NAME: {ARGUMENTS}}."""
-    bare = text.strip().removeprefix("```json").removesuffix("```").strip()
-    blob = obj(parse(bare)) if bare.startswith("{") else {}
+    blob = object_in(text)
     key = "action" if "action" in blob else "actions"
     if not isinstance(blob.get(key), list) or f'"{key}"' not in instructions:
         return None
