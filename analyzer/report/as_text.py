@@ -71,7 +71,7 @@ def _summary(report: Report) -> Iterator[str]:
         yield from report.unmatched or ["No loops found."]
         return
     looped, usd = report.looped, report.looped.cost_usd
-    wasted = waste(looped.calls, looped.input_tokens + looped.output_tokens, usd)
+    wasted = waste(looped.calls, looped.input_tokens + looped.output_tokens, usd, looped.unpriced_calls)
     critical = sum(loop.severity == "critical" for loop in loops)
     counted = (
         f"{plural(len(loops), 'loop' if all(loop.is_loop() for loop in loops) else 'incident')}, {critical:,} critical"

@@ -13,6 +13,11 @@ _NO_LOOPS = ("budget", "cache_miss", "policy", "resource")
 _NO_EFFECT = ("spared", "dry run", "ignored", "refused", "failed", "it had already ended")
 
 
+def usd_for_ranking(usd: float | None, tokens: int) -> float:
+    """What has no price is not free."""
+    return tokens / 1e6 if usd is None else usd
+
+
 @dataclass(frozen=True, slots=True)
 class AlertRow:
     timestamp: int
@@ -70,8 +75,8 @@ class AlertRow:
         return self.loop_type not in _NO_LOOPS
 
     def gravity(self) -> tuple[float, ...]:
-        critical = self.severity == "critical"
-        return self.wasted_usd or 0, self.wasted_tokens, self.wasted_calls, critical, self.iterations
+        usd = usd_for_ranking(self.wasted_usd, self.wasted_tokens)
+        return usd, self.wasted_tokens, self.wasted_calls, self.severity == "critical", self.iterations
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from analyzer.programs import aliases_of
-from analyzer.report.model import PERIODS, RAPID_INTERVAL_SECONDS, AgentRow, CommandCount, SpendGroup
+from analyzer.report.model import PERIODS, RAPID_INTERVAL_SECONDS, AgentRow, CommandCount, SpendGroup, usd_for_ranking
 from analyzer.report.words import clock
 from analyzer.usage import CallUsage
 
@@ -187,7 +187,7 @@ def spend_groups(agents: list[AgentTotals], user_name: UserName) -> dict[str, li
     for dimension, by_key in parts.items():
         groups[dimension] = [SpendGroup(key, **Spend.sum(by_key[key]).figures()) for key in sorted(by_key)]
         if dimension not in PERIODS:
-            groups[dimension].sort(key=lambda group: (-(group.cost_usd or 0), -group.input_tokens))
+            groups[dimension].sort(key=lambda it: (-usd_for_ranking(it.cost_usd, it.input_tokens), -it.input_tokens))
     return groups
 
 

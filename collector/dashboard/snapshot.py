@@ -7,7 +7,7 @@ import heapq
 from dataclasses import asdict, astuple
 from typing import Any
 
-from analyzer.report.model import PERIODS, ActionRow, Report, SpendGroup
+from analyzer.report.model import PERIODS, ActionRow, Report, SpendGroup, usd_for_ranking
 from analyzer.report.sessions import SessionRecord
 from analyzer.report.story import steps_of, story
 from analyzer.report.totals import Spend, spend_groups
@@ -94,6 +94,7 @@ def _incident(model: ViewModel, loop: TrackedIncident) -> Data:
     return listed | {
         "id": loop.id,
         "agent": agent.id,
+        "gravity": alert.gravity(),
         "raised": dict(loop.raised),
         "is_going": _is_going(model, loop),
         "now": now,
@@ -125,8 +126,8 @@ def _ranked(model: ViewModel) -> list[AgentHistory]:
 
 
 def _outlay(agent: AgentHistory) -> tuple[float, int]:
-    spend = agent.totals.spend.values()
-    return sum(one.usd for one in spend), sum(one.input_tokens for one in spend)
+    spend = agent.spend()
+    return usd_for_ranking(spend.figures()["cost_usd"], spend.input_tokens), spend.input_tokens
 
 
 def _listed(ranked: list[AgentHistory]) -> list[AgentHistory]:

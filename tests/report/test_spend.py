@@ -159,6 +159,18 @@ def test_the_note_on_missing_costs_names_the_model_that_needs_a_price(log):
     assert found["notes"][0].endswith("see `prices` in the config. Without a cost: house-model-7.")
 
 
+def test_a_long_loop_without_a_price_is_worse_than_a_short_cheap_one_and_their_sum_is_open(log):
+    cheap, unpriced = Chat("cheap-1"), Chat("unpriced-2")
+    for chat, times, usd in ((cheap, 6, 0.01), (unpriced, 60, None)):
+        for _ in range(times):
+            chat.call("Bash", {"command": "./deploy"}, "Exit code 1\nit went wrong", failed=True, cost_usd=usd)
+    path = log(cheap, unpriced)
+    found = report(path, "--by", "agent")
+    for rows, name in (("incidents", "agent"), ("agents", "agent"), ("groups", "key")):
+        assert [row[name] for row in found[rows]] == ["unpriced-2", "cheap-1"]
+    assert " tokens, $0.0400+ (" in run(path).stdout.splitlines()[2]
+
+
 def test_advice_on_one_screen_ends_with_a_whole_sentence(log):
     chat = Chat()
     for _ in range(30):

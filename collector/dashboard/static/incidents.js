@@ -24,7 +24,7 @@ export const actionChip = (action) => chip(action.type, action.had_effect ? "act
 const INCIDENTS_A_PAGE = 50;
 // Each gives the figures by which the largest comes first.
 const ORDERS = {
-  cost: (loop) => [loop.wasted_usd ?? 0, loop.wasted_tokens, loop.wasted_calls, loop.iterations],
+  cost: (loop) => loop.gravity,
   latest: (loop) => [loop.timestamp],
   iterations: (loop) => [loop.iterations],
   severity: (loop) => [+(loop.severity === "critical"), ...ORDERS.cost(loop)],
