@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from analyzer.incidents import Incident
 
 _REMEMBERED = 1024
-MESSAGE = 4  # words in a call's arguments
+MESSAGE = 4  # words: fewer are only a command
 _ESSAY = 5 * LONG_REPLY  # words: more than a report on a step needs
 PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 

@@ -1,26 +1,23 @@
 """Looking back from a step, its *run* is the steps that are the same try again."""
 
-from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
-from analyzer.progress import MESSAGE, PROGRESS_OUTWEIGHS, History, same_complaint, same_failure, same_success
+from analyzer.progress import History, same_complaint, same_failure, same_success
+from analyzer.replies import is_a_move, run_of_reply
 from analyzer.steps import Step, Turn
 
 MOST_BETWEEN = 6  # new steps between two tries, after which a failure is no longer what the agent is working on
 _MOST_OUTLIERS = 2
-_LONG_PROMPT = 12  # words: an instruction, where a shorter prompt may only say "next"
-_RETOLD = 8  # a long reply says nothing new if at most one shingle in so many is new
 _REWORDED = 0.4  # the similarity of two actions
 
-Run = tuple[list[Step], bool]  # its steps, oldest first, and whether they are evidence enough for the ceiling
 
-
-def run_of(step: Step, history: History) -> Run:
+def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
+    """Its steps, oldest first, and whether they are evidence enough for the ceiling."""
     if step.kind == TALK:
-        return (_same_moves(step, history), True) if _is_a_move(step, history) else _replies(step, history)
+        return run_of_reply(step, history)
     run = _failures(step, history) if step.failed else _successes(step, history)
     if "picture" in step.result and not step.failed and len(pictures := _same_pictures(step, history)) >= len(run):
         return pictures, True
@@ -54,7 +51,7 @@ def certain_tries(step: Step, history: History) -> int:
     if step.kind == TALK:
         # A request that adds nothing is a sample of the last, and so is the first prompt again.
         is_sample = not step.result["like"] or (step.result["like"] == history.prompts.opening and not history.acts)
-        if is_sample or _is_a_move(step, history):
+        if is_sample or is_a_move(step, history):
             return 0
     elif not (step.proven or _is_seen_to_read(step)):
         return 0
@@ -248,75 +245,3 @@ def _adds_a_hint(step: Step, other: Step) -> bool:
         return False
     earlier = features(other.result["sketch"])
     return 4 * len(earlier & features(step.result["sketch"])) >= 3 * len(earlier)
-
-
-def _is_a_move(step: Step, history: History) -> bool:
-    """An agent without tools may act by answering each situation with a word or two. That is like a key press."""
-    if history.acts or step.turn.hooked or step.keys["size"] >= MESSAGE:
-        return False
-    moves = [other for other in history.steps if other.keys["size"] < MESSAGE < other.result["size"]]
-    return len({move.action for move in moves}) > 1 and len({move.result["like"] for move in moves}) > 2
-
-
-def _same_moves(step: Step, history: History) -> list[Step]:
-    """Those with this one's effect, since the last new situation."""
-    moves = takewhile(lambda other: not other.turn.asked_anew, reversed(history.steps))
-    return [move for move in moves if move.action == step.action and same_success(step, move)][::-1]
-
-
-def _replies(step: Step, history: History) -> Run:
-    """Replies without an action, unless most of them say something of their own or answer a new question."""
-    replies = _latest_replies(step, history)
-    run: list[Step] = []
-    known: set[int] = set()
-    own, times_said, has_begun = 0, Counter(other.keys["like"] for other, _ in replies), False
-    for other, is_sent_back in reversed(replies):
-        is_answer = other.turn.asked_anew and not (other.turn.hooked or is_sent_back)
-        is_answer = is_answer and (other.progress or not history.acts)
-        if is_answer and not has_begun:  # a loop begins with the last of the answers before it
-            run, known, own = [], set(), 0
-        said = features(other.keys["sketch"])
-        is_retold = _RETOLD * len(said - known) <= len(said) if other.is_long else said <= known
-        if other.is_long and is_retold:
-            times_said[other.keys["like"]] += 1  # as good as said before
-        own += is_answer or (times_said[other.keys["like"]] == 1 and not (is_sent_back or is_retold))
-        has_begun |= not is_answer
-        known |= said
-        run.append(other)
-    # Long replies that are each new may be work on a standing order, unless the prompt says that they are not.
-    may_be_work = not step.failed and 2 * sum(other.is_long and other.progress for other in run) > len(run)
-    # So may short ones, under a prompt that may only say "next".
-    if step.result["size"] < _LONG_PROMPT and not (step.failed or step.turn.hooked or step.turn.rebuilt):
-        may_be_work |= 2 * sum(times_said[other.keys["like"]] == 1 for other in run) > len(run)
-    return run if 2 * own < len(run) else [], not may_be_work
-
-
-def _latest_replies(step: Step, history: History) -> list[tuple[Step, bool]]:
-    """Newest first, each with whether it was sent back.
-
-    Those that were count across new steps, as a failure does, as far back as they outweigh those steps.
-    """
-    replies: list[tuple[Step, bool]] = []
-    new_steps = best_lead = counted = 0
-    for other in reversed(history.steps):
-        if other.kind == TALK:
-            is_sent_back = _is_sent_back(other, step, history)
-            if other.turn.reported or (not is_sent_back and (new_steps or (other.progress and other.is_long))):
-                break
-            replies.append((other, is_sent_back))
-            if (lead := len(replies) - PROGRESS_OUTWEIGHS * new_steps) > best_lead:
-                best_lead, counted = lead, len(replies)
-        elif other.progress and not other.failed and (new_steps := new_steps + 1) > len(replies):
-            break
-    return replies[:counted]
-
-
-def _is_sent_back(other: Step, step: Step, history: History) -> bool:
-    """Both replies got one rejection or one page, or an agent that has stopped acting is prompted on by a machine."""
-    mine, theirs = step.result, other.result
-    if "chants" in other.keys or (history.acts and other.turn.hooked and not (other.is_long and other.progress)):
-        return True
-    if step.failed and other.failed and mine["gist"] == theirs["gist"]:
-        return mine["like"] == theirs["like"] or history.acts or mine["size"] >= _LONG_PROMPT
-    may_be_a_persons = other.turn.clockwork and mine["size"] < _LONG_PROMPT
-    return mine["like"] == theirs["like"] and (other.turn.rebuilt or (history.acts and not may_be_a_persons))
