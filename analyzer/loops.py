@@ -15,13 +15,12 @@ from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.labels import finding_about, refusal_before, situation_of, type_of
 from analyzer.limits import CRITICAL, WARNING, Limits
-from analyzer.progress import History, same_answer
+from analyzer.progress import FEW_STATES, History, is_varied, same_answer
 from analyzer.runs import MOST_BETWEEN, certain_tries, run_of
 from analyzer.steps import Step, Turn
 
 _WAITING_WARNS_AT = 0.25
 _MOST_LAPS = 0.75
-_FEW_STATES, _LAPS_A_STATE = 2, 4
 
 
 def judge(step: Step, history: History, limits: Limits) -> Finding | None:
@@ -89,7 +88,7 @@ def _moves(run: list[Step], history: History) -> bool:
     A read's second state is enough where the tries may be moving it, as in a debugger.
     """
     others = [other for other in history.since(run[0]) if other.action != run[-1].action and not other.proven]
-    if _most_states(run) <= _FEW_STATES and _most_states(others) > max(_FEW_STATES, len(run) / _LAPS_A_STATE):
+    if _most_states(run) <= FEW_STATES and is_varied(_most_states(others), len(run)):
         return True
     return run[-1].kind == RUN and _most_states([other for other in others if other.kind == READ and other.recurs]) > 1
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _REMEMBERED = 1024
 MESSAGE = 4  # words: fewer are only a command
 _ESSAY = 5 * LONG_REPLY  # words: more than a report on a step needs
+FEW_STATES, _LAPS_A_STATE = 2, 4
 PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 
 
@@ -60,6 +61,11 @@ def same_failure(one: Outcome, other: Outcome) -> bool:
 def same_complaint(one: Outcome, other: Outcome) -> bool:
     """Of two failures of one action: much else may differ."""
     return one.get("gist", "") == other.get("gist") or similarity(one["sketch"], other["sketch"]) >= 0.25
+
+
+def is_varied(states: int, tries: int) -> bool:
+    """More states than a loop would go round in so many tries."""
+    return states > max(FEW_STATES, tries / _LAPS_A_STATE)
 
 
 class History:

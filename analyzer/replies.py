@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from analyzer.fingerprints import TALK
 from analyzer.fingerprints.text import features
-from analyzer.progress import MESSAGE, PROGRESS_OUTWEIGHS, History, same_success
+from analyzer.progress import MESSAGE, PROGRESS_OUTWEIGHS, History, is_varied, same_success
 from analyzer.steps import Step
 
 _LONG_PROMPT = 12  # words: an instruction, where a shorter prompt may only say "next"
@@ -21,7 +21,8 @@ def is_a_move(step: Step, history: History) -> bool:
     if history.acts or step.turn.hooked or step.keys["size"] >= MESSAGE:
         return False
     moves = [other for other in history.steps if other.keys["size"] < MESSAGE < other.result["size"]]
-    return len({move.action for move in moves}) > 1 and len({move.result["like"] for move in moves}) > 2
+    situations = {move.result["like"] for move in moves}
+    return len({move.action for move in moves}) > 1 and is_varied(len(situations), len(moves))
 
 
 def _same_moves(step: Step, history: History) -> list[Step]:

@@ -249,20 +249,21 @@ def test_a_few_long_excuses_that_take_turns_are_no_chapters():
     assert stops(told(turn)) == ["reasoning"]
 
 
-def playing(moves):
-    """An agent without tools walks about four rooms, and is told after each move where it stands."""
+def playing(moves, rooms):
+    """An agent without tools walks through a ring of rooms, and is told after each move where it stands."""
     run, room = Run(), 0
     for n, move in enumerate(moves):
-        run.call(text=move, prompt=f"You are in the {word(room)} room, {n % 7} steps from a {word(9 + room)} door.")
-        room = (room + {"east": 1, "west": -1}.get(move, 0)) % 4
+        run.call(text=move, prompt=f"You are in the {word(room)} room, {n % 7} steps from a {word(50 + room)} door.")
+        room = (room + {"east": 1, "west": -1}.get(move, 0)) % rooms
     return run
 
 
-def test_moves_of_one_word_count_each_for_itself_like_key_presses():
-    stroll = random.Random(1).choices(["east", "west"], k=60)
-    assert critical(playing(stroll)) == []
-    assert critical(playing([*stroll, *["north"] * 19])) == []
-    assert critical(playing([*stroll, *["north"] * 22])) == [("reasoning", "critical", 20)]
+def test_moves_of_one_word_count_each_for_itself_unless_they_only_go_round_a_few_situations():
+    there_and_back = (["east"] * 14 + ["west"] * 14) * 2
+    assert critical(playing(there_and_back, rooms=30)) == []
+    assert critical(playing(there_and_back, rooms=4)) == [("reasoning", "critical", 20)]
+    assert critical(playing(["east"] * 14 + ["north"] * 19, rooms=30)) == []
+    assert critical(playing(["east"] * 14 + ["north"] * 22, rooms=30)) == [("reasoning", "critical", 20)]
 
 
 def test_a_reply_that_is_stopped_at_its_fifth_time_is_counted_as_the_fifth():
