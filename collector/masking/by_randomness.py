@@ -30,6 +30,10 @@ _SEGMENT = re.compile(rf"[^/]{{{_SHORTEST},}}")
 _SAYS_ITS_KIND = re.compile(r"[a-z][a-z\d]{1,15}[_-]")  # toolu_, chatcmpl-, sha512-
 _FILE_ENDING = re.compile(r"\.[a-z][a-z\d]{1,4}\b")
 _NAME_BEFORE = re.compile(rf"\b(\w+){QUOTE}? ?[:= \0] ?{QUOTE}?\Z")
+# Hex of a key's length is a hash too, unless it fills a variable, or follows an API's version in place of a resource.
+_HEX_KEY = re.compile(r"(?:[\w/-]*/v\d/)?((?:0x)?(?:[\da-f]{16}){2,4})")
+_VARIABLE = re.compile(rf"\b[A-Z][A-Z\d_]*={QUOTE}?\Z")
+_BASE32 = re.compile(r"(?=(?:[A-Z]*\d){2})(?:[A-Z2-7]{32}){1,2}")  # the seed of one-time codes
 
 
 def random_words(text: str) -> Iterator[Span]:
@@ -37,6 +41,9 @@ def random_words(text: str) -> Iterator[Span]:
     ones, at = narrow.translate(_AS_ONES) + b"\0", 0
     while (start := ones.find(b"\1" * _SHORTEST, at)) >= 0:
         at = ones.find(0, start)
+        if key := _in_one_case(text, start, at):
+            yield key
+            continue
         if (at - start - len(narrow[start:at].translate(None, _CAPITALS))) * _RARER_CASE < _SHORTEST:
             continue  # as nearly all are: a path, or a name in code
         line = max(start, narrow.rfind(b"-", start, at) + 1)  # a diff marks its lines
@@ -48,6 +55,16 @@ def random_words(text: str) -> Iterator[Span]:
         elif at - start <= _LONGEST:
             spans = _words(text, lead.end() if (lead := _LEAD.match(text, start)) else start, at)
             yield from (span for span in spans if _is_random(text[slice(*span)]) and not _is_a_name(text, *span))
+
+
+def _in_one_case(text: str, start: int, end: int) -> Span | None:
+    if end - start > _LONGEST:
+        return None
+    if key := _HEX_KEY.fullmatch(text, start, end):
+        is_key = key.start(1) > start or _VARIABLE.search(text, max(0, start - 48), start)
+    else:
+        is_key = key = _BASE32.fullmatch(text, start, end)
+    return key.span(key.lastindex or 0) if key and is_key and not _is_a_name(text, start, end) else None
 
 
 def _words(text: str, start: int, end: int) -> list[Span]:

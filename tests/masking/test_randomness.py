@@ -39,6 +39,26 @@ def test_nearly_every_key_of_256_bits_is_masked(alphabet):
     assert sum(key[10:33] in masked(f"use {key} now") for key in keys) <= 30
 
 
+@pytest.mark.parametrize(
+    ("form", "alphabet", "size"),
+    [
+        ("PK=§ forge script Deploy", "0123456789abcdef", 64),
+        ("export TWILIO='§'", "0123456789abcdef", 32),
+        ("https://mainnet.node.test/v3/§", "0123456789abcdef", 32),
+        ("oathtool --totp -b §", "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", 32),
+    ],
+)
+def test_a_key_in_one_case_is_masked(form, alphabet, size):
+    key = "".join(random.Random(1).choices(alphabet, k=size))
+    assert starred(form.replace("§", key)) == form.replace("§", "*")
+
+
+def test_hashes_in_hex_stay():
+    md5, commit = "0cc175b9c0f1b6a831c399e269772661", "86f7e437faa5a7fce15d1ddcb9eaeaea377667b8"
+    text = f"{md5}  a.txt\nBASE={commit} IMAGE_SHA256={md5 * 2} TRACE_ID={md5} https://a.test/v1/pages/{md5}"
+    assert masked(text) == text
+
+
 def test_a_password_in_base64_is_masked():
     encoded = base64.b64encode(b"postgres://ann:letmein@db/app").decode()
     assert starred(f"data:\n  db-url: {encoded}") == "data:\n  db-url: *="
