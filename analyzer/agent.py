@@ -53,7 +53,7 @@ class Agent:
             self.samplers = [watcher for watcher in self.watchers if "sampled" in vars(type(watcher))]
 
     def is_active(self, now: int) -> bool:
-        """One whose end will be announced is, until then."""
+        """An agent whose end will be announced is active until then. Any other is active while it has recent events."""
         return self.announced or now - self.now < ACTIVE_MS
 
     def limits_of(self, keys: Action) -> Limits:

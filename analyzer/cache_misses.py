@@ -43,7 +43,7 @@ def may_have_missed(before: dict[str, Any], data: dict[str, Any]) -> bool:
 
 
 class CacheTracker:
-    """For the calls of one conversation."""
+    """Finds the cache misses among the calls of one conversation."""
 
     __slots__ = ("_life_ms", "_previous", "_time", "uses_cache")
 

@@ -85,7 +85,7 @@ class Conversations:
         return False
 
     def leave_behind(self, crashed: bool) -> "Conversations":
-        """For the process that may replace this one."""
+        """Marks these conversations as orphans, for the process that may replace this one to carry on."""
         for conversation in self._by_opening.values():
             conversation.is_orphan, conversation.crashed = True, crashed
         self.by_name.clear()
@@ -118,7 +118,7 @@ class Conversations:
 
 
 def _is_restart(prompt: Outcome | None, start: float, earlier: Conversation) -> bool:
-    """Its process was started again at once, and asks the very same."""
+    """Whether the earlier conversation's process was started again at once, and sends the same first prompt."""
     is_at_once = earlier.is_orphan and start - earlier.last_time < TIMER_MS
     return bool(is_at_once and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
 

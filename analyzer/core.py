@@ -31,7 +31,7 @@ Listener = Callable[[Event], None]
 
 
 def cannot_be_judged(start: dict[str, Any]) -> bool:
-    """Of a `status start`: its trace kept only fingerprints, and those of another version."""
+    """Whether the trace behind this `status start` kept no text, and fingerprints of another version."""
     return start.get("content") == "none" and start.get("fingerprints") != VERSION
 
 

@@ -71,7 +71,7 @@ class Incident:
 
 
 class Incidents:
-    """Those of one agent."""
+    """The incidents of one agent."""
 
     def __init__(self, agent: str, diagnoses: Diagnoses, on_update: Callable[[Event], None] | None) -> None:
         self._agent, self._diagnoses, self._on_update = agent, diagnoses, on_update

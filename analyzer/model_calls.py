@@ -113,7 +113,7 @@ class ModelCalls:
             self._foresee(step, conversation)
 
     def leave_behind(self, crashed: bool) -> Conversations:
-        """For the process that may replace this one. Calls whose commands have ended count by their exit status."""
+        """The conversations that a successor may carry on. Calls whose commands have ended count by exit status."""
         for conversation in self.awaiting:
             conversation.pending = [step for step in conversation.pending if step.exit_code is not None]
             for step in steps.take_unanswered(conversation.pending):

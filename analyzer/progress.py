@@ -59,7 +59,7 @@ def same_failure(one: Outcome, other: Outcome) -> bool:
 
 
 def same_complaint(one: Outcome, other: Outcome) -> bool:
-    """Of two failures of one action: much else may differ."""
+    """Whether two failures of one action have the same main complaint. Much else may differ."""
     return one.get("gist", "") == other.get("gist") or similarity(one["sketch"], other["sketch"]) >= 0.25
 
 
@@ -140,7 +140,7 @@ class History:
 
     @contextmanager
     def supposing(self, step: Step) -> Iterator[None]:
-        """For a while, this step is the latest."""
+        """Within this context, the step is the history's latest."""
         pushed_out = [self.steps[0]] if len(self.steps) == self.steps.maxlen else []
         self.steps.append(step)
         try:

@@ -21,7 +21,10 @@ _EVEN = 1.05  # the longest of a timer's gaps, over the shortest
 
 
 def time_in_hooks(replied: int, start: float, busy: Iterable[tuple[float, int]]) -> float:
-    """Between a reply and the next request. A hook, be it a command or a question to a model, touches one of them."""
+    """The milliseconds that hooks took between a reply and the next request.
+
+    A hook is a command or a model call that begins right after the reply, or ends right before the request.
+    """
     until: float = replied
     spent = 0.0
     for began, ended in busy:
@@ -34,7 +37,7 @@ def time_in_hooks(replied: int, start: float, busy: Iterable[tuple[float, int]])
 
 
 class Prompts:
-    """Those of one history."""
+    """The prompts that one history has had."""
 
     def __init__(self) -> None:
         self.opening = ""  # the first one's `like`
@@ -66,7 +69,7 @@ class Prompts:
         return is_new, pause >= UNTIMED_MS or (is_new and not is_known_complaint)
 
     def keeps_time(self, prompt: Outcome, start: float, pause: float) -> bool:
-        """Of one that a person may have typed: it comes again and again at one interval, or after one pause."""
+        """Whether a prompt that reads like a person's comes again and again at one interval, or after one pause."""
         if prompt["outcome"] != self._repeated:
             self._repeated = prompt["outcome"]
             self._beats.clear()

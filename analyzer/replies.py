@@ -26,7 +26,7 @@ def is_a_move(step: Step, history: History) -> bool:
 
 
 def _same_moves(step: Step, history: History) -> list[Step]:
-    """Those with this one's effect, since the last new situation."""
+    """The moves since the last new situation that are this move, and had its effect."""
     moves = takewhile(lambda other: not other.turn.asked_anew, reversed(history.steps))
     return [move for move in moves if move.action == step.action and same_success(step, move)][::-1]
 
@@ -59,9 +59,9 @@ def _idle_replies(step: Step, history: History) -> tuple[list[Step], bool]:
 
 
 def _latest_replies(step: Step, history: History) -> list[tuple[Step, bool]]:
-    """Newest first, each with whether it was sent back.
+    """The latest replies, newest first, each with whether it was sent back.
 
-    Those that were count across new steps, as a failure does, as far back as they outweigh those steps.
+    Replies that were sent back also count across new steps, as far back as they outweigh those steps.
     """
     replies: list[tuple[Step, bool]] = []
     new_steps = best_lead = counted = 0

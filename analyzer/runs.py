@@ -15,7 +15,7 @@ _REWORDED = 0.4  # the similarity of two actions
 
 
 def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
-    """Its steps, oldest first, and whether they are evidence enough for the ceiling."""
+    """The steps of this step's run, oldest first, and whether they are evidence enough for the ceiling."""
     if step.kind == TALK:
         return run_of_reply(step, history)
     run = _failures(step, history) if step.failed else _successes(step, history)
@@ -76,7 +76,7 @@ def certain_tries(step: Step, history: History) -> int:
 
 
 def _may_be_lookups(run: list[Step]) -> bool:
-    """Each was told that something is not there. Programs that all miss one file or module were not looking for it."""
+    """Whether the steps looked for things that are not there. Programs that all miss one file or module did not."""
     step = run[-1]
     if step.kind != RUN or "absent" not in step.result or step.cause not in (None, "missing_file", "missing_module"):
         return False
@@ -198,7 +198,7 @@ def _same_pictures(step: Step, history: History) -> list[Step]:
 
 
 def _successes(step: Step, history: History) -> list[Step]:
-    """Those since the last progress. Edits that undo each other are each a try, and so are rewordings."""
+    """The run of a success, since the last progress. Edits that undo each other count, and so do rewordings."""
     run: list[Step] = []
     like, may_be_a_refusal = step.result["like"], step.may_be_a_refusal
     is_mute = "empty" in step.result and (step.is_command or not step.looks_up)
@@ -233,7 +233,7 @@ def _succeeds_alike(other: Step, step: Step, run: list[Step]) -> bool:
 
 
 def _is_rewording(other: Step, step: Step) -> bool:
-    """Of two steps with one answer. An action can be spelled in ways that share no word, but those have come before."""
+    """Whether two steps with one answer are one action: their words are alike, or both are old uses of one tool."""
     are_commands = "programs" in other.keys and "programs" in step.keys
     is_one_tool = are_commands or (step.kind == RUN and other.keys["tool"] == step.keys["tool"])
     return (is_one_tool and not (other.progress or step.progress)) or step.resembles(other, _REWORDED)

@@ -115,7 +115,7 @@ class Step:
 
     @property
     def is_long(self) -> bool:
-        """Of a reply."""
+        """Whether a reply is long enough to be a piece of work."""
         return self.keys["size"] >= LONG_REPLY
 
     @property

@@ -235,7 +235,7 @@ class Forget(Request):
 
 
 class ListTranscripts(Request):
-    """Those that the agent holds open."""
+    """Asks for the transcripts that the agent holds open."""
 
     pid: int
 

@@ -184,7 +184,7 @@ def _is_remark(key: str, value: Any) -> bool:
 
 
 def _flat(value: Any, depth: int = 0) -> str:
-    """Its values, in an order that does not depend on how they were written. Nested ones keep their names."""
+    """A JSON value as text, whatever the order of its fields. Nested fields keep their names."""
     if depth > 20:
         return ""
     if not isinstance(value, (dict, list)):

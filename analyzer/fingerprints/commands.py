@@ -83,7 +83,7 @@ def from_argv(argv: list[str], vocabulary: Vocabulary) -> ParsedCommand:
 
 
 def looks_like_one(text: str) -> bool:
-    """For the arguments of a tool that is not known to run commands. "find the file" is none."""
+    """Whether an unknown tool's argument is a shell command. "find the file" is none."""
     line = text.lstrip()[:400].partition("\n")[0]
     program = line.partition(" ")[0]
     return bool((program in _PROGRAMS or INTERPRETERS.fullmatch(program)) and _SHELL_SYNTAX.search(line))
@@ -166,7 +166,7 @@ def canonical(command: ParsedCommand) -> str:
 
 
 def subjects(command: ParsedCommand) -> list[str]:
-    """Its secrets, and its operands outside /tmp. An id there may be another target; an option's is the run's own."""
+    """The command's secrets, and its operands outside /tmp: an id there may name another target at each run."""
     operands = (word for words in command.work() for word in _operands_and_flags(words)[0] if "/tmp/" not in word)
     return [*MASK.findall(command.text), *operands]
 
@@ -193,7 +193,7 @@ def _operands_and_flags(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def loose(command: ParsedCommand) -> str:
-    """Also equal when a flag is spelled short or long, or its value has moved."""
+    """Like `canonical`, but also equal when a flag is spelled short or long, or its value has moved."""
     lines = []
     for words in command.work():
         tokens = []

@@ -32,7 +32,7 @@ def is_current(keys: object) -> bool:
 
 
 def _remembering(make: Callable[..., _Made]) -> Callable[..., _Made]:
-    """For a function whose first argument is a text. Long texts are not kept."""
+    """Caches a function whose first argument is a text. Long texts are not kept."""
     remembered = lru_cache(maxsize=_REMEMBERED)(make)
     return lambda text, *more: (remembered if len(text) < _REMEMBERED_LENGTH else make)(text, *more)
 

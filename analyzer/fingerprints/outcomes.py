@@ -155,7 +155,7 @@ def error_line(text: str) -> str:
 
 
 def _opened(text: str) -> tuple[str, bool, str]:
-    """Of a result in JSON: its texts as lines, whether a field says that it failed, and its other fields."""
+    """Takes a result in JSON apart: its texts as lines, whether a field says that it failed, and its other fields."""
     start = _ENVELOPE.search(text, 0, 200) if len(text) < _HUGE and "{" in text[:200] else None
     try:
         fields = orjson.loads(text[start.start() :]) if start else None
@@ -181,7 +181,7 @@ def _is_label(key: str, value: str) -> bool:
 
 
 def _lines(text: str, step: int = 1) -> Iterator[str]:
-    """Those that say something. With a step of -1, the last comes first."""
+    """The lines that are more than a heading, a tag or an exit status. With a step of -1, the last comes first."""
     lines = (line[:300] for line in map(str.strip, text.split("\n")[::step]) if line)
     return (line for line in lines if len(line) > 50 or not (_FRAME.fullmatch(line) or _EXIT_CODE.search(line.lower())))
 

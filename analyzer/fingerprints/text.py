@@ -123,7 +123,7 @@ def _without_names(text: str) -> str:
 
 
 def words(text: str) -> list[bytes]:
-    """Those that hold no digit, with the ends of lines among them. A hyphen or an underscore joins."""
+    """The words that hold no digit, with a mark for each line's end. A hyphen or an underscore joins."""
     # Arrows and boxes are common in tools' output, and need no slow search for words.
     if text.isascii() or not any(map(str.isalnum, set(encoded(text).translate(None, _ASCII).decode(errors="ignore")))):
         spaced = text.encode("ascii", "replace").translate(_LOWER_WORDS, b"-_").replace(b"\n", b" N ")

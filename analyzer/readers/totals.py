@@ -24,7 +24,7 @@ class TotalsReader(Reader):
         self._context: Counter[CallBuilder] = Counter()
 
     def estimate(self, conversation: CallBuilder, written: int | None = None) -> None:
-        """For the open reply, once it is whole."""
+        """Estimates the tokens of the open reply, which must be whole."""
         call, known = conversation.call, self._context[conversation]
         made = estimated_tokens(len(call["text"]) + len(text_of(call["tool_calls"])), len(call["tool_calls"]))
         added = estimated_tokens(len(call["prompt"]) + sum(len(each["content"]) for each in call["tool_results"]))

@@ -105,7 +105,7 @@ def _incidents(report: Report, most: int | None) -> Iterator[str]:
 
 
 def _whole_sentences(line: str) -> str:
-    """Those that fit on a line of the screen."""
+    """The first sentences, as many as fit on a line of the screen."""
     return line if len(line) <= _SCREEN_WIDTH else line[: line.rfind(". ", 0, _SCREEN_WIDTH) + 1] or line
 
 

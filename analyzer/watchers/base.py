@@ -55,7 +55,11 @@ class Watcher:
         return None
 
     def called(self, call: Call) -> Finding | None:
-        """Any call if watching; else one that is first, fails, hands off, is huge, comes fast or misses the cache."""
+        """Gets every call while any watcher is in `agent.watching`.
+
+        Otherwise it gets a call that is a conversation's first, fails, hands off, is huge, comes fast or misses the
+        cache.
+        """
         return None
 
     def asked(self, data: dict[str, Any]) -> Finding | None:

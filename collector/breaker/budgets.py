@@ -77,7 +77,7 @@ class SavedBudgets:
         return self._files[AGENTS].accounts.setdefault(_key(agent), Spending())
 
     def exceeded(self, agent: LiveAgent) -> set[str]:
-        """Its critical incidents that go on."""
+        """The ids of the agent's critical budget incidents that still go on."""
         return {alert["incident"] for alert in self._exceeded.get(agent, {}).values()}
 
     def restore(self, message: Restored) -> None:

@@ -84,13 +84,13 @@ class Cause:
     by_person: bool = False
 
     def line(self, done: str, then: str = "") -> str:
-        """For the agent's terminal."""
+        """The line to print on the agent's terminal."""
         return " ".join(filter(None, (f"{done} ({self.reason.rstrip('.')[:400]}).", then, self.way_out)))
 
 
 @dataclass(frozen=True, slots=True)
 class WaitingCommand:
-    """One that is stopped at its exec until it is judged."""
+    """A command that is stopped at its exec until it is judged."""
 
     pid: int
     agent: LiveAgent

@@ -27,7 +27,7 @@ class _RefusedCall:
 
 @dataclass(slots=True)
 class _Tools:
-    """Those of one agent."""
+    """One agent's recent and refused tool calls."""
 
     recent: deque[HookCall] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_CALLS))
     refused: dict[tuple[object, str], _RefusedCall] = field(default_factory=dict)  # by session and call

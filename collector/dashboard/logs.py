@@ -92,7 +92,7 @@ class NamedLogs(Logs):
                 self.unread_rotations -= 1
 
     def new_files(self) -> list[BinaryIO]:
-        """For one who reads nothing, and only hands files on. They are open until the next call."""
+        """The files that are new, for a caller that hands them on unread. They stay open until the next call."""
         while len(self._files) > 1 and self._files[0] in self._known:
             self._files.popleft().close()
         if len(self._files) <= 1:

@@ -20,7 +20,7 @@ class Allowed(NamedTuple):
 
 
 def read(uid: int | None) -> list[Allowed]:
-    """Those of this user, or of all."""
+    """The repetitions that this user has allowed; with None, those of all users."""
     found = []
     for path in sorted(Path(paths.ALLOWED).glob(f"{'*' if uid is None else uid}-*")):
         with contextlib.suppress(OSError, ValueError):

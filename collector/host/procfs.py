@@ -57,7 +57,7 @@ def status_field(pid: int, name: str) -> int:
 
 
 def pending_signals(pid: int) -> set[int]:
-    """Those that wait for the whole process, and that it does not ignore."""
+    """The signals that wait for the whole process, and that it does not ignore."""
     masks = dict(re.findall(rb"^(ShdPnd|SigIgn):\s*(\w+)", _read(pid, "status"), re.MULTILINE))
     pending = int(masks.get(b"ShdPnd", b"0"), 16) & ~int(masks.get(b"SigIgn", b"0"), 16)
     return {bit + 1 for bit in range(pending.bit_length()) if pending >> bit & 1}

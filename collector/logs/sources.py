@@ -44,7 +44,7 @@ class LogSource:
 
     @property
     def reader(self) -> type[Reader] | None:
-        """Of a transcript."""
+        """The reader of a transcript; None for a log."""
         return TRANSCRIPTS.get(self.format)
 
 

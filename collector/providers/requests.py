@@ -76,7 +76,7 @@ def _provider(host: str, path: str) -> str:
 
 
 def looks_like_model_call(request: HttpRequest) -> bool:
-    """Of a request that no dialect could read."""
+    """Whether a request that no dialect could read seems to be for a model all the same."""
     if not _may_be_model_call(request):
         return False
     if request.method == "POST" and is_model_path(request.path):

@@ -23,7 +23,7 @@ def usage_of(pids: list[int]) -> dict[str, Any]:
 
 @dataclass
 class SampleFilter:
-    """One agent's. While the agent is idle it lets a sample through only every fifteen minutes."""
+    """Thins out one agent's samples: while the agent is idle, one passes every fifteen minutes."""
 
     _logged: tuple[int, dict[str, Any]] | None = None
     _read: tuple[int, float] = (0, 0.0)

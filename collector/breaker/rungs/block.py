@@ -45,7 +45,7 @@ class _Circuit:
 
 @dataclass(slots=True)
 class _Commands:
-    """Those of one agent."""
+    """What this rung remembers of one agent's commands."""
 
     running: FIFOCache[int, Event] = field(default_factory=lambda: FIFOCache(_MOST_RUNNING))  # the exec of each pid
     failures: FIFOCache[_Key, _Failure] = field(default_factory=lambda: FIFOCache(_MOST_FAILURES))

@@ -54,7 +54,7 @@ class _Reply(NamedTuple):
 
 @dataclass(slots=True)
 class _Cuts:
-    """Those in one agent, by conversation."""
+    """What this rung remembers of one agent, by conversation."""
 
     ended: LRUCache[str, _Ended] = field(default_factory=lambda: LRUCache(_MOST_CONVERSATIONS))
     retries: Counter[str] = field(default_factory=Counter)  # what cuts have cost another's current request

@@ -292,5 +292,5 @@ class ConversationTracker:
 
 
 def _head_hash(history: MessageHistory) -> int:
-    """Of the start of the first message, which stays when more is added."""
+    """A hash of the start of the first message, which stays the same when more is added."""
     return hash(("head", *(text[:_HEAD_CHARS] for text in history.input(0).texts[:1])))

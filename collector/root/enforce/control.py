@@ -64,7 +64,7 @@ class ControlSocket:
         return any(caller.message and caller.uid in (0, uid) for caller in self._callers.values())
 
     def read(self) -> list[Caller]:
-        """Those whose message has just come."""
+        """The callers whose message has just come."""
         with contextlib.suppress(OSError):
             for _ in range(_MOST_CALLERS_OF_A_USER):
                 self._admit(self._server.accept()[0])

@@ -133,7 +133,7 @@ class Enforcer:
                     self._tell(AskedToExit(pid, number.name))
 
     def take_over_pauses(self) -> None:
-        """Those that the service kept when it last ended. The worker pauses each agent again."""
+        """Adopts the pauses that the service kept when it last ended. The worker pauses each agent again."""
         for path, kept in kept_pauses.read_all().items():
             with contextlib.suppress(OSError):
                 if kept and kept.is_unattended:

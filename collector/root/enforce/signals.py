@@ -44,7 +44,7 @@ class SignalSender:
             send_one(process.pid, process.birth, signal.SIGKILL)
 
     def on_fork(self, child: Process) -> None:
-        """One that was born during the kill goes too."""
+        """A child that was forked during the kill is killed too."""
         if child.ppid in self._killed:
             self.send([child], signal.SIGKILL)
 
