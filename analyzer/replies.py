@@ -73,8 +73,10 @@ def _latest_replies(step: Step, history: History) -> list[tuple[Step, bool]]:
             replies.append((other, is_sent_back))
             if (lead := len(replies) - PROGRESS_OUTWEIGHS * new_steps) > best_lead:
                 best_lead, counted = lead, len(replies)
-        elif other.progress and not other.failed and (new_steps := new_steps + 1) > len(replies):
-            break
+        elif other.progress and not other.failed:
+            new_steps += 1
+            if new_steps > len(replies):
+                break
     return replies[:counted]
 
 

@@ -31,9 +31,9 @@ def call_text(step: Step) -> str:
         return str(shown)
     call = next(iter(entries(step.turn.data.get("tool_calls"))[step.index :]), {})
     arguments = call.get("arguments")
-    if isinstance(arguments, dict) and list(arguments) == [call.get("name")]:  # a command that was written as text
-        return as_text(*arguments.values())
     if isinstance(arguments, dict):
+        if list(arguments) == [call.get("name")]:  # a command that was written as text
+            return as_text(*arguments.values())
         arguments = json.dumps(arguments, ensure_ascii=False, default=str) if arguments else ""
     return f"{as_text(call.get('name'))} {as_text(arguments)}"
 

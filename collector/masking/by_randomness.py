@@ -41,7 +41,7 @@ def random_words(text: str) -> Iterator[Span]:
     ones, at = narrow.translate(_AS_ONES) + b"\0", 0
     while (start := ones.find(b"\1" * _SHORTEST, at)) >= 0:
         at = ones.find(0, start)
-        if key := _in_one_case(text, start, at):
+        if (key := _in_one_case(text, start, at)) and not _is_a_name(text, start, at):
             yield key
             continue
         if (at - start - len(narrow[start:at].translate(None, _CAPITALS))) * _RARER_CASE < _SHORTEST:
@@ -61,10 +61,9 @@ def _in_one_case(text: str, start: int, end: int) -> Span | None:
     if end - start > _LONGEST:
         return None
     if key := _HEX_KEY.fullmatch(text, start, end):
-        is_key = key.start(1) > start or _VARIABLE.search(text, max(0, start - 48), start)
-    else:
-        is_key = key = _BASE32.fullmatch(text, start, end)
-    return key.span(key.lastindex or 0) if key and is_key and not _is_a_name(text, start, end) else None
+        is_announced = key.start(1) > start or _VARIABLE.search(text, max(0, start - 48), start)
+        return key.span(1) if is_announced else None
+    return (start, end) if _BASE32.fullmatch(text, start, end) else None
 
 
 def _words(text: str, start: int, end: int) -> list[Span]:

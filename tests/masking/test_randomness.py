@@ -49,8 +49,7 @@ def test_nearly_every_key_of_256_bits_is_masked(alphabet):
     ],
 )
 def test_a_key_in_one_case_is_masked(form, alphabet, size):
-    key = "".join(random.Random(1).choices(alphabet, k=size))
-    assert starred(form.replace("§", key)) == form.replace("§", "*")
+    assert starred(form.replace("§", made_up(size, alphabet))) == form.replace("§", "*")
 
 
 def test_hashes_in_hex_stay():
