@@ -5,23 +5,20 @@ nothing changed between. Any other run is a likely loop, which is critical only 
 warns at most, but for waiting through the model, which is judged by its cost.
 """
 
-from collections import Counter
-from collections.abc import Iterable
 from itertools import islice
 
-from analyzer import pacing
+from analyzer import lookalikes, pacing
 from analyzer.events import amount
-from analyzer.fingerprints import EDIT, IDLE, LONG_ANSWER, PROBE, READ, RUN, TALK, WAIT
+from analyzer.fingerprints import IDLE, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import digest
 from analyzer.incidents import Finding
 from analyzer.labels import finding_about, refusal_before, situation_of, type_of
 from analyzer.limits import CRITICAL, WARNING, Limits
-from analyzer.progress import FEW_STATES, MOST_BETWEEN, History, is_varied, same_answer
+from analyzer.progress import MOST_BETWEEN, History, same_answer
 from analyzer.runs import certain_tries, run_of
 from analyzer.steps import Step, Turn
 
 _WAITING_WARNS_AT = 0.25
-_MOST_LAPS = 0.75
 
 
 def judge(step: Step, history: History, limits: Limits) -> Finding | None:
@@ -59,7 +56,7 @@ def _grade(run: list[Step], may_stop: bool, history: History, limits: Limits) ->
         is_critical, warns = spent >= 1 and count >= limits.break_after and may_stop, spent >= _WAITING_WARNS_AT
     else:
         is_at_ceiling = limits.is_at_ceiling(count, (step.turn.usd or 0) - (first.usd or 0))
-        gets_on = _works_beside if step.failed else _moves
+        gets_on = lookalikes.works_beside if step.failed else lookalikes.moves
         is_likely_enough = is_at_ceiling and may_stop and not step.waits and not gets_on(run, history)
         is_critical = certain >= limits.break_after or is_likely_enough
         is_plain = all(map(step.repeats, run)) and not any(other.progress or other.doubted for other in lap)
@@ -81,58 +78,6 @@ def _share_of_allowance(first: Turn, last: Turn, limits: Limits) -> float:
     price: float = 1 - 0.9 * min(1, cached / sent) if sent and cached else 1
     usd, tokens = (last.usd or 0) - (first.usd or 0), (last.tokens - first.tokens) * price
     return max(usd / limits.polling.usd, tokens / limits.polling.tokens)
-
-
-def _moves(run: list[Step], history: History) -> bool:
-    """A step between the tries sees one state after another. Its own run tells whether those go round.
-
-    A read's second state is enough where the tries may be moving it, as in a debugger.
-    """
-    others = [other for other in history.since(run[0]) if other.action != run[-1].action and not other.proven]
-    if _most_states(run) <= FEW_STATES and is_varied(_most_states(others), len(run)):
-        return True
-    return run[-1].kind == RUN and _most_states([other for other in others if other.kind == READ and other.recurs]) > 1
-
-
-def _most_states(steps: list[Step]) -> int:
-    """How many outcomes the most varied action has had."""
-    states = {(step.action, step.result["like"]) for step in steps if step.kind not in (EDIT, TALK)}
-    return _highest_count(action for action, _ in states)
-
-
-def _highest_count(names: Iterable[str]) -> int:
-    """How often the commonest name comes."""
-    return max(Counter(names).values(), default=0)
-
-
-def _works_beside(run: list[Step], history: History) -> bool:
-    """Honest work may meet one harmless failure at each lap."""
-    between, laps = history.since(run[0]), _MOST_LAPS * (len(run) - 1)
-    # Work before each run of one failing test is aimed at that test, as when package after package is installed.
-    is_the_aim = "verdict" in run[-1].result and len({step.action for step in run}) == 1
-    return (_batch_items(between) >= laps and not is_the_aim) or _features(between) >= laps
-
-
-def _batch_items(steps: list[Step]) -> int:
-    """In a batch nothing is edited, and one tool keeps doing new work."""
-    new = [step for step in steps if step.progress and not step.failed]
-    edits = sum(step.kind == EDIT or "writes" in step.keys for step in new)
-    edits += sum(step.doubted for step in steps if step.is_command)
-    work = {
-        (step.family, step.keys.get("unnumbered", step.action) if step.is_command else step.result["like"])
-        for step in new
-        if step.kind == RUN and step.keys["size"] < LONG_ANSWER  # given more, an unknown tool may be editing
-    }
-    return _highest_count(family for family, _ in work) - edits
-
-
-def _features(steps: list[Step]) -> int:
-    """Work on features moves from file to file, and a check or a commit succeeds each time. Debugging stays put."""
-    edits = [step for step in steps if step.kind == EDIT and step.progress and not step.failed]
-    files = {file for step in edits for file in step.keys.get("files", ())}
-    files.update(step.edited for step in steps if step.edited)
-    ended = [step for step in steps if step.kind in (RUN, PROBE) and "unfinished" not in step.result]
-    return min(len(files), _highest_count(step.family for step in ended if not step.failed))
 
 
 def _stall(step: Step, history: History, limits: Limits) -> Finding | None:

@@ -1,9 +1,6 @@
 """Looking back from a step, its *run* is the steps that are the same try again."""
 
-from collections.abc import Iterable
-from itertools import accumulate
-
-from analyzer import jobs
+from analyzer import jobs, lookalikes
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, READ, RUN, TALK, WAIT
 from analyzer.fingerprints.text import features, similarity
 from analyzer.progress import ESSAY, MOST_BETWEEN, History, same_complaint, same_failure, same_success
@@ -25,9 +22,9 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
         run = max(run, _successes(step, history), key=len)
     reruns = jobs.failed_runs(step, history) if step.shows_a_failed_run else []
     run = max(reruns, run, key=len)
-    if len(run) < 2 or (_is_being_mended(run, history) if step.failed else _grows(run)):
+    if len(run) < 2 or (lookalikes.is_being_mended(run, history) if step.failed else lookalikes.grows(run)):
         return [], False
-    if step.failed and _may_be_other_faults(run, history):
+    if step.failed and lookalikes.may_be_other_faults(run, history):
         return run, False
     if run is reruns:
         return run, not jobs.may_be_endings(run, history)
@@ -161,53 +158,6 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     is_report = "programs" in step.keys and mine["size"] >= 2 * LONG_ANSWER
     has_same_gist = mine.get("gist", "") == theirs.get("gist")
     return has_same_gist and (not is_report or similarity(mine["sketch"], theirs["sketch"]) >= 0.5)
-
-
-def _is_being_mended(run: list[Step], history: History) -> bool:
-    """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score.
-
-    Under new edits the score may be any number in the complaint that falls, or a percentage that rises: neither can go
-    on for ever. Or one check complains of one file after another, and each is then edited.
-    """
-    results = [step.result for step in run]
-    if _improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
-        return True
-    if "measure" not in results[-1] and "file" not in results[-1]:
-        return False
-    edits = _edits_during(run, history)
-    if 2 * len(edits) > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
-        return True
-    blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
-    return 2 * len(blamed.intersection(file for step in edits for file in step.keys.get("files", ()))) > len(run)
-
-
-def _may_be_other_faults(run: list[Step], history: History) -> bool:
-    """Under new edits, one kind of error keeps coming at other lines, and quotes other code each time.
-
-    An error whose cause lies outside the code, such as a server that is down, is the same one wherever it is raised.
-    """
-    if run[-1].cause not in (None, "syntax"):
-        return False
-    variety = min(len({step.result.get(part) for step in run}) for part in ("like", "lines"))
-    return 4 * variety > 3 * len(run) and 2 * len(_edits_during(run, history)) > len(run)
-
-
-def _edits_during(run: list[Step], history: History) -> list[Step]:
-    """A command may both edit and check, as `sed -i … && make` does. Its failure is then the check's."""
-    changes = (step for step in history.since(run[0]) if step.progress and step.may_change)
-    return [step for step in changes if not step.failed or "writes" in step.keys]
-
-
-def _grows(run: list[Step]) -> bool:
-    """A log or a terminal gains a few lines of new words at each look, which similarity cannot tell from noise."""
-    results = [step.result for step in run if step.action == run[-1].action and step.kind != EDIT]
-    has_new_words = len({one["like"] for one in results}) > max(2, len(run) / 8)  # a long text is only sampled
-    return has_new_words and _improves((-one["size"],) for one in results)
-
-
-def _improves(marks: Iterable[tuple[float, ...]]) -> bool:
-    """In one of the columns, most marks are lower than all before them."""
-    return any(len(set(accumulate(row, min))) > max(2, (len(row) + 1) / 2) for row in zip(*marks, strict=True))
 
 
 def _same_pictures(step: Step, history: History) -> list[Step]:

@@ -1,0 +1,110 @@
+"""Honest work that repeats as a loop does. Each rule here can only excuse a run."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+
+from analyzer.fingerprints import EDIT, LONG_ANSWER, PROBE, READ, RUN, TALK
+from analyzer.progress import FEW_STATES, History, is_varied
+from analyzer.steps import Step
+
+_MOST_LAPS = 0.75
+
+
+def is_being_mended(run: list[Step], history: History) -> bool:
+    """An agent that mends errors one by one gets much the same output each time, but less of it, or a better score.
+
+    Under new edits the score may be any number in the complaint that falls, or a percentage that rises: neither can go
+    on for ever. Or one check complains of one file after another, and each is then edited.
+    """
+    results = [step.result for step in run]
+    if _improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
+        return True
+    if "measure" not in results[-1] and "file" not in results[-1]:
+        return False
+    edits = _edits_during(run, history)
+    if 2 * len(edits) > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
+        return True
+    blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
+    return 2 * len(blamed.intersection(file for step in edits for file in step.keys.get("files", ()))) > len(run)
+
+
+def may_be_other_faults(run: list[Step], history: History) -> bool:
+    """Under new edits, one kind of error keeps coming at other lines, and quotes other code each time.
+
+    An error whose cause lies outside the code, such as a server that is down, is the same one wherever it is raised.
+    """
+    if run[-1].cause not in (None, "syntax"):
+        return False
+    variety = min(len({step.result.get(part) for step in run}) for part in ("like", "lines"))
+    return 4 * variety > 3 * len(run) and 2 * len(_edits_during(run, history)) > len(run)
+
+
+def _edits_during(run: list[Step], history: History) -> list[Step]:
+    """A command may both edit and check, as `sed -i … && make` does. Its failure is then the check's."""
+    changes = (step for step in history.since(run[0]) if step.progress and step.may_change)
+    return [step for step in changes if not step.failed or "writes" in step.keys]
+
+
+def grows(run: list[Step]) -> bool:
+    """A log or a terminal gains a few lines of new words at each look, which similarity cannot tell from noise."""
+    results = [step.result for step in run if step.action == run[-1].action and step.kind != EDIT]
+    has_new_words = len({one["like"] for one in results}) > max(2, len(run) / 8)  # a long text is only sampled
+    return has_new_words and _improves((-one["size"],) for one in results)
+
+
+def _improves(marks: Iterable[tuple[float, ...]]) -> bool:
+    """In one of the columns, most marks are lower than all before them."""
+    return any(len(set(accumulate(row, min))) > max(2, (len(row) + 1) / 2) for row in zip(*marks, strict=True))
+
+
+def moves(run: list[Step], history: History) -> bool:
+    """A step between the tries sees one state after another. Its own run tells whether those go round.
+
+    A read's second state is enough where the tries may be moving it, as in a debugger.
+    """
+    others = [other for other in history.since(run[0]) if other.action != run[-1].action and not other.proven]
+    if _most_states(run) <= FEW_STATES and is_varied(_most_states(others), len(run)):
+        return True
+    return run[-1].kind == RUN and _most_states([other for other in others if other.kind == READ and other.recurs]) > 1
+
+
+def _most_states(steps: list[Step]) -> int:
+    """How many outcomes the most varied action has had."""
+    states = {(step.action, step.result["like"]) for step in steps if step.kind not in (EDIT, TALK)}
+    return _highest_count(action for action, _ in states)
+
+
+def _highest_count(names: Iterable[str]) -> int:
+    """How often the commonest name comes."""
+    return max(Counter(names).values(), default=0)
+
+
+def works_beside(run: list[Step], history: History) -> bool:
+    """Honest work may meet one harmless failure at each lap."""
+    between, laps = history.since(run[0]), _MOST_LAPS * (len(run) - 1)
+    # Work before each run of one failing test is aimed at that test, as when package after package is installed.
+    is_the_aim = "verdict" in run[-1].result and len({step.action for step in run}) == 1
+    return (_batch_items(between) >= laps and not is_the_aim) or _features(between) >= laps
+
+
+def _batch_items(steps: list[Step]) -> int:
+    """In a batch nothing is edited, and one tool keeps doing new work."""
+    new = [step for step in steps if step.progress and not step.failed]
+    edits = sum(step.kind == EDIT or "writes" in step.keys for step in new)
+    edits += sum(step.doubted for step in steps if step.is_command)
+    work = {
+        (step.family, step.keys.get("unnumbered", step.action) if step.is_command else step.result["like"])
+        for step in new
+        if step.kind == RUN and step.keys["size"] < LONG_ANSWER  # given more, an unknown tool may be editing
+    }
+    return _highest_count(family for family, _ in work) - edits
+
+
+def _features(steps: list[Step]) -> int:
+    """Work on features moves from file to file, and a check or a commit succeeds each time. Debugging stays put."""
+    edits = [step for step in steps if step.kind == EDIT and step.progress and not step.failed]
+    files = {file for step in edits for file in step.keys.get("files", ())}
+    files.update(step.edited for step in steps if step.edited)
+    ended = [step for step in steps if step.kind in (RUN, PROBE) and "unfinished" not in step.result]
+    return min(len(files), _highest_count(step.family for step in ended if not step.failed))
