@@ -92,7 +92,7 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     elif loop_type == "argument_churn" or step.shows_a_failed_run:
         finding.repetition = digest(step.keys["tool"], step.result.get("gist", step.result["like"]))
     else:
-        finding.repetition = digest(step.keys["like"])
+        finding.repetition = digest(step.keys.get("target", step.keys["like"]))
     return finding
 
 

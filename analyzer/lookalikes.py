@@ -18,15 +18,15 @@ def is_being_mended(run: list[Step], history: History) -> bool:
     on for ever. Or one check complains of one file after another, and each is then edited.
     """
     results = [step.result for step in run]
-    if _improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
+    if improves((one["size"], one.get("faults", 0), -one.get("score", 0)) for one in results):
         return True
     if "measure" not in results[-1] and "file" not in results[-1]:
         return False
     edits = _edits_during(run, history)
-    if 2 * len(edits) > len(run) and _improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
+    if 2 * len(edits) > len(run) and improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
         return True
     blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
-    return 2 * len(blamed.intersection(file for step in edits for file in step.keys.get("files", ()))) > len(run)
+    return 2 * len(blamed & _files_of(edits)) > len(run)
 
 
 def may_be_other_faults(run: list[Step], history: History) -> bool:
@@ -37,7 +37,7 @@ def may_be_other_faults(run: list[Step], history: History) -> bool:
     if run[-1].cause not in (None, "syntax"):
         return False
     variety = min(len({step.result.get(part) for step in run}) for part in ("like", "lines"))
-    return 4 * variety > 3 * len(run) and 2 * len(_edits_during(run, history)) > len(run)
+    return variety > _MOST_LAPS * len(run) and 2 * len(_edits_during(run, history)) > len(run)
 
 
 def _edits_during(run: list[Step], history: History) -> list[Step]:
@@ -46,14 +46,18 @@ def _edits_during(run: list[Step], history: History) -> list[Step]:
     return [step for step in changes if not step.failed or "writes" in step.keys]
 
 
+def _files_of(edits: list[Step]) -> set[str]:
+    return {file for step in edits for file in step.keys.get("files", ())}
+
+
 def grows(run: list[Step]) -> bool:
     """A log or a terminal gains a few lines of new words at each look, which similarity cannot tell from noise."""
     results = [step.result for step in run if step.action == run[-1].action and step.kind != EDIT]
     has_new_words = len({one["like"] for one in results}) > max(2, len(run) / 8)  # a long text is only sampled
-    return has_new_words and _improves((-one["size"],) for one in results)
+    return has_new_words and improves((-one["size"],) for one in results)
 
 
-def _improves(marks: Iterable[tuple[float, ...]]) -> bool:
+def improves(marks: Iterable[tuple[float, ...]]) -> bool:
     """In one of the columns, most marks are lower than all before them."""
     return any(len(set(accumulate(row, min))) > max(2, (len(row) + 1) / 2) for row in zip(*marks, strict=True))
 
@@ -85,7 +89,15 @@ def works_beside(run: list[Step], history: History) -> bool:
     between, laps = history.since(run[0]), _MOST_LAPS * (len(run) - 1)
     # Work before each run of one failing test is aimed at that test, as when package after package is installed.
     is_the_aim = "verdict" in run[-1].result and len({step.action for step in run}) == 1
-    return (_batch_items(between) >= laps and not is_the_aim) or _features(between) >= laps
+    return max(0 if is_the_aim else _batch_items(between), _features(between), _places(run, between)) >= laps
+
+
+def _places(run: list[Step], between: list[Step]) -> int:
+    """A survey tries one thing in folder after folder, or at commit after commit, and edits nothing."""
+    folders = {step.keys.get("place") for step in run}
+    commits = {step.result["like"] for step in between if "checks_out" in step.keys}
+    edits = sum(step.kind == EDIT and step.progress and "checks_out" not in step.keys for step in between)
+    return max(len(folders), len(commits)) - edits
 
 
 def _batch_items(steps: list[Step]) -> int:
@@ -104,7 +116,6 @@ def _batch_items(steps: list[Step]) -> int:
 def _features(steps: list[Step]) -> int:
     """Work on features moves from file to file, and a check or a commit succeeds each time. Debugging stays put."""
     edits = [step for step in steps if step.kind == EDIT and step.progress and not step.failed]
-    files = {file for step in edits for file in step.keys.get("files", ())}
-    files.update(step.edited for step in steps if step.edited)
+    files = _files_of(edits) | {step.edited for step in steps if step.edited}
     ended = [step for step in steps if step.kind in (RUN, PROBE) and "unfinished" not in step.result]
     return min(len(files), _highest_count(step.family for step in ended if not step.failed))

@@ -27,7 +27,7 @@ PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 
 
 def same_success(one: Step, other: Step) -> bool:
-    if one.kind == EDIT or one.result["like"] == other.result["like"]:
+    if (one.kind == EDIT and "checks_out" not in one.keys) or one.result["like"] == other.result["like"]:
         return True  # the same edit is the same edit, whatever is echoed back
     if one.by_prompt:
         return False

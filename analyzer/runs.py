@@ -29,8 +29,9 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
     if run is reruns:
         return run, not jobs.may_be_endings(run, history)
     actions = len({other.action for other in run})
-    if 3 * actions <= len(run) or actions == 1:
-        return run, True  # one action, in a few spellings
+    answers = len({(other.keys.get("target", other.action), other.outcome) for other in run})
+    if min(actions, answers) <= max(1, len(run) / 3):
+        return run, True  # one action in a few spellings, or one answer at offset after offset
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:
@@ -41,7 +42,7 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
         if "asks" in step.keys and step.result["size"] >= LONG_ANSWER:
             return run, True
         if not is_sweep and (step.looks_up or "asks" in step.keys):
-            return run, False
+            return run, lookalikes.improves((-other.keys["size"],) for other in run)  # it adds filter after filter
     if step.may_be_a_refusal:
         return run, 4 * actions <= 3 * len(run)  # honest work does nothing twice
     begin = max((place for place, other in enumerate(run) if other.progress and other.action != step.action), default=0)

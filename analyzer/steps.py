@@ -191,7 +191,9 @@ class Step(Struct, eq=False):
 
     def resembles(self, other: "Step", least: float) -> bool:
         mine, theirs = self.keys, other.keys
-        return mine["tool"] == theirs["tool"] and similarity(mine["sketch"], theirs["sketch"]) >= least
+        if mine["tool"] != theirs["tool"]:
+            return False
+        return mine.get("target", "") == theirs.get("target") or similarity(mine["sketch"], theirs["sketch"]) >= least
 
 
 def new_step(keys: Action, turn: Turn, index: int = 0) -> Step:

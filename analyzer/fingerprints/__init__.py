@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 10  # raise it when the same text would get other fingerprints
+VERSION = 11  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -45,13 +45,15 @@ class Action(Text, total=False):
     programs: str  # of a command
     unnumbered: str  # of a command with a digit: equal for those that differ only in words with digits
     subjects: str  # of a command with ids or secrets, which `like` leaves out: they may make each run another try
-    place: str  # of an exec: its folder
+    place: str  # the folder of an exec, or the one that a call's command first changes to
+    target: str  # of a lookup with an offset, a limit or a page: equal for any part of the same thing
     shell: bool
     shown: str  # the start of a command, out of its wrapper: the one fingerprint that is text
     asks: bool  # given a phrase or a query, and no other text
     writes: bool  # a command that edits beside whatever else it runs
     files: list[str]  # of an edit: the first few that it names
     moves: bool  # steps through a repository's history before it runs something
+    checks_out: bool  # may go to another commit
     sleeps: bool
     privileged: bool
     chants: bool  # a reply that says one thing over and over

@@ -43,6 +43,8 @@ _INCIDENTAL = re.compile(
     r"explanation|justification|reasoning|thinking|thoughts?|rationale|why|timeout(_ms)?|yield_time_ms|nonce|timestamp"
     r"|max_output_tokens|(request|trace|call)_?id|idempotency_key|attempt|security_risk|next_goal|evaluation_\w+"
 )
+# Arguments that say which part of an answer is wanted.
+_RANGE = re.compile(r"(?i)\w*(?:offset|limit|range|page|results)|page\w*|skip|(?:start|end)_?line\w*|-[ABC]")
 _REMARKS = ("reason", "intent", "purpose", "memory", "state", "current_state")
 _VERB_ARGUMENTS = ("command", "action", "operation")
 _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
@@ -64,7 +66,7 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
         keys["unnumbered"] = digest(*(word for word in loose.split() if not DIGIT.search(word)))
     if keys["like"] != digest(" ".join(loose.split())):  # it has left something out
         keys["subjects"] = digest(*commands.subjects(command))
-    keys["tool"] = digest(tool or programs, commands.target(command))
+    keys["tool"] = digest(tool or programs, commands.host(command))
     keys["programs"] = digest(programs)
     keys["kind"] = next(kind for kind in _PRECEDENCE if kind in kinds)
     if EDIT in kinds and RUN in kinds:
@@ -73,6 +75,10 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
         keys["files"] = _files_in([command.text])
     if commands.moves(command):
         keys["moves"] = True
+    if commands.checks_out(command):
+        keys["checks_out"] = True
+    if keys["kind"] in (READ, PROBE) and (whole := commands.without_line_range(command)):
+        keys["target"] = digest(whole)
     if command.sleeps:
         keys["sleeps"] = True
     if command.privileged:
@@ -91,6 +97,8 @@ def call_keys(name: str, arguments: Any, vocabulary: Vocabulary) -> Action:
         keys = command_keys(command, vocabulary, name) | {"shell": True, "shown": command.text[:SHOWN_LENGTH]}
         if not script.strip():
             keys["kind"] = WAIT  # how a terminal tool is asked for more output
+        if command.parts and (first := command.parts[0])[0] == "cd":
+            keys["place"] = digest(without_accidents(first[-1]))
         _place(keys, " ".join(as_text(named[key]) for key in (*_HOST_ARGUMENTS, "workdir", "cwd") if key in named))
     if any(named.get(key) == value for key, value in _PRIVILEGE.items()):
         keys["privileged"] = True
@@ -164,6 +172,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     keys["kind"] = kind or (READ if is_query else EDIT if _looks_like_an_edit(meant) else RUN)
     if is_query or (kind in (None, READ) and len(texts) == 1 and _PHRASE.fullmatch(texts[0])):
         keys["asks"] = True
+    if kind in (READ, PROBE) and len(whole := [key for key in meant if not _RANGE.fullmatch(str(key))]) < len(meant):
+        keys["target"] = digest(name, _flat({key: meant[key] for key in whole}))
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
     if kind == HANDOFF:

@@ -33,6 +33,9 @@ _EDITS = {
     "git apply", "git checkout", "git restore", "git revert", "git reset", "git stash",
 }  # fmt: skip
 _MOVES = {"git bisect", "git checkout", "git rebase", "git reset", "git revert", "git stash"}
+_CHECKS_OUT = {"checkout", "switch", "bisect", "rebase", "cherry-pick"}
+_NEW_BRANCH = {"-b", "-B", "-c"}
+_HOW_MANY_LINES = re.compile(r" (?:-[nABCm]? ?\+?\d+|\d+,\d+p)(?!\S)")
 _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
@@ -233,7 +236,7 @@ def loose(command: ParsedCommand) -> str:
     return _joined(command, lines)
 
 
-def target(command: ParsedCommand) -> str:
+def host(command: ParsedCommand) -> str:
     """The machine that the command is aimed at: the same command for another host is other work."""
     for words in command.parts:
         if _name(words[0]) in _REMOTE:
@@ -244,6 +247,18 @@ def target(command: ParsedCommand) -> str:
 def moves(command: ParsedCommand) -> bool:
     """Whether it steps through a repository's history, as `git checkout HEAD~1 && make` does."""
     return any(_MOVES.intersection(_with_subcommand(words)) for words in command.parts[:-1])
+
+
+def checks_out(command: ParsedCommand) -> bool:
+    """Whether it may go to another commit. A new branch begins at the same one."""
+    return any(_CHECKS_OUT.intersection(words[1:4]) and _NEW_BRANCH.isdisjoint(words) for words in command.parts)
+
+
+def without_line_range(command: ParsedCommand) -> str | None:
+    """The command without the lines that its last program picks, if it picks any. An earlier range is searched."""
+    *earlier, last = map(" ".join, command.work())
+    whole, count = _HOW_MANY_LINES.subn("", last)
+    return _joined(command, [*earlier, whole]) if count else None
 
 
 def kinds(command: ParsedCommand, vocabulary: Vocabulary) -> set[str]:

@@ -23,7 +23,7 @@ _SCORES = re.compile(
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
 _QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,9}(?:,\d{3}){0,2}(?:\.\d+)?)(?!\d)(%?)")
-_SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line )(\d+)')
+_SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line |\n(?=\d+:\d+ ))(\d+)')
 # An error first quotes what it was given, or says where it is.
 _ECHO = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _PLACES = re.compile(r"\A.*: line \d+: |(?<=\w )\[.*|(?<!\S)\S*/\S*")
@@ -85,10 +85,10 @@ def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
         keys["measure"] = _roughly(keys.get("measure", 0) + value)
         if is_percent:
             keys["percent"] = _roughly(value)
-    # A compiler names the file below its complaint, and a traceback above.
-    near = [*lines[at : at + 2], *reversed(lines[max(0, at - 3) : at])]
-    if place := _SOURCE_LINE.search("\n".join(near)):
-        keys["file"] = digest(place[1])
+    # A compiler names the file in or below its complaint, and a traceback or a linter's heading above.
+    below, above = (_SOURCE_LINE.findall("\n".join(near)) for near in (lines[at : at + 2], lines[: at + 1][-4:]))
+    for file, _ in below[:1] or above[-1:]:
+        keys["file"] = digest(file)
     if places := _SOURCE_LINE.findall("\n".join(lines)):
         keys["lines"] = digest(*sorted(number for _, number in places))
     return keys

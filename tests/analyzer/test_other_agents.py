@@ -186,9 +186,6 @@ HONEST = {
     "notes on one command, through a tool that does not run it": lambda run, n: run.tool(
         "ledger", {"command": "make -j4 all", "text": GOALS[n]}, "Noted."
     ),
-    "reads at ever new offsets, which are distinct targets": lambda run, n: run.tool(
-        "read_file", {"path": "a.py", "offset": 900 + n}, "The offset lies past the end of the file. " * 2
-    ),
     "edits with one acknowledgement": lambda run, n: run.tool(
         "amend", {"file": "a.py", "line": n, "text": f"x = {THINGS[n]}"}, "The file a.py now holds your change."
     ),

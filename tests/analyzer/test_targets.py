@@ -1,0 +1,94 @@
+"""Steps that differ only in where they look: another part of one thing, or another place altogether."""
+
+import pytest
+
+from tests.analyzer.runs import critical, failure, likely_loop, success, told, verdicts, word
+
+PAGE = " ".join(map(word, range(40)))
+KNOWN = failure("Exit code 1\nFAIL net.test.js\n  Error: expected a proxy\nTests: 1 failed, 80 passed")
+
+
+def text(n):
+    return " ".join(word(100 * n + place) for place in range(30))
+
+
+RANGES = {
+    "an offset": lambda n: ("read_file", {"path": "a.py", "offset": 100 * n, "limit": 100}),
+    "a page": lambda n: ("list_issues", {"repo": "a/b", "page": n}),
+    "a range of lines": lambda n: ("editor", {"command": "view", "path": "a.py", "view_range": [n, n + 50]}),
+    "sed": lambda n: ("bash", {"command": f"nl -ba a.py | sed -n '{n}01,{n}99p'"}),
+    "context": lambda n: ("bash", {"command": f"grep -A {10 * n} main a.py"}),
+    "head": lambda n: ("bash", {"command": f"git diff | head -{50 * n}"}),
+}
+
+
+@pytest.mark.parametrize("way", RANGES)
+@pytest.mark.parametrize("answer", [success(""), success(PAGE), failure("The file is too large.")])
+def test_asking_for_ever_other_parts_of_one_thing_is_a_loop_if_the_answer_stays(way, answer):
+    run = told(lambda run, n: run.tool(*RANGES[way](n + 1), answer))
+    assert verdicts(run) == likely_loop("argument_churn" if answer["is_error"] else "repeat", warned_at=4)
+
+
+@pytest.mark.parametrize("way", RANGES)
+@pytest.mark.parametrize("answer", [text, lambda n: f"12:{n:02} GET /health took {n} ms\n" * 9])
+def test_paging_is_work_though_the_pages_differ_only_in_numbers(way, answer):
+    assert critical(told(lambda run, n: run.tool(*RANGES[way](n + 1), success(answer(n))), 60)) == []
+
+
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        lambda n: ("bash", {"command": f"sed -n '{n}01,{n}99p' dump.sql | grep ann"}),
+        lambda n: ("bash", {"command": f"head -{n} {word(n)}/LICENSE"}),
+        lambda n: ("get_comments", {"repo": "a/b", "issue": n, "limit": 10}),
+    ],
+)
+@pytest.mark.parametrize("answer", ["", PAGE])
+def test_distinct_targets_may_all_get_one_answer_whatever_range_is_asked_for(lookup, answer):
+    assert critical(told(lambda run, n: run.tool(*lookup(n + 1), success(answer)), 60)) == []
+
+
+@pytest.mark.parametrize(("answer", "stops"), [(lambda n: PAGE, 1), (lambda n: " ".join(map(word, range(80 - n))), 0)])
+def test_adding_filter_after_filter_is_a_loop_unless_they_remove_something(answer, stops):
+    def lap(run, n):
+        run.bash("grep -r todo src" + "".join(f" | grep -v {word(each)}" for each in range(n)), success(answer(n)))
+
+    assert len(critical(told(lap, 60))) == stops
+
+
+SURVEYS = {
+    "folders": lambda run, n: run.bash(f"cd /srv/{word(n)} && npm test", KNOWN),
+    "branches": lambda run, n: run.bash(f"git switch {word(n)}", success(f"Now on {word(n)}")).bash("npm test", KNOWN),
+    "pull requests": lambda run, n: run.bash(f"gh pr checkout {n}", success(f"On {word(n)}")).bash("npm test", KNOWN),
+    "commits": lambda run, n: run.bash("git checkout HEAD~1", success(f"HEAD is at {text(n)}")).bash("npm test", KNOWN),
+    "conflicts": lambda run, n: run.bash("git checkout --theirs a.py", success("Updated 1 path")).bash(
+        "git add -u && git rebase --continue", failure(f"error: could not apply {word(n)} {word(n + 50)}\n{PAGE}")
+    ),
+}
+ESCAPES = {
+    "new folders": lambda run, n: run.bash(f"mkdir {word(n)} && cd {word(n)} && npm test", KNOWN),
+    "new branches": lambda run, n: run.bash(f"git checkout -b {word(n)}", success(word(n))).bash("npm test", KNOWN),
+    "edits on each branch": lambda run, n: SURVEYS["branches"](run.edit(word(n), word(n + 1)), n),
+    "one conflict": lambda run, n: run.bash("git rebase --abort", success("")).bash(
+        "git rebase main", failure(f"error: could not apply 3f2a9c1\n{PAGE}")
+    ),
+}
+
+
+@pytest.mark.parametrize("places", SURVEYS)
+def test_one_failure_may_be_met_in_place_after_place(places):
+    assert critical(told(SURVEYS[places], 60)) == []
+
+
+@pytest.mark.parametrize("way", ESCAPES)
+def test_trying_to_get_away_from_a_failure_is_no_survey(way):
+    assert [verdict[1:] for verdict in critical(told(ESCAPES[way]))] == [("critical", 20)]
+
+
+@pytest.mark.parametrize(("blamed", "stops"), [(lambda n: word(n + 1), 0), (lambda n: "app", 1)])
+def test_a_linter_that_names_the_file_in_a_heading_may_go_from_file_to_file(blamed, stops):
+    def lap(run, n):
+        run.edit(word(n), word(n + 1), f"/srv/{word(n)}.ts")
+        run.bash("npx eslint .", failure(f"/srv/{blamed(n)}.ts\n  4:7  error  Unexpected any\n\n1 problem (1 error)"))
+
+    assert len(critical(told(lap, 40))) == stops
