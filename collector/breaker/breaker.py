@@ -76,6 +76,7 @@ class Breaker:
             yield from self.policy.gate(agent)
 
     def tick(self, now: int) -> Effects[None]:
+        yield from self._ladder.tick(now)  # before a pause ends that waits for its signal
         for rung in self._rungs:
             yield from rung.tick(now)
         yield from self.policy.tick(now)

@@ -71,7 +71,7 @@ class SavedBudgets:
         self._last_calls: LRUCache[str, dict[str, float]] = LRUCache(_MOST_CONVERSATIONS)
         self._near_limit: set[LiveAgent] = set()
         self._command_quota: dict[str, float] = {}
-        self._command_ahead: dict[str, float] = {"iterations": 1, "seconds": 0, "quota": _REACHED}
+        self._ahead: dict[str, float] = {"iterations": 1, "seconds": 0, "quota": _REACHED}  # the next call's share
 
     def spending_of(self, agent: LiveAgent) -> Spending:
         return self._files[AGENTS].accounts.setdefault(_key(agent), Spending())
@@ -119,16 +119,19 @@ class SavedBudgets:
             before = self._last_calls.get(conversation := data.get("conversation", ""), ahead)
             self._last_calls[conversation] = ahead
             growth = {name: min(max(0, ahead[name] - before[name]), before[name]) for name in ("usd", "tokens")}
-            self._command_ahead |= {name: ahead[name] + more for name, more in growth.items()}
+            self._ahead |= {name: ahead[name] + more for name, more in growth.items()}
         yield from self.check_command(now)
 
     def on_request(self, agent: LiveAgent, now: int) -> Effects[None]:
-        """Near the command's limit, asks root to hold each request until the last reply has been counted."""
-        if not self._context.settings.stops_command or agent in self._near_limit:
+        """Near a limit that would halt it, asks root to hold each request until the last reply has been counted."""
+        settings = self._context.settings
+        if agent in self._near_limit:
             return
-        scope = self._command_scope()
-        grades = (self._grade(scope, name, now, _NEAR_CALLS * ahead) for name, ahead in self._command_ahead.items())
-        if any(grades):
+        scopes = [self._command_scope()] if settings.stops_command else []
+        if settings.may_halt and not agent.is_unnamed_gateway:
+            scopes += [self._own_scope(agent), *self._scopes(agent, now)]
+        ahead = self._ahead.items()
+        if any(self._grade(scope, name, now, _NEAR_CALLS * call) for scope in scopes for name, call in ahead):
             self._near_limit.add(agent)
             yield NearLimit(agent.pid)
 
@@ -138,13 +141,13 @@ class SavedBudgets:
         if not settings.command_budget:
             return
         scope = self._command_scope()
-        if not any(self._grade(scope, name, now, ahead) for name, ahead in self._command_ahead.items()):
+        if not any(self._grade(scope, name, now, ahead) for name, ahead in self._ahead.items()):
             return
         for agent in sorted(self._context.table.live.values(), key=lambda agent: agent.process.birth):
             if not (
                 agent.outer if settings.only_alerts or settings.dry_run else self._ladder.is_halted_from_above(agent)
             ):
-                yield from self._check(agent, [scope], now, self._command_ahead, {})
+                yield from self._check(agent, [scope], now, self._ahead, {})
 
     def on_end(self, agent: LiveAgent) -> None:
         key = _key(agent)
@@ -190,6 +193,10 @@ class SavedBudgets:
             "command", "command", "The command has", "", budget, self._command, most_quota, self._command_quota
         )
 
+    def _own_scope(self, agent: LiveAgent) -> _Scope:
+        budget = limits_for(self._context.settings.detection, agent.name, aliases=agent.aliases).budget
+        return _Scope("agent", _key(agent), "The agent has", "detection.budget", budget, self.spending_of(agent))
+
     def _scopes(self, agent: LiveAgent, now: int) -> Iterator[_Scope]:
         settings = self._context.settings
         key, own = _key(agent), self.spending_of(agent)
@@ -198,8 +205,7 @@ class SavedBudgets:
                 "agent", f"{key} quota", "The agent has", "breaker", SpendingLimits(), own, percent / 100, agent.quota
             )
         if key in self._carried:
-            own_limits = limits_for(settings.detection, agent.name, aliases=agent.aliases).budget
-            yield _Scope("agent", key, "The agent has", "detection.budget", own_limits, own)
+            yield self._own_scope(agent)
         if shared := self._shared(agent, now):
             budgets, user = settings.breaker.budgets, self._context.user_name(agent.uid)
             named = next((name for name in (user, str(agent.uid)) if name in budgets.users), None)

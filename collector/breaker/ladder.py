@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from collector.breaker.allowances import Allowances
 from collector.breaker.context import GONE, LIMITS, Cause, Context, Effects, record, refusal
-from collector.breaker.restarts import Restarts
+from collector.breaker.restarts import Restarts, is_of_shared_limit
 from collector.breaker.rungs import Rungs, Trip
 from collector.breaker.rungs.cut import Cut
 from collector.breaker.rungs.nudge import Nudge
@@ -50,7 +50,7 @@ class Ladder:
         self._context = context
         self._rungs = rungs
         self._shared = shared
-        self._restarts = Restarts(context)
+        self._restarts = Restarts(context, rungs[Pause])
         self._climbs: LRUCache[str, _Climb] = LRUCache(_MOST_CLIMBS)
 
     def on_warning(self, agent: LiveAgent, alert: dict[str, Any]) -> Effects[None]:
@@ -72,8 +72,11 @@ class Ladder:
         is_new_iteration = iterations > climb.iterations
         climb.alert, climb.seen, climb.iterations = alert, time, iterations
         config = self._context.settings.breaker.applied_to(agent.names, alert["type"])
+        halting = tuple(rung for rung in config.ladder if rung in HALTING)
         if alert.get("scope") == "command":  # a gentler rung would let it pass its limit
-            config = replace(config, ladder=tuple(rung for rung in config.ladder if rung in HALTING) or ("kill",))
+            config = replace(config, ladder=halting or ("kill",))
+        elif is_of_shared_limit(alert) and alert["iterations"] <= 1:  # one agent after another would get the grace
+            config = replace(config, ladder=halting or config.ladder)
         elif alert.get("scope") == "conversation":
             config = replace(config, ladder=("cut",))
         is_of_conversation = alert["type"] != "budget" or alert.get("scope") == "conversation"
@@ -99,6 +102,11 @@ class Ladder:
             yield from self._take(climb, agent, config, min(climb.rung + 1, top))
         if is_new_iteration:
             yield from self._rungs[Throttle].on_iteration(agent, time)
+
+    def tick(self, now: int) -> Effects[None]:
+        for trip in self._restarts.due(now):
+            if result := refusal((yield from self._signal(trip))):
+                yield record(trip.agent, trip.actions[0], trip.cause, result)
 
     def is_halted_from_above(self, agent: LiveAgent) -> bool:
         return any(rung.halted_by(agent.pid) not in (None, agent) for rung in self._rungs)
@@ -140,10 +148,15 @@ class Ladder:
             cause = replace(trip.cause, reason=reason, way_out=self._way_out(trip.agent, trip.alert, "cut"))
             answer = yield from self._rungs[Cut].take(replace(trip, cause=cause))
             return Answer(spared=f"{why}, and {answer.failed}") if answer.failed else answer
-        if trip.actions[0] in SIGNALS and trip.alert.get("scope") != "command":
-            yield from self._restarts.before_signal(trip)
-        answer = yield from rung.take(trip)
-        if trip.actions[0] in SIGNALS and not refusal(answer):
+        if trip.actions[0] not in SIGNALS:
+            return (yield from rung.take(trip))
+        if trip.alert.get("scope") != "command" and (paused := (yield from self._restarts.before_signal(trip))):
+            return paused
+        return (yield from self._signal(trip))
+
+    def _signal(self, trip: Trip) -> Effects[Answer]:
+        answer = yield from self._rungs[Signals].take(trip)
+        if not refusal(answer):
             yield from self._rungs[Pause].on_end(trip.agent)  # root has let it go, to handle the signal
         return answer
 

@@ -1,65 +1,112 @@
-"""Deals with a wrapper that starts a stopped agent again, into the same loop: `while true; do agent; done`.
+"""Deals with a wrapper that starts a stopped agent again: `while true; do agent; done`.
 
-The wrapper is the nearest process above both the new agent and the one that was stopped before it. At the first
-restarts it is held for a few seconds. Then it takes the ladder's halting rungs itself, and at last a kill. Root spares
-it if it is protected, as init systems and interactive shells are, or if it also runs other agents.
+The wrapper is the nearest process above both the new agent and the one that was stopped before it. If it restarts the
+agent into the same loop, it is at first held for a few seconds. Then it takes the ladder's halting rungs itself, and at
+last a kill. Root spares it if it is protected, as init systems and interactive shells are, or if it also runs other
+agents. Nor is a wrapper at fault for a shared limit that is spent.
+
+A wrapper that is left alone still waits for its agent. So that agent is paused before its signal, longer at each run.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cachetools import LRUCache
 
 from analyzer.report.words import duration
-from collector.breaker.context import Context, Effects, record, refusal
+from collector.breaker.context import Context, Effects, doubled, record, refusal
 from collector.breaker.rungs import Trip
+from collector.breaker.rungs.pause import Pause
 from collector.config.breaker import HALTING
-from collector.messages import Hold, ListAncestors, SendSignal
+from collector.host.agent_table import LiveAgent
+from collector.messages import Answer, Hold, ListAncestors, SendSignal
 
-_DELAYS = (2, 4, 8)  # seconds
+_FIRST_DELAY, _LONGEST_DELAY = 2, 3600  # seconds
+_HOLDS = 3  # of a wrapper, before it takes the ladder
 _FORGET_AFTER_MS = 3_600_000
 _MOST_LOOPS = 1024
 
 
+def is_of_shared_limit(alert: dict[str, Any]) -> bool:
+    """Whether the alert's limit stays spent when its agent has ended."""
+    return alert.get("scope") in ("user", "host") or alert.get("limit") == "quota"
+
+
 @dataclass(slots=True)
 class _Stopped:
+    """The latest of the agents that were stopped for one reason."""
+
     pid: int
-    time: int
+    time: int  # of its signal
+    since: int  # the time of the first one's
     ancestors: list[int]  # nearest first
     restarts: int = 0
     was_spared: bool = False
 
 
 class Restarts:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, pause: Pause) -> None:
         self._context = context
+        self._pause = pause
         self._stopped: LRUCache[object, _Stopped] = LRUCache(_MOST_LOOPS)
+        self._postponed: dict[LiveAgent, tuple[int, Trip]] = {}
 
-    def before_signal(self, trip: Trip) -> Effects[None]:
-        """Deals with a wrapper that keeps restarting this loop, before the agent's end makes it start the next."""
-        agent, now = trip.agent, self._context.now()
-        loop = (agent.uid, agent.process.program.argv, trip.alert.get("repetition") or trip.alert["incident"])
-        before = self._stopped.get(loop)
+    def before_signal(self, trip: Trip) -> Effects[Answer | None]:
+        """Slows the restarts, before the agent's end brings the next. With an answer, the signal is put off."""
+        agent, alert, now = trip.agent, trip.alert, self._context.now()
+        if is_shared := is_of_shared_limit(alert):
+            reason: object = (agent.uid, alert["scope"], alert["limit"])
+        else:
+            reason = (agent.uid, agent.process.program.argv, alert.get("repetition") or alert["incident"])
+        before = self._stopped.get(reason)
         if before and before.pid == agent.pid:
-            return
-        self._stopped[loop] = latest = _Stopped(agent.pid, now, (yield ListAncestors(agent.pid)).target)
-        if not before or not before.time <= agent.born < before.time + _FORGET_AFTER_MS:
-            return
-        if not (wrapper := next((pid for pid in latest.ancestors if pid in before.ancestors), 0)):
-            return
-        latest.restarts = count = before.restarts + 1
+            return None
+        self._stopped[reason] = latest = _Stopped(agent.pid, now, now, (yield ListAncestors(agent.pid)).target)
+        if not before or not before.since <= agent.born < before.time + _FORGET_AFTER_MS:
+            return None
+        wrapper = next((pid for pid in latest.ancestors if pid in before.ancestors), 0)
+        if not (wrapper or is_shared):
+            return None
+        latest.since, latest.restarts = before.since, before.restarts + 1
+        if is_shared:
+            why = f"{latest.restarts + 1} agents in a row have met this limit."
+        else:
+            why = f"pid {wrapper} has restarted the agent into the same loop, {latest.restarts + 1} runs in all."
+        restarted = replace(trip, cause=replace(trip.cause, reason=f"{why} {trip.cause.reason}"))
+        if not is_shared:
+            latest.was_spared = yield from self._act_on_wrapper(wrapper, restarted, latest.restarts, before.was_spared)
+            if not latest.was_spared:
+                return None
+        seconds = _delay(latest.restarts)
+        answer = yield from self._pause.pause(agent, restarted.cause, seconds, keeps=False)
+        if refusal(answer):
+            return None
+        latest.time = now + round(1000 * seconds)
+        self._postponed[agent] = latest.time, trip
+        return answer
+
+    def due(self, now: int) -> list[Trip]:
+        """The signals whose wait is over. One is dropped if its agent has ended or has been resumed meanwhile."""
+        waiting = [(time, trip) for time, trip in self._postponed.values() if self._pause.state(trip.agent)]
+        self._postponed = {trip.agent: (time, trip) for time, trip in waiting if time > now}
+        return [trip for time, trip in waiting if time <= now]
+
+    def _act_on_wrapper(self, wrapper: int, trip: Trip, restarts: int, was_spared: bool) -> Effects[bool]:
+        """Says whether root spared it. The log says so once."""
+        agent, cause = trip.agent, trip.cause
         rungs = [*(rung for rung in trip.config.ladder if rung in HALTING), "kill"]
-        action = "throttle" if count <= len(_DELAYS) else rungs[min(count - len(_DELAYS), len(rungs)) - 1]
-        reason = (
-            f"pid {wrapper} has restarted the agent into the same loop, {count + 1} runs in all. {trip.cause.reason}"
-        )
-        cause = replace(trip.cause, reason=reason)
+        action = "throttle" if restarts <= _HOLDS else rungs[min(restarts - _HOLDS, len(rungs)) - 1]
         if action in ("throttle", "pause"):
-            seconds = _DELAYS[count - 1] if action == "throttle" else trip.config.cooldown_seconds
+            seconds = _delay(restarts) if action == "throttle" else trip.config.cooldown_seconds
             result = f"its wrapper is held for {duration(1000 * seconds)}"
             answer = yield Hold(wrapper, 0, "throttle", seconds, cause.line(result), above=agent.pid)
         else:
             result = "sent to its wrapper"
             answer = yield SendSignal(wrapper, 0, action, cause.line("stopped its wrapper"), above=agent.pid)
-        latest.was_spared = bool(answer.spared)
-        if not (latest.was_spared and before.was_spared):
+        if not (answer.spared and was_spared):
             yield record(agent, action, cause, refusal(answer) or result, answer.target)
+        return bool(answer.spared)
+
+
+def _delay(restarts: int) -> float:
+    return min(doubled(_FIRST_DELAY, restarts - 1), _LONGEST_DELAY)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from collector.cli import show
-from collector.messages import Hold, KeepPause, NearLimit, SendSignal, ShareAction, StillPaused
+from collector.messages import Hold, KeepPause, NearLimit, ShareAction, StillPaused
 from tests.replay.seam import NOON, Replay
 
 FORTY_CENTS_A_CALL = {"prices": {"gpt-4o": {"input": 400, "output": 0, "cached": 400}}}
@@ -58,11 +58,24 @@ def test_a_command_whose_calls_grow_is_ended_before_its_limit_and_within_a_call_
     assert spent <= limit < spent + 1000 * (chat.calls + 1)
 
 
-def test_an_agent_waits_for_each_verdict_only_once_its_command_is_near_the_limit(tmp_path):
-    with Replay(tmp_path, "--max-calls", 10, launched=True) as trace:
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        (("--max-calls", 10), {"launched": True}),
+        (("--max-calls", 10, "--break", "pause"), {}),
+        (("--break", "kill"), {"config": {"breaker": {"budgets": {"user": {"iterations": 10}}}}}),
+    ],
+)
+def test_an_agent_waits_for_each_verdict_only_once_it_is_near_a_limit(tmp_path, flags, options):
+    with Replay(tmp_path, *flags, **options) as trace:
         chat = trace.start("python3", "agent.py").chat()
         assert (chat.repeat(8, **WORK), trace.requests(NearLimit)) == (8, [])
         assert (chat.repeat(1, **WORK), trace.requests(NearLimit)) == (9, [NearLimit(chat.process.pid)])
+
+
+def test_no_agent_waits_for_a_limit_that_only_alerts(tmp_path):
+    with Replay(tmp_path, "--max-calls", 10, "--break", "notify") as trace:
+        assert (trace.start("python3", "agent.py").chat().repeat(12, **WORK), trace.requests(NearLimit)) == (12, [])
 
 
 def test_a_ladder_of_pause_holds_the_whole_command_at_its_limit(tmp_path):
@@ -158,41 +171,6 @@ def test_the_next_collector_shows_a_kept_pause_and_logs_the_gap(tmp_path):
         assert trace.control("top")["agents"][0]["state"] == "paused"
         assert trace.control("resume", agent.name) == {"done": f"resumed {agent.name}"}
     assert [event["data"].get("unwatched_since") for event in trace.events("status", "start")] == [None, NOON + 10_000]
-
-
-def restart_for_ever(trace, wrapper, times=12):
-    for run in range(times):
-        if not wrapper.is_alive:
-            return run
-        (agent := wrapper.start("python3", "agent.py")).chat().repeat(20, **FAILURE)
-        assert not agent.is_alive
-        trace.wait(1)
-    return times
-
-
-def test_a_wrapper_that_restarts_a_loop_is_slowed_and_then_killed(tmp_path):
-    with Replay(tmp_path, "--break", "kill") as trace:
-        wrapper = trace.start("bash", "forever.sh", selected=False)
-        assert restart_for_ever(trace, wrapper) == 5
-    assert [(hold.pid, hold.seconds) for hold in trace.requests(Hold)] == [(wrapper.pid, delay) for delay in (2, 4, 8)]
-    assert ("kill", "sent to its wrapper") in trace.actions()
-
-
-def test_an_interactive_shell_is_no_wrapper_to_be_stopped(tmp_path):
-    with Replay(tmp_path, "--break", "kill") as trace:
-        shell = trace.start("bash", selected=False, interactive=True)
-        assert restart_for_ever(trace, shell, times=7) == 7
-    assert [action for action in trace.actions() if action[1] != "stopped"] == [
-        ("throttle", "spared: it is an interactive shell")
-    ]
-
-
-def test_a_batch_whose_tasks_fail_in_different_loops_is_no_wrapper(tmp_path):
-    with Replay(tmp_path, "--break", "kill") as trace:
-        batch = trace.start("bash", "batch.sh", selected=False)
-        for task in ("build", "lint", "test", "pack", "sign", "ship"):
-            batch.start("python3", "agent.py").chat(task).repeat(20, **FAILURE | {"shell": f"./{task}"})
-    assert (batch.is_running, trace.requests(Hold), len(trace.requests(SendSignal))) == (True, [], 6)
 
 
 def fill_the_window(process, header, step):

@@ -6,8 +6,9 @@ import socket
 import subprocess
 
 import psutil
+import pytest
 
-from tests.breaker.cast import LOOP, actions, collector, pid_in, start_agent, state, write_agent, write_tools
+from tests.breaker.cast import LOOP, Terminal, actions, collector, pid_in, start_agent, state, write_agent, write_tools
 from tests.breaker.spender import launch, work
 from tests.support.harness import COLLECTOR, PATIENCE, eventually, read_events
 from tests.support.modelserver import ModelServer
@@ -101,3 +102,18 @@ def test_a_wrapper_that_restarts_a_loop_is_slowed_and_then_killed(stage):
         ("kill", "sent to its wrapper"),
     ]
     assert (len(starts), starts[4] - starts[3] > 8000) == (5, True)
+
+
+@pytest.mark.parametrize("turns", [0, 3])
+def test_a_spent_budget_holds_against_a_loop_in_an_interactive_shell(stage, turns):
+    write_agent(stage, "spender")
+    budgets = {"host": {"iterations": 2}, "file": str(stage.folder / "spending.json")}
+    with ModelServer(work(turns) if turns else {"work": {"turns": [{"text": "Done."}], "delay": 0.3}}) as server:
+        trace = stage.trace("--break", "kill", config={"breaker": {"budgets": budgets}})
+        shell = Terminal(stage, env=server.environment())
+        shell.type("for run in $(seq 30); do ./spender work; done\n")
+        eventually(lambda: ("pause", "paused for 4.0 s") in actions(trace) or len(server.calls()) > 8, "two waits")
+        calls = len(server.calls())
+        trace.stop()
+    assert (calls, shell.process.poll()) == (4, None)
+    assert actions(trace)[:3] == [("kill", "stopped"), ("pause", "paused for 2.0 s"), ("kill", "stopped")]

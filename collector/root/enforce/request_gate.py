@@ -2,8 +2,8 @@
 
 Root reads no traffic: a turn begins where a write of some size follows a read. While its turns are quick the agent is
 traced, and the kernel stops its calling thread before each TLS request, or as it reads a plain reply. That thread goes
-on once the worker has read all that came before. An agent near its command's limit is always gated: an SDK sends its
-next request 2 ms after a reply.
+on once the worker has read all that came before. An agent near a limit is always gated: an SDK sends its next request
+2 ms after a reply.
 """
 
 import time

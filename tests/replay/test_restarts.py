@@ -1,0 +1,107 @@
+"""An agent that is killed and started again, all night."""
+
+import pytest
+
+from collector.messages import Hold, SendSignal
+from tests.replay.seam import Replay
+
+FAILURE = {"shell": "./fail", "result": "Error: cannot open data.json", "code": 1}
+TEN_CALLS = {"iterations": 10}
+SHARED_LIMITS = {
+    "host": {"breaker": {"budgets": {"host": TEN_CALLS}}},
+    "user": {"breaker": {"budgets": {"user": TEN_CALLS}}},
+    "quota": {"breaker": {"quota_percent": 80}},
+}
+
+
+def loop(wrapper, run):
+    agent = wrapper.start("python3", "agent.py")
+    return agent, agent.chat().repeat(20, **FAILURE)
+
+
+def work(wrapper, run):
+    """Four calls on a task of its own, under a subscription that the third run fills."""
+    agent = wrapper.start("python3", "agent.py", f"task{run}")
+    chat = agent.chat(f"Task {run}")
+    chat.headers = {"x-codex-primary-used-percent": str(min(40 * run, 90))}
+    calls = chat.repeat(4, shell="echo part {turn}", result="part {turn}")
+    if agent.is_running:
+        agent.exit()
+    return agent, calls
+
+
+def keep_starting(trace, wrapper, job, seconds, slots=1):
+    """The wrapper starts an agent whenever a slot is free. Returns each, with its count of calls."""
+    end, runs = trace.time + seconds * 10**9, []
+    while trace.time < end and wrapper.is_alive:
+        if sum(agent.is_alive for agent, _ in runs) < slots:
+            runs.append(job(wrapper, len(runs)))
+        trace.wait(1)
+    return runs
+
+
+def held(trace):
+    return [event["data"]["result"] for event in trace.events("breaker", "pause")]
+
+
+def test_a_wrapper_that_restarts_a_loop_is_slowed_and_then_killed(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        wrapper = trace.start("bash", "forever.sh", selected=False)
+        assert [agent.is_alive for agent, _ in keep_starting(trace, wrapper, loop, 100)] == [False] * 5
+    assert [(hold.pid, hold.seconds) for hold in trace.requests(Hold)] == [(wrapper.pid, delay) for delay in (2, 4, 8)]
+    assert ("kill", "sent to its wrapper") in trace.actions()
+
+
+def test_under_an_interactive_shell_the_agent_is_held_ever_longer_before_it_is_killed(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        shell = trace.start("bash", selected=False, interactive=True)
+        runs = keep_starting(trace, shell, loop, 1000)
+    assert (shell.is_running, [agent.signals for agent, _ in runs]) == (True, [["kill"]] * 9 + [[]])
+    assert held(trace)[:3] == [f"paused for {seconds}.0 s" for seconds in (2, 4, 8)]
+    assert trace.actions().count(("throttle", "spared: it is an interactive shell")) == 1
+
+
+@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize("limit", SHARED_LIMITS)
+def test_agents_that_start_past_a_shared_limit_come_ever_more_seldom(tmp_path, limit, slots):
+    with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS[limit]) as trace:
+        batch = trace.start("bash", "batch.sh", selected=False)
+        runs = keep_starting(trace, batch, work, 1000, slots)
+    assert [calls for _, calls in runs[3:]] == [1] * (9 if slots == 1 else 12)
+    assert (batch.is_running, sum(agent.is_alive for agent, _ in runs)) == (True, slots)
+
+
+def test_the_wait_stays_at_an_hour_and_ends_with_the_budgets_period(tmp_path):
+    with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
+        batch, calls = trace.start("bash", "batch.sh", selected=False), []
+        while len(calls) < 4 or (calls[-1] == 1 and len(calls) < 60):
+            agent, made = work(batch, len(calls))
+            calls.append(made)
+            while agent.is_alive:
+                trace.wait(100)
+    assert (held(trace)[-4:], calls[-1]) == (["paused for 60.0 min"] * 4, 4)
+
+
+@pytest.mark.parametrize("ladder", ["notify,pause", "throttle,kill", "notify"])
+def test_only_agents_that_ran_before_a_shared_limit_get_the_gentle_rungs(tmp_path, ladder):
+    with Replay(tmp_path, "--break", ladder, config=SHARED_LIMITS["host"]) as trace:
+        batch = trace.start("bash", "batch.sh", selected=False)
+        calls = [work(batch, run)[1] for run in range(4)]
+    assert calls == [4, 4, 4, 4 if ladder == "notify" else 1]
+
+
+def test_an_agent_that_a_person_resumes_is_not_killed_when_the_wait_ends(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        shell = trace.start("bash", selected=False, interactive=True)
+        (first, _), (second, _) = loop(shell, 0), loop(shell, 1)
+        trace.control("resume", second.name)
+        trace.wait(10)
+    assert (first.is_alive, second.is_running) == (False, True)
+
+
+def test_a_batch_whose_tasks_fail_in_different_loops_is_no_wrapper(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        batch = trace.start("bash", "batch.sh", selected=False)
+        for task in ("build", "lint", "test", "pack", "sign", "ship"):
+            batch.start("python3", "agent.py").chat(task).repeat(20, **FAILURE | {"shell": f"./{task}"})
+    assert (batch.is_running, trace.requests(Hold), len(trace.requests(SendSignal))) == (True, [], 6)
