@@ -145,7 +145,7 @@ class AgentState(TypedDict, total=False):
     cwd: str
     ppid: int
     parent_agent: str  # the agent in whose tree this one began
-    supervisor: str  # "<program>-<pid>" of the process that started it; absent when that is an interactive shell
+    supervisor: str  # "<program>-<pid>" of the process that started it, or keeps doing so; absent if a person did
     script: str  # the file or module that an interpreter runs
     name: str  # of the run, from --name
     gateway: bool

@@ -18,6 +18,7 @@ import msgspec
 
 from collector.config import Config
 from collector.host.allowed import Allowed
+from collector.host.ancestors import Ancestor
 from collector.host.programs import Program
 from collector.host.spending import SpendingFile
 
@@ -38,7 +39,7 @@ class Appeared(NamedTuple):
     named: bool = False  # by --comm or --pid
     container: str = ""
     pod: str = ""
-    starter: str = ""  # "<program>-<pid>" of what started it, unless that is an interactive shell
+    ancestors: tuple[Ancestor, ...] = ()  # nearest first; not told of a watched process's fork
 
 
 class Executed(NamedTuple):
@@ -278,12 +279,6 @@ class CutConnection(Request):
     birth: int
     ports: tuple[int, int]  # the local and the remote one
     line: str = ""
-
-
-class ListAncestors(Request):
-    """Answered in `target`, nearest first."""
-
-    pid: int
 
 
 class Release(Request):

@@ -89,11 +89,14 @@ class Ladder:
             return  # the breaker itself keeps it silent
         top = len(config.ladder) - 1
         if climb.agent != agent.name:
-            # A restarted agent carries on from the rung that the old process had reached.
+            # A restarted agent carries on from the rung that the old process had reached, and in that rung's grace.
             climb.agent = agent.name
-            climb.preface = f"{agent.process.starter or 'a supervisor'} restarted it into the same loop. "
+            climb.preface = f"{agent.supervisor or 'a supervisor'} restarted it into the same loop. "
             climb.said.clear()
-            yield from self._take(climb, agent, config, min(climb.rung or 0, top))
+            rung = min(climb.rung or 0, top)
+            is_gentle = climb.rung is not None and config.ladder[rung] not in HALTING
+            is_over = is_gentle and _has_not_helped(climb, config, rung)
+            yield from self._take(climb, agent, config, min(rung + is_over, top))
         elif climb.rung is None:
             yield from self._take(climb, agent, config, 0)
         elif is_paused:
@@ -125,7 +128,8 @@ class Ladder:
                 yield record(agent, action, cause, result, answer.target)
             if answer.spared or result == GONE:
                 return
-            climb.rung, climb.since, climb.iterations_then = rung, self._context.now(), climb.iterations
+            if rung != climb.rung or action in ("cut", *HALTING):
+                climb.rung, climb.since, climb.iterations_then = rung, self._context.now(), climb.iterations
             if not answer.failed:
                 climb.taken[action] += 1
                 return

@@ -19,7 +19,7 @@ from collector.breaker.rungs import Trip
 from collector.breaker.rungs.pause import Pause
 from collector.config.breaker import HALTING
 from collector.host.agent_table import LiveAgent
-from collector.messages import Answer, Hold, ListAncestors, SendSignal
+from collector.messages import Answer, Hold, SendSignal
 
 _FIRST_DELAY, _LONGEST_DELAY = 2, 3600  # seconds
 _HOLDS = 3  # of a wrapper, before it takes the ladder
@@ -61,7 +61,7 @@ class Restarts:
         before = self._stopped.get(reason)
         if before and before.pid == agent.pid:
             return None
-        self._stopped[reason] = latest = _Stopped(agent.pid, now, now, (yield ListAncestors(agent.pid)).target)
+        self._stopped[reason] = latest = _Stopped(agent.pid, now, now, [above.pid for above in agent.process.ancestors])
         if not before or not before.since <= agent.born < before.time + _FORGET_AFTER_MS:
             return None
         wrapper = next((pid for pid in latest.ancestors if pid in before.ancestors), 0)

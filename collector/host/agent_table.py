@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from collector.host.ancestors import Ancestor
 from collector.host.programs import Program
 from collector.host.tree import Tree
 
@@ -22,7 +23,7 @@ class WatchedProcess:
     named: bool = False  # by --comm or --pid
     container: str = ""
     pod: str = ""
-    starter: str = ""  # "<program>-<pid>" of what started it, unless that is an interactive shell
+    ancestors: tuple[Ancestor, ...] = ()  # when it appeared, nearest first
     belongs_to: "LiveAgent | None" = None  # the agent whose command it is
     own: "LiveAgent | None" = None  # the agent that it is
     origin: int = 0  # its nearest logged ancestor when it was forked
@@ -59,6 +60,7 @@ class LiveAgent:
     calls: dict[int, CallInFlight] = field(default_factory=dict)
     has_called: bool = False  # a request of its own to a model has been read
     script: str = ""  # the script or module that it runs, if it is an interpreter
+    supervisor: str = ""  # "<program>-<pid>" of what started it, unless a person did
     run_name: str = ""  # from --name
     quota: dict[str, float] = field(default_factory=dict)  # how full each window of its subscription is, from 0 to 1
     has_hook: bool = False  # one has called

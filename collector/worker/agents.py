@@ -11,11 +11,13 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from collector.host.agent_table import AgentTable, LiveAgent, WatchedProcess
+from collector.host.ancestors import Ancestor, nearest
 from collector.host.channel import Root
 from collector.messages import Appeared, Changed, Executed, Exited, WatchFiles
 from collector.worker.clock import Clock
 from collector.worker.pipeline import Pipeline
 from collector.worker.sampling import SampleFilter, usage_of
+from collector.worker.supervisors import Supervisors
 from collector.worker.transcripts import Transcripts
 
 
@@ -26,6 +28,7 @@ class Agents:
         self._last_ended = table.last_ended
         self.tree, self.live = table.tree, table.live
         self._sample_filters: dict[LiveAgent, SampleFilter] = {}
+        self._supervisors = Supervisors(clock)
         self._pipeline = pipeline
         self._transcripts = transcripts
         self._clock = clock
@@ -42,10 +45,12 @@ class Agents:
             *(message.pid, message.ppid, message.birth, message.uid, message.program, message.is_fork, message.named),
             container=message.container or (parent.container if parent else ""),
             pod=message.pod or (parent.pod if parent else ""),
-            starter=message.starter or (_name_of(parent) if parent and not parent.program.interactive else ""),
+            ancestors=message.ancestors,
             belongs_to=parent.agent if parent and not parent.program.interactive else None,
         )
         if parent:
+            above = Ancestor.of(parent.pid, parent.birth, parent.program)
+            process.ancestors = process.ancestors or nearest((above, *parent.ancestors))
             process.origin = parent.pid if parent.logged_under or parent.own else parent.origin
         self.tree.add(process)
         if message.selected and not process.belongs_to:
@@ -113,7 +118,7 @@ class Agents:
         process.own = agent = self.live[name] = LiveAgent(name, process, gateway, born=self._clock.at(process.birth))
         agent.script, agent.run_name = process.program.script, self._pipeline.settings.name
         self.unmatched = [glob for glob in self.unmatched if not any(fnmatchcase(it, glob) for it in agent.names)]
-        agent.is_server = self.is_server(process)
+        agent.is_server, agent.supervisor = self.is_server(process), self._supervisors.on_start(agent)
         for below in self.tree.descendants(process, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:
                 below.belongs_to = agent
@@ -126,7 +131,7 @@ class Agents:
             "name": agent.run_name,
             "container": process.container,
             "parent_agent": outer and outer.name,
-            "supervisor": process.starter,
+            "supervisor": agent.supervisor,
             "gateway": gateway,
         }
         self._pipeline.emit_for(
@@ -186,6 +191,7 @@ class Agents:
         agent.process.own, agent.has_ended = None, True
         self._last_ended.append(self.live.pop(agent.name))
         self._sample_filters.pop(agent, None)
+        self._supervisors.on_end(agent, now)
 
 
 def _name_of(process: WatchedProcess) -> str:

@@ -172,8 +172,6 @@ class Replay(Trace):
             case messages.Release(kind="pause") if process:
                 for member in process.tree:
                     member.is_paused = False
-            case messages.ListAncestors() if process:
-                return Answer([above.pid for above in process.lineage[1:]])
             case messages.CutConnection() if process:
                 for connection in self.connections:
                     connection.is_cut |= connection.process is process and connection.ports == request.ports

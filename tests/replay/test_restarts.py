@@ -105,3 +105,74 @@ def test_a_batch_whose_tasks_fail_in_different_loops_is_no_wrapper(tmp_path):
         for task in ("build", "lint", "test", "pack", "sign", "ship"):
             batch.start("python3", "agent.py").chat(task).repeat(20, **FAILURE | {"shell": f"./{task}"})
     assert (batch.is_running, trace.requests(Hold), len(trace.requests(SendSignal))) == (True, [], 6)
+
+
+def gives_up(parent):
+    """Two tries at one failure, which alone raise nothing."""
+    agent = parent.start("python3", "agent.py")
+    (chat := agent.chat()).repeat(2, **FAILURE)
+    chat.turn(text="I give up.")
+    if agent.is_running:
+        agent.exit(1)
+    return agent
+
+
+def run_through(trace, wrapper, between, pauses):
+    """Starts the agent after each pause, under a new process for each of `between`."""
+    for pause in pauses:
+        trace.wait(pause(trace) if callable(pause) else pause)
+        line = [wrapper]
+        for argv in between:
+            line.append(line[-1].start(*argv.split()))
+        if gives_up(line[-1]).signals:
+            return True
+        for process in line[:0:-1]:
+            process.exit(1)
+    return False
+
+
+def next_minute(trace):
+    return 60 - trace.time / 10**9 % 60
+
+
+UNEVEN = [3, 8, 5, 21, 13, 4, 9, 30, 6, 17]
+BETWEEN = [[], ["timeout 600 python3 agent.py"], ["sh -c nightly", "uv run agent.py"]]
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+@pytest.mark.parametrize("pauses", [[0] * 10, [5] * 10, [next_minute] * 14])
+@pytest.mark.parametrize("wrapper", ["bash", "cron"])
+def test_a_loop_is_followed_across_runs_that_start_at_once_or_on_time(tmp_path, wrapper, pauses, between):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        assert run_through(trace, trace.start(wrapper, selected=False, interactive=wrapper == "bash"), between, pauses)
+    assert len({alert["data"]["incident"] for alert in trace.events("alert", "retry")}) == 1
+    assert trace.replayed_alerts() == trace.live_alerts()
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_a_script_may_restart_a_loop_after_any_pause(tmp_path, between):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        assert run_through(trace, trace.start("bash", "forever.sh", selected=False), between, UNEVEN)
+
+
+@pytest.mark.parametrize(("starter", "between"), [("bash", []), ("bash", ["sh try.sh"]), ("code", ["sh -c try"])])
+def test_a_person_may_run_a_failing_agent_again_and_again(tmp_path, starter, between):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        person = trace.start(starter, selected=False, interactive=starter == "bash")
+        assert not run_through(trace, person, between, UNEVEN)
+    assert trace.events("alert") == []
+
+
+def test_runs_that_are_shorter_than_a_rungs_grace_still_climb_the_ladder(tmp_path):
+    with Replay(tmp_path, "--break", "notify,kill") as trace:
+        assert run_through(trace, trace.start("bash", "forever.sh", selected=False), [], [10] * 20)
+    first, last = trace.events("breaker")[0], trace.events("breaker")[-1]
+    assert (first["data"]["type"], last["data"]["type"]) == ("notify", "kill")
+    assert 60_000 <= last["timestamp"] - first["timestamp"] < 75_000
+
+
+def test_a_terminal_is_no_wrapper_of_what_a_person_starts_in_its_tabs(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        terminal = trace.start("someterm", selected=False)
+        agents = [loop(terminal.start("bash", interactive=True), run)[0] for run in range(7)]
+    assert ([agent.signals for agent in agents], terminal.signals, trace.requests(Hold)) == ([["kill"]] * 7, [], [])

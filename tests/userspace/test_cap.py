@@ -117,3 +117,16 @@ def test_a_spent_budget_holds_against_a_loop_in_an_interactive_shell(stage, turn
         trace.stop()
     assert (calls, shell.process.poll()) == (4, None)
     assert actions(trace)[:3] == [("kill", "stopped"), ("pause", "paused for 2.0 s"), ("kill", "stopped")]
+
+
+def test_a_loop_is_followed_through_a_launcher_and_a_subshell_that_are_new_at_each_run(stage):
+    write_tools(stage)
+    write_agent(stage, "looper")
+    with ModelServer({"twice": {"turns": [{"shell": "./fail", "repeat": 2}, {"text": "I give up."}]}}) as server:
+        trace = stage.trace("--break", "kill")
+        shell = Terminal(stage, env=server.environment())
+        shell.type("for run in $(seq 16); do said=$(timeout 100 ./looper twice | cat); done\n")
+        trace.wait_for("breaker", "kill")
+        trace.stop()
+    supervisors = [event["data"]["supervisor"] for event in trace.events("agent", "start")]
+    assert (supervisors[0].startswith("timeout-"), set(supervisors[1:])) == (True, {f"bash-{shell.process.pid}"})

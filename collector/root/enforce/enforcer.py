@@ -70,8 +70,6 @@ class Enforcer:
                 self._keep_pause(pid, until)
             case messages.CutConnection():
                 return self._cut(request)
-            case messages.ListAncestors(pid) if (process := self._processes.tree.get(pid)) and process.watched:
-                return Answer([above.pid for above in self._processes.tree.ancestors(process)][:_MOST_NAMED])
             case messages.Release(pid, kind):
                 self._release(pid, kind)
             case messages.UseGate(pid, is_on):

@@ -12,6 +12,7 @@ from typing import Any
 from cachetools import FIFOCache
 
 from collector.host import procfs, records
+from collector.host.ancestors import Ancestor, nearest
 from collector.host.programs import Program, is_interactive_shell, split_strings
 from collector.host.selection import ProcessSelection
 from collector.host.tree import Tree
@@ -201,7 +202,7 @@ class Processes:
                 named=process.named,
                 container=procfs.container_id(groups),
                 pod=procfs.pod_uid(groups),
-                starter=f"{parent.program.name}-{parent.pid}" if parent and not parent.program.interactive else "",
+                ancestors=nearest(Ancestor.of(it.pid, it.birth, it.program) for it in self.tree.ancestors(process)),
             )
         )
 
