@@ -24,6 +24,7 @@ from collector.messages import Answer, Hold, SendSignal
 _FIRST_DELAY, _LONGEST_DELAY = 2, 3600  # seconds
 _HOLDS = 3  # of a wrapper, before it takes the ladder
 _FORGET_AFTER_MS = 3_600_000
+_MOST_POSTPONED = 8  # cron does not wait for its last run, so paused agents would pile up
 _MOST_LOOPS = 1024
 
 
@@ -77,6 +78,8 @@ class Restarts:
             latest.was_spared = yield from self._act_on_wrapper(wrapper, restarted, latest.restarts, before.was_spared)
             if not latest.was_spared:
                 return None
+        if len(self._postponed) >= _MOST_POSTPONED:
+            return None
         seconds = _delay(latest.restarts)
         answer = yield from self._pause.pause(agent, restarted.cause, seconds, keeps=False)
         if refusal(answer):

@@ -71,6 +71,12 @@ def test_agents_that_start_past_a_shared_limit_come_ever_more_seldom(tmp_path, l
     assert (batch.is_running, sum(agent.is_alive for agent, _ in runs)) == (True, slots)
 
 
+def test_paused_agents_do_not_pile_up_under_a_timer_that_does_not_wait_for_them(tmp_path):
+    with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
+        runs = keep_starting(trace, trace.start("cron", selected=False), work, 100, slots=1000)
+    assert (len(runs) > 50, sum(agent.is_alive for agent, _ in runs)) == (True, 8)
+
+
 def test_the_wait_stays_at_an_hour_and_ends_with_the_budgets_period(tmp_path):
     with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
         batch, calls = trace.start("bash", "batch.sh", selected=False), []
