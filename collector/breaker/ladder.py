@@ -20,7 +20,7 @@ from collector.breaker.rungs.pause import Pause
 from collector.breaker.rungs.signals import Signals
 from collector.breaker.rungs.throttle import Throttle
 from collector.breaker.shared_process import SharedProcesses
-from collector.config.breaker import HALTING, SIGNALS, BreakerConfig
+from collector.config.breaker import HALTING, SIGNALS, BreakerConfig, RungName
 from collector.host.agent_table import LiveAgent
 from collector.messages import Answer
 
@@ -72,13 +72,7 @@ class Ladder:
         is_new_iteration = iterations > climb.iterations
         climb.alert, climb.seen, climb.iterations = alert, time, iterations
         config = self._context.settings.breaker.applied_to(agent.names, alert["type"])
-        halting = tuple(rung for rung in config.ladder if rung in HALTING)
-        if alert.get("scope") == "command":  # a gentler rung would let it pass its limit
-            config = replace(config, ladder=halting or ("kill",))
-        elif is_of_shared_limit(alert) and alert["iterations"] <= 1:  # one agent after another would get the grace
-            config = replace(config, ladder=halting or config.ladder)
-        elif alert.get("scope") == "conversation":
-            config = replace(config, ladder=("cut",))
+        config = replace(config, ladder=_ladder_for(alert, config.ladder))
         is_of_conversation = alert["type"] != "budget" or alert.get("scope") == "conversation"
         if is_of_conversation and self._rungs[Cut].is_cut_off(agent, alert.get("conversation", "")):
             return  # the breaker itself makes its retries fail
@@ -163,6 +157,19 @@ class Ladder:
         if not refusal(answer):
             yield from self._rungs[Pause].on_end(trip.agent)  # root has let it go, to handle the signal
         return answer
+
+
+def _ladder_for(alert: dict[str, Any], ladder: tuple[RungName, ...]) -> tuple[RungName, ...]:
+    """A budget passes over the rungs under which spending would go on."""
+    halting = tuple(rung for rung in ladder if rung in HALTING)
+    if alert.get("scope") == "conversation":
+        return ("cut",)
+    if alert.get("scope") == "command":
+        return halting or ("kill",)
+    if alert["type"] == "budget" and not halting:  # the next conversation would escape a cut
+        return tuple("pause" if rung == "cut" else rung for rung in ladder)
+    is_newcomer = is_of_shared_limit(alert) and alert["iterations"] <= 1  # one after another would get a grace
+    return halting if is_newcomer else ladder
 
 
 def _cause(alert: dict[str, Any], preface: str = "") -> Cause:

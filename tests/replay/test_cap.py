@@ -11,6 +11,7 @@ from collector.messages import Hold, KeepPause, NearLimit, ShareAction, StillPau
 from tests.replay.seam import NOON, Replay
 
 FORTY_CENTS_A_CALL = {"prices": {"gpt-4o": {"input": 400, "output": 0, "cached": 400}}}
+TEN_CALLS = {"iterations": 10}
 WORK = {"shell": "echo part {turn}", "result": "part {turn}"}
 FAILURE = {"shell": "./fail", "result": "Error: cannot open data.json", "code": 1}
 
@@ -63,7 +64,7 @@ def test_a_command_whose_calls_grow_is_ended_before_its_limit_and_within_a_call_
     [
         (("--max-calls", 10), {"launched": True}),
         (("--max-calls", 10, "--break", "pause"), {}),
-        (("--break", "kill"), {"config": {"breaker": {"budgets": {"user": {"iterations": 10}}}}}),
+        (("--break", "kill"), {"config": {"breaker": {"budgets": {"user": TEN_CALLS}}}}),
     ],
 )
 def test_an_agent_waits_for_each_verdict_only_once_it_is_near_a_limit(tmp_path, flags, options):
@@ -71,6 +72,14 @@ def test_an_agent_waits_for_each_verdict_only_once_it_is_near_a_limit(tmp_path, 
         chat = trace.start("python3", "agent.py").chat()
         assert (chat.repeat(8, **WORK), trace.requests(NearLimit)) == (8, [])
         assert (chat.repeat(1, **WORK), trace.requests(NearLimit)) == (9, [NearLimit(chat.process.pid)])
+
+
+@pytest.mark.parametrize("limit", [{"detection": {"budget": TEN_CALLS}}, {"breaker": {"budgets": {"host": TEN_CALLS}}}])
+def test_new_conversations_do_not_escape_a_budget_under_a_ladder_of_cut(tmp_path, limit):
+    with Replay(tmp_path, "--break", "cut", config=limit) as trace:
+        server = trace.start("python3", "server.py", ports=[8000])
+        calls = sum(server.chat(f"Task {task}").repeat(2, **WORK) for task in range(20))
+        assert (calls, server.is_paused) == (10, True)
 
 
 def test_no_agent_waits_for_a_limit_that_only_alerts(tmp_path):
