@@ -38,9 +38,11 @@ _IDENTIFIED = re.compile(r"(?i)identified\s{1,32}(?:(?:with|via) \w{1,40} )?(?:b
 _SQL_ACCOUNT = re.compile(r"(?i)(?:create|alter) user |'@")
 _INSERT = re.compile(r"(?i)insert into [^\s(]{1,80} ?\(([^()]{1,512})\)\s{0,32}values\s{0,32}\(")
 _SQL_VALUE = re.compile(rf"\s*({QUOTE}[^']*{QUOTE}|[^,()']*(?:\([^()]*\))?)\s*[,)]")
-# A pair of literals, as in auth=("ann", "x") and smtp.login("ann", "x").
+# A literal after the user, as in auth=("ann", "x"), smtp.login("ann", "x") and connect("db1", "ann", "x").
+_ARGUMENT = rf"(?:{QUOTE}[^\s'\"\\]{{1,256}}{QUOTE}|[\w.$]{{1,32}}), ?"
 _LOGIN = re.compile(
-    rf"(?i)(?:auth|login|credentials?)(?: ?[=:] ?)?[(\[](?:{QUOTE}[^\s'\"\\]{{1,64}}{QUOTE}|[\w.]{{1,32}}), ?"
+    rf"(?i)(?:auth|login|credentials?)(?: ?[=:] ?)?[(\[]{_ARGUMENT}"
+    rf"|(?:connect|connection|pdo)\((?:{_ARGUMENT}){{2}}"
 )
 # A user and a password side by side, as in `login: ann / x`, `proxy-user = "ann:x"` and `user ann pass x`.
 _PAIR = re.compile(
@@ -87,6 +89,7 @@ STATEMENTS = (
     *("bearer", "identified", "insert into", "login:", "login is", "credentials:", "credentials are"),
     *("creds:", "creds are", "user=", "user =", "auth:"),
     *("auth=", "auth =", "auth(", "auth: [", "login(", "credential(", "credentials("),
+    *("connect(", "connection(", "pdo("),
     *(f"{mark}{name}=" for mark in "?&" for name in _PARAMETERS),
     *(word + gap for word in _TAKES_A_TOKEN for gap in " \0"),
     *("hook/", "hooks/", "rtmp", *_DEVICE_KEYS),

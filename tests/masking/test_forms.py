@@ -448,6 +448,9 @@ def test_text_that_only_speaks_of_secrets_stays_readable(text):
     ("form", "secret"),
     [
         ('smtp.login("ann@a.test", "§")', "sunshine"),
+        ('mysqli_connect("db1", "ann", "§", "app")', "sunshine"),
+        ("new PDO('mysql:host=db1;dbname=app', $user, '§');", "sunshine"),
+        ('DriverManager.getConnection(url, "ann", "§")', "sunshine"),
         ("rclone config create box sftp host a.test user ann pass § port 22", "hunter22"),
         ("rclone\0config\0create\0box\0sftp\0user\0ann\0pass\0§", "hunter22"),
         ("ffmpeg -i a.mp4 -f flv rtmp://ingest.a.test/live2/§", "ab3d-4fgh-9jkl-m0pq"),
