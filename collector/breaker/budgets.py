@@ -123,6 +123,17 @@ class SavedBudgets:
         yield from self.check_command(now)
 
     def on_request(self, agent: LiveAgent, now: int) -> Effects[None]:
+        if self._context.settings.may_halt and not self.spending_of(agent).iterations:
+            yield from self._check_newcomer(agent, now)
+        yield from self._gate_if_near(agent, now)
+
+    def _check_newcomer(self, agent: LiveAgent, now: int) -> Effects[None]:
+        """A shared budget that is spent trips at an agent's first request, since it may exit right after the reply."""
+        for scope in self._scopes(agent, now):
+            spent = {name: _REACHED for name in UNITS if self._grade(scope, name, now, _REACHED) == CRITICAL}
+            yield from self._check(agent, [scope], now, spent, {})
+
+    def _gate_if_near(self, agent: LiveAgent, now: int) -> Effects[None]:
         """Near a limit that would halt it, asks root to hold each request until the last reply has been counted."""
         settings = self._context.settings
         if agent in self._near_limit:

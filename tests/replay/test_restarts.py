@@ -71,6 +71,14 @@ def test_agents_that_start_past_a_shared_limit_come_ever_more_seldom(tmp_path, l
     assert (batch.is_running, sum(agent.is_alive for agent, _ in runs)) == (True, slots)
 
 
+@pytest.mark.parametrize(("made", "gets_its_reply"), [(9, True), (10, False)])
+def test_an_agent_that_would_exit_with_its_first_reply_is_stopped_before_it(tmp_path, made, gets_its_reply):
+    with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
+        trace.start("claude").chat().repeat(made, shell="echo part {turn}", result="part {turn}")
+        (agent := trace.start("ask")).chat().ask(1)
+        assert agent.is_running == gets_its_reply
+
+
 def test_paused_agents_do_not_pile_up_under_a_timer_that_does_not_wait_for_them(tmp_path):
     with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
         runs = keep_starting(trace, trace.start("cron", selected=False), work, 100, slots=1000)
