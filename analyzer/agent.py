@@ -118,7 +118,8 @@ class Agent:
             commands.calls += self.calls
             commands.tokens += self.tokens
             kept = commands if has_failed else None
-            ending = Predecessor(self.now, code, kept, left, self.incidents, self.has_progressed, looped)
+            task = latest.task["like"] if latest and latest.task else ""
+            ending = Predecessor(self.now, code, kept, left, self.incidents, self.has_progressed, looped, task)
             self.report(watcher.ended(ending) for watcher in self.watchers)
         # Its children still ask after it, and should not keep its steps alive.
         del self.traffic, self.execs

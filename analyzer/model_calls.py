@@ -44,6 +44,9 @@ class ModelCalls:
 
     def on_call(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
         agent, keys, duration = self._agent, self._host.fingerprinter.current(data), data.get("duration_ms")
+        is_recovered = data.get("recovered") and "input_tokens" not in data
+        if agent.predecessor and is_recovered and data.get("conversation") not in self.conversations.by_name:
+            return  # it resumes a session, whose turns were judged in its earlier runs
         start = agent.backdated(now - (duration if type(duration) is int else amount(duration) or 0))
         conversation, is_machine = self.latest, False
         if conversation is None or conversation.name != data.get("conversation"):
@@ -64,7 +67,7 @@ class ModelCalls:
         else:
             turn = Turn(now, history.calls, history.tokens, history.usd, data)
         conversation.refused = turn if "refusal" in keys else None
-        if data.get("recovered") and "input_tokens" not in data:
+        if is_recovered:
             for step in finished:
                 history.add(step)
             if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost

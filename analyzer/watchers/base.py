@@ -36,6 +36,7 @@ class Predecessor:
     incidents: Incidents
     progressed: bool  # in this life
     looped: bool
+    task: str  # the `like` of its latest conversation's first prompt
     failures: list[Turn] = field(default_factory=list)  # the lives that ended like this one
 
 

@@ -13,7 +13,7 @@ from cachetools import FIFOCache
 from analyzer.fingerprints import HANDOFF
 from analyzer.incidents import Finding
 from analyzer.limits import CRITICAL, WARNING
-from analyzer.pacing import backs_off
+from analyzer.pacing import TIMER_MS, backs_off
 from analyzer.steps import Turn
 from analyzer.watchers.base import Call, Predecessor, Watcher
 
@@ -54,7 +54,7 @@ class Spawn(Watcher):
         before = self.agent.predecessor
         if not ending.exit_code or ending.exit_code in _STOPPED:
             return None
-        if before and before.exit_code == ending.exit_code and not ending.progressed:
+        if before and (before.exit_code, before.task) == (ending.exit_code, ending.task) and not ending.progressed:
             ending.failures = before.failures[-_MOST_FAILURES:]
         else:
             self.agent.incidents.close("spawn", "restart")
@@ -67,7 +67,10 @@ class Spawn(Watcher):
         severity = agent.limits.severity(len(lives))
         if severity is None or ending.looped:
             return None
-        if backs_off([later.paused - earlier.paused for earlier, later in pairwise(lives)]):
+        gaps = [later.paused - earlier.paused for earlier, later in pairwise(lives)]
+        # A wrapper that sleeps between runs may be waiting for a quota or a server, which costs nothing.
+        is_cheap = (usd or 0) - (lives[0].usd or 0) < agent.limits.config.ceiling.usd
+        if backs_off(gaps) or (min(gaps[-2:]) >= TIMER_MS and is_cheap):
             severity = WARNING
         how = f"exit {ending.exit_code}" if ending.exit_code > 0 else f"signal {-ending.exit_code}"
         summary = f"The agent has been started {len(lives)} times by {agent.supervisor} and has always ended with {how}"

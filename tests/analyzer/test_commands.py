@@ -387,6 +387,30 @@ def test_an_agent_restarted_into_the_same_crash_is_a_spawn():
     assert verdicts(restarted(9, lambda run: 1, supervisor="systemd-1")) == loop("spawn")
 
 
+def test_a_wrapper_may_sleep_between_runs_until_a_usage_limit_is_over():
+    def is_refused(run):
+        run.call(prompt="Go on.", status=429, error="You have reached your usage limit.", cost_usd=0.0)
+        return 1
+
+    assert verdicts(restarted(60, is_refused, [300] * 60, supervisor="bash-9")) == [("spawn", "warning", 3)]
+
+
+def test_runs_that_crash_after_a_pause_are_stopped_by_their_cost():
+    def crashes(run):
+        run.call(prompt="Go on.", text="Here it is.", cost_usd=0.25)
+        return 1
+
+    assert critical(restarted(12, crashes, [300] * 12, supervisor="bash-9")) == [("spawn", "critical", 9)]
+
+
+def test_runs_that_each_fail_at_another_task_are_a_batch():
+    def fails(run):
+        run.call(prompt=f"Solve {word(run.pid)}.", text="I cannot.")
+        return 1
+
+    assert verdicts(restarted(30, fails, supervisor="bash-9")) == []
+
+
 def test_restarts_that_back_off_are_never_critical():
     assert critical(restarted(9, lambda run: 1, [2**n for n in range(9)], supervisor="systemd-1")) == []
 

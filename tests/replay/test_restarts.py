@@ -3,6 +3,7 @@
 import pytest
 
 from collector.messages import Hold, SendSignal
+from tests.analyzer.runs import word
 from tests.replay.seam import Replay
 
 FAILURE = {"shell": "./fail", "result": "Error: cannot open data.json", "code": 1}
@@ -190,3 +191,18 @@ def test_a_terminal_is_no_wrapper_of_what_a_person_starts_in_its_tabs(tmp_path):
         terminal = trace.start("someterm", selected=False)
         agents = [loop(terminal.start("bash", interactive=True), run)[0] for run in range(7)]
     assert ([agent.signals for agent in agents], terminal.signals, trace.requests(Hold)) == ([["kill"]] * 7, [], [])
+
+
+@pytest.mark.parametrize("stops", [True, False])
+def test_a_loop_is_followed_across_runs_that_each_resume_the_session(tmp_path, stops):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        wrapper, earlier = trace.start("bash", "forever.sh", selected=False), []
+        for run in range(25):
+            chat = (agent := wrapper.start("claude", "-p", "--continue")).chat("Go on.")
+            chat.messages = earlier = [*earlier, *chat.messages]
+            chat.turn(**FAILURE if stops else {"shell": "./migrate", "result": f"Applied {word(run)} {word(run + 50)}"})
+            chat.turn(text="That is all.")
+            if not agent.is_running:
+                break
+            agent.exit()
+    assert (bool(agent.signals), run < 21) == (stops, stops)
