@@ -84,6 +84,9 @@ class Incidents:
         self, finding: Finding, limits: Limits, now: int, pid: int, comm: str, conversation: str
     ) -> Event | None:
         incident = self._incident_of(finding)
+        was_of_actions = incident.alert and incident.alert["data"]["type"] != "reasoning"
+        if incident.restarted_by and was_of_actions and finding.loop_type == "reasoning":
+            return None  # the last run's closing words do not show that this run loops too
         if finding.repetition:
             if len(incident.repetitions) < _MOST_EVIDENCE * _MOST_EVIDENCE:
                 incident.repetitions.add(finding.repetition)

@@ -85,7 +85,10 @@ class Tally:
 
     def incident(self, alert: AlertRow, is_replayed: bool) -> None:
         """Keeps a loop's latest state. If its alert was recorded and not replayed, the loop's outcome stays unknown."""
-        key = alert.host, alert.agent, alert.incident or (alert.loop_type, alert.first_timestamp)
+        key = (
+            alert.host,
+            alert.incident or (alert.agent, alert.loop_type, alert.first_timestamp),
+        )  # it outlasts restarts
         agent = self.agent(alert.host, alert.agent)
         agent.successes = agent.successes or 0
         self._incidents[key] = alert, agent.successes if is_replayed or not alert.is_loop() else None

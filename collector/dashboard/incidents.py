@@ -40,19 +40,25 @@ class IncidentList:
     def __init__(self) -> None:
         self.by_agent: dict[AgentHistory, list[TrackedIncident]] = {}
         self.ids: set[str] = set()
+        self._by_incident: dict[tuple[str | None, str | None], TrackedIncident] = {}  # by host, and the alerts' own id
         self._forgotten: Counter[str] = Counter()
 
     def update(self, agent: AgentHistory, alert: AlertRow, *, is_replayed: bool) -> tuple[TrackedIncident, bool]:
         """The tracked incident that this alert is about, and whether it is new or graver than before."""
-        known = self.by_agent.setdefault(agent, [])
-        loop = next((loop for loop in reversed(known) if _is_about(alert, is_replayed, loop)), None)
+        alike = (loop for loop in reversed(self.by_agent.get(agent, [])) if _is_renamed(alert, is_replayed, loop))
+        loop = self._by_incident.get((alert.host, alert.incident)) or next(alike, None)
         if loop is None:
             name = digest(alert.agent, alert.host or "", alert.incident or alert.loop_type, str(alert.timestamp))
-            known.append(loop := TrackedIncident(name, agent, alert, is_replayed, {}))
+            self.by_agent.setdefault(agent, []).append(loop := TrackedIncident(name, agent, alert, is_replayed, {}))
             self.ids.add(name)
         elif _standing(alert) >= _standing(loop.alert):
-            loop.alert, loop.is_open = alert, True
+            if loop.agent is not agent:  # it was restarted into the loop
+                self._unlist(loop)
+                self.by_agent.setdefault(agent, []).append(loop)
+            loop.agent, loop.alert, loop.is_open = agent, alert, True
             loop.is_replayed = is_replayed or (loop.is_replayed and alert.severity in loop.raised)
+        if alert.incident:
+            self._by_incident[alert.host, alert.incident] = loop
         is_news = alert.severity not in loop.raised
         loop.raised.setdefault(alert.severity, alert.timestamp)
         if len(self.ids) > _MOST:
@@ -72,9 +78,13 @@ class IncidentList:
         self._forgotten.update(_counts(loops))
         for loop in loops:
             self.ids.discard(loop.id)
-            self.by_agent[loop.agent].remove(loop)
-            if not self.by_agent[loop.agent]:
-                del self.by_agent[loop.agent]
+            self._unlist(loop)
+        self._by_incident = {key: loop for key, loop in self._by_incident.items() if loop.id in self.ids}
+
+    def _unlist(self, loop: TrackedIncident) -> None:
+        self.by_agent[loop.agent].remove(loop)
+        if not self.by_agent[loop.agent]:
+            del self.by_agent[loop.agent]
 
 
 def laps(steps: list[Step], evidence: list[str]) -> list[list[dict[str, Any]]]:
@@ -97,11 +107,9 @@ def _step(line: str) -> Step:
     return action, "".join(rest)
 
 
-def _is_about(alert: AlertRow, is_replayed: bool, loop: TrackedIncident) -> bool:
+def _is_renamed(alert: AlertRow, is_replayed: bool, loop: TrackedIncident) -> bool:
+    """A replay that lacks the log's beginning, or another release, names the same loop otherwise."""
     known = loop.alert
-    if alert.incident and alert.incident == known.incident:
-        return True
-    # A replay that lacks the log's beginning, or another release, names the same loop otherwise.
     may_differ = is_replayed != loop.is_replayed or not alert.incident
     overlaps = alert.first_timestamp <= known.timestamp and known.first_timestamp <= alert.timestamp
     return may_differ and overlaps and alert.loop_type == known.loop_type

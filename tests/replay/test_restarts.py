@@ -2,6 +2,9 @@
 
 import pytest
 
+from collector.config import Config
+from collector.dashboard.view_model import ViewModel
+from collector.logs.analysis import analyze
 from collector.messages import Hold, SendSignal
 from tests.analyzer.runs import word
 from tests.replay.seam import Replay
@@ -206,3 +209,23 @@ def test_a_loop_is_followed_across_runs_that_each_resume_the_session(tmp_path, s
                 break
             agent.exit()
     assert (bool(agent.signals), run < 21) == (stops, stops)
+
+
+def test_the_morning_after_shows_one_incident_for_all_the_runs_of_a_loop(tmp_path):
+    with Replay(tmp_path) as trace:
+        run_through(trace, trace.start("bash", "forever.sh", selected=False), [], [2] * 12)
+    model = ViewModel(is_live=False)
+    (incident,) = analyze([str(trace.log)], Config(), observer=model).incidents
+    assert (incident.loop_type, incident.iterations, incident.agent) == (
+        "retry",
+        24,
+        trace.events("agent")[-1]["agent"],
+    )
+    assert [(loop.alert.iterations, loop.agent.totals.name) for loop in model.loops.all()] == [(24, incident.agent)]
+
+
+def test_a_run_whose_cause_has_been_mended_raises_nothing(tmp_path):
+    with Replay(tmp_path) as trace:
+        run_through(trace, wrapper := trace.start("bash", "forever.sh", selected=False), [], [2] * 12)
+        (mended := wrapper.start("python3", "agent.py")).chat().repeat(2, shell="./fail", result="Loaded")
+    assert [alert for alert in trace.events("alert") if alert["agent"] == mended.name] == []
