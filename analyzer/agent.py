@@ -113,7 +113,7 @@ class Agent:
         ending, commands, latest = None, self.execs.history, self.traffic.latest
         has_failed = code or (commands.steps and commands.steps[-1].failed)
         if self.lineage and (has_failed or self.calls):
-            left = self.traffic.leave_behind(crashed=bool(code))
+            left = self.traffic.leave_behind(code or 0)
             looped = bool(commands.incident or (latest and latest.history.incident))
             commands.calls += self.calls
             commands.tokens += self.tokens

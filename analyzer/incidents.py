@@ -106,7 +106,7 @@ class Incidents:
         if incident.alert and (severity == WARNING or (incident.critical and not incident.restarted_by)):
             if not finding.steps and finding.severity == incident.alert["data"]["severity"]:
                 incident.summary = self._sentence(finding.summary, finding.cause)  # its figures have moved on
-            self._update(incident, incident.alert, finding.last, now)
+            self._update(incident, incident.alert, finding.last, now, pid)
             return None
         data = self._describe(finding, incident, severity) | ({"conversation": conversation} if conversation else {})
         incident.alert = new_event("alert", now, data, pid=pid, comm=comm, agent=self._agent)
@@ -163,11 +163,12 @@ class Incidents:
             self._critical.pop(self._known.pop(next(iter(self._known))).name, None)
         return incident
 
-    def _update(self, incident: Incident, alert: Event, last: Turn, now: int) -> None:
+    def _update(self, incident: Incident, alert: Event, last: Turn, now: int, pid: int) -> None:
         if self._on_update:
             count, update = incident.iterations, alert.copy()
             latest = {"iterations": count, "summary": incident.summary.replace(_COUNT, str(count))}
             update["timestamp"], update["data"] = now, alert["data"] | latest | _waste(incident.first, last)
+            update["agent"], update["pid"] = self._agent, pid  # the alert may be an earlier run's
             self._on_update(update)
 
     def _sentence(self, summary: str, cause: str | None) -> str:

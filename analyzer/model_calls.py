@@ -126,13 +126,20 @@ class ModelCalls:
         if conversation.history.staleness or conversation.history.incident:
             self._foresee(step, conversation)
 
-    def leave_behind(self, crashed: bool) -> Conversations:
-        """The conversations that a successor may carry on. Calls whose commands have ended count by exit status."""
+    def leave_behind(self, code: int) -> Conversations:
+        """The conversations that a successor may carry on.
+
+        Calls whose commands have ended count by exit status. One that ended as its last runs did has their result.
+        """
         for conversation in self.awaiting:
             conversation.pending = [step for step in conversation.pending if step.exit_code is not None]
             for step in steps.take_unanswered(conversation.pending):
+                if last := conversation.history.last_like(step):
+                    step.finish(last.result, last.content)
+                elif code < 0:
+                    continue  # the signal that ended the agent may have ended the command too
                 conversation.history.add(step)
-        return self.conversations.leave_behind(crashed)
+        return self.conversations.leave_behind(crashed=bool(code))
 
     def _is_a_hook(self, command: Execution) -> bool:
         """A command that no call spells out is a hook's once it has run beside two different tools or programs."""

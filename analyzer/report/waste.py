@@ -35,6 +35,7 @@ ADVICE = {
 _LARGE_CONTEXT = 100_000
 _MOST_CONVERSATIONS = 1024
 _MOST_REMEMBERED = 256
+_MOST_RUNS = 32
 _WORST_SHOWN = 5
 _LONGEST_CHECK = 400  # characters: less than a preview keeps
 
@@ -43,6 +44,7 @@ Fingerprint = Mapping[str, Any]
 
 
 class _PastCall(Struct):
+    agent: AgentTotals
     time: int
     conversation: str
     usage: CallUsage
@@ -127,9 +129,11 @@ class WasteMeter:
         self._ratios = ratios
         self._agents: dict[str, _AgentState] = {}  # a cachetools look-up at every call would cost too much
         self._incidents: LRUCache[object, int] = LRUCache(_MOST_CONVERSATIONS)  # the wasted calls of each, so far
+        self._ended: deque[deque[_PastCall]] = deque(maxlen=_MOST_RUNS)  # their calls: a loop may outlast a restart
 
     def forget(self, agent: str) -> None:
-        self._agents.pop(agent, None)
+        if state := self._agents.pop(agent, None):
+            self._ended.append(state.calls)
 
     def _admit(self, agent: str) -> _AgentState:
         if len(self._agents) >= _MOST_CONVERSATIONS:
@@ -144,7 +148,7 @@ class WasteMeter:
         state = own.latest[1] if own.latest and own.latest[0] == conversation else own.turn_to(str(conversation))
         asked = keys.get("calls") or ()
         first = asked[0] if asked else keys.get("reply", {})
-        call = _PastCall(now, conversation, usage, asked, str(first.get("command") or first.get("action")))
+        call = _PastCall(agent, now, conversation, usage, asked, str(first.get("command") or first.get("action")))
         if is_shown:
             own.calls.append(call)
         if type(tools := data.get("tools")) is dict:
@@ -194,8 +198,11 @@ class WasteMeter:
         since = [call for call in self._agents[agent.name].calls if call.time > alert.first_timestamp]
         own = [call for call in since if call.conversation == alert.conversation]
         is_within_one = len(own) >= min(alert.wasted_calls, _MOST_REMEMBERED // 8)
-        account = agent.waste["polling" if alert.loop_type == "polling" else "loops", ""]
+        kind = "polling" if alert.loop_type == "polling" else "loops"
         calls = own if is_within_one else since
+        if alert.first_timestamp < agent.first_call:  # it began in an earlier run
+            runs = (run for run in self._ended if any(call.action in actions for call in run))
+            calls = [call for run in runs for call in run if call.time > alert.first_timestamp] + since
         untaken = [call for call in calls if name not in call.incidents]
         if len(untaken) > added:  # the others made progress, so the loop's own steps go first, then other repeats
             tries = Counter(call.action for call in calls)
@@ -203,9 +210,9 @@ class WasteMeter:
         for call in untaken[: max(added, 0)]:
             if not call.incidents:
                 call.refund()
-                agent.looped.add(call.usage)
+                call.agent.looped.add(call.usage)
                 if call.usage.usd != 0:
-                    call.charge(account, call.usage.usd or 0.0)
+                    call.charge(call.agent.waste[kind, ""], call.usage.usd or 0.0)
             call.incidents += (name,)
 
 

@@ -387,6 +387,15 @@ def test_an_agent_restarted_into_the_same_crash_is_a_spawn():
     assert verdicts(restarted(9, lambda run: 1, supervisor="systemd-1")) == loop("spawn")
 
 
+def test_a_command_that_is_killed_with_its_agent_does_not_end_the_loop():
+    def life(run):
+        run.bash(TOOL, "Exit code 1\nError: no such table", prompt="Go on.").command(TOOL, 1)
+        run.bash(TOOL, "Exit code 1\nError: no such table").command(TOOL, 137)
+        return -9
+
+    assert critical(restarted(6, life, supervisor="bash-9"))[0] == ("retry", "critical", 5)
+
+
 def test_a_wrapper_may_sleep_between_runs_until_a_usage_limit_is_over():
     def is_refused(run):
         run.call(prompt="Go on.", status=429, error="You have reached your usage limit.", cost_usd=0.0)

@@ -229,3 +229,18 @@ def test_a_run_whose_cause_has_been_mended_raises_nothing(tmp_path):
         run_through(trace, wrapper := trace.start("bash", "forever.sh", selected=False), [], [2] * 12)
         (mended := wrapper.start("python3", "agent.py")).chat().repeat(2, shell="./fail", result="Loaded")
     assert [alert for alert in trace.events("alert") if alert["agent"] == mended.name] == []
+
+
+def test_the_run_after_a_kill_is_stopped_at_its_first_try(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        wrapper = trace.start("bash", "forever.sh", selected=False)
+        assert run_through(trace, wrapper, [], [30] * 12)
+        assert [loop(wrapper, run)[1] for run in range(2)] == [1, 1]
+
+
+def test_the_waste_of_a_loop_that_only_warned_is_counted_in_all_its_runs(tmp_path):
+    with Replay(tmp_path) as trace:
+        run_through(trace, trace.start("bash", "forever.sh", selected=False), [], [30] * 8)
+    report = analyze([str(trace.log)], Config())
+    (incident,) = report.incidents
+    assert (incident.severity, incident.wasted_calls, report.looped.calls) == ("warning", 21, 21)
