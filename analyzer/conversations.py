@@ -75,8 +75,9 @@ class Conversations:
             conversation.history, earlier.history = earlier.history, conversation.history
             conversation.pending, earlier.pending = earlier.pending, []
             conversation.last_time, earlier.last_time = earlier.last_time, 0
-            # Each run of a job may do new work that cannot be seen, unless the last one crashed.
-            conversation.history.doubted |= not earlier.crashed and not (prompt and "summary" in prompt)
+            # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
+            is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
+            conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
         self._one_shots.append(conversation)
         for opening in openings:
             self._by_opening[opening] = conversation
@@ -134,10 +135,17 @@ def _is_restart(prompt: Outcome | None, start: float, earlier: Conversation) -> 
     return bool(is_at_once and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
 
 
+def _is_next_task(prompt: Outcome | None, earlier: Conversation) -> bool:
+    """A batch starts a process for each task, with a prompt in other words."""
+    return bool(earlier.is_orphan and prompt and earlier.task and prompt["like"] != earlier.task["like"])
+
+
 def _is_same_job(prompt: Outcome | None, earlier: Conversation) -> bool:
     """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next."""
     if not earlier.history.acts:
         return False
+    if _is_next_task(prompt, earlier) and earlier.history.incident and earlier.history.incident.critical:
+        return False  # it would be stopped at its first try
     if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
         return True
     return earlier.crashed or any(step.failed for step in earlier.history.steps)

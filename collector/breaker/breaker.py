@@ -96,6 +96,7 @@ class Breaker:
         yield from self.policy.on_end(agent)
         for rung in self._rungs:
             yield from rung.on_end(agent)
+        self._ladder.on_end(agent)
         self._shared.on_end(agent)
         self._allowances.on_end(agent)
         self.budgets.on_end(agent)

@@ -100,6 +100,9 @@ class Ladder:
         if is_new_iteration:
             yield from self._rungs[Throttle].on_iteration(agent, time)
 
+    def on_end(self, agent: LiveAgent) -> None:
+        self._restarts.on_end(agent)
+
     def tick(self, now: int) -> Effects[None]:
         for trip in self._restarts.due(now):
             if result := refusal((yield from self._signal(trip))):

@@ -35,9 +35,10 @@ def is_of_shared_limit(alert: dict[str, Any]) -> bool:
 
 @dataclass(slots=True)
 class _Stopped:
-    """The latest of the agents that were stopped for one reason."""
+    """The latest of the runs of one command, or of the agents under one shared limit, that were stopped in a row."""
 
     pid: int
+    loop: set[str]  # its incident, and what it repeats
     time: int  # of its signal
     since: int  # the time of the first one's
     ancestors: list[int]  # nearest first
@@ -55,18 +56,17 @@ class Restarts:
     def before_signal(self, trip: Trip) -> Effects[Answer | None]:
         """Slows the restarts, before the agent's end brings the next. With an answer, the signal is put off."""
         agent, alert, now = trip.agent, trip.alert, self._context.now()
-        if is_shared := is_of_shared_limit(alert):
-            reason: object = (agent.uid, alert["scope"], alert["limit"])
-        else:
-            reason = (agent.uid, agent.process.program.argv, alert.get("repetition") or alert["incident"])
-        before = self._stopped.get(reason)
+        is_shared, loop = is_of_shared_limit(alert), {alert["incident"], alert.get("repetition") or alert["incident"]}
+        key = (agent.uid, alert["scope"], alert["limit"]) if is_shared else _command_of(agent)
+        before = self._stopped.get(key)
         if before and before.pid == agent.pid:
             return None
-        self._stopped[reason] = latest = _Stopped(agent.pid, now, now, [above.pid for above in agent.process.ancestors])
+        ancestors = [above.pid for above in agent.process.ancestors]
+        self._stopped[key] = latest = _Stopped(agent.pid, loop, now, now, ancestors)
         if not before or not before.since <= agent.born < before.time + _FORGET_AFTER_MS:
             return None
         wrapper = next((pid for pid in latest.ancestors if pid in before.ancestors), 0)
-        if not (wrapper or is_shared):
+        if not (is_shared or (wrapper and loop & before.loop)):
             return None
         latest.since, latest.restarts = before.since, before.restarts + 1
         if is_shared:
@@ -87,6 +87,12 @@ class Restarts:
         latest.time = now + round(1000 * seconds)
         self._postponed[agent] = latest.time, trip
         return answer
+
+    def on_end(self, agent: LiveAgent) -> None:
+        """A run that ends by itself shows that its wrapper also gets work done."""
+        stopped = self._stopped.get(key := _command_of(agent))
+        if stopped and stopped.pid != agent.pid and agent.born > stopped.time:
+            del self._stopped[key]
 
     def due(self, now: int) -> list[Trip]:
         """The signals whose wait is over. One is dropped if its agent has ended or has been resumed meanwhile."""
@@ -109,6 +115,10 @@ class Restarts:
         if not (answer.spared and was_spared):
             yield record(agent, action, cause, refusal(answer) or result, answer.target)
         return bool(answer.spared)
+
+
+def _command_of(agent: LiveAgent) -> tuple[object, ...]:
+    return agent.uid, agent.process.program.argv
 
 
 def _delay(restarts: int) -> float:

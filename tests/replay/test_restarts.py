@@ -125,6 +125,32 @@ def test_a_batch_whose_tasks_fail_in_different_loops_is_no_wrapper(tmp_path):
     assert (batch.is_running, trace.requests(Hold), len(trace.requests(SendSignal))) == (True, [], 6)
 
 
+def test_a_batch_in_which_every_other_task_ends_well_is_no_wrapper(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        batch = trace.start("bash", "batch.sh", selected=False)
+        for run in range(8):
+            assert loop(batch, run)[0].signals == ["kill"]
+            trace.wait(1)
+            (healthy := batch.start("python3", "agent.py")).chat(word(run)).turn(f"make {word(run)}", word(run))
+            healthy.exit()
+    assert (batch.is_running, trace.requests(Hold)) == (True, [])
+
+
+@pytest.mark.parametrize("tries", [4, 20])
+@pytest.mark.parametrize(
+    "template", ["{}", "Read the guide, keep to its style, and then run all the checks. {}"]
+)
+def test_the_next_task_of_a_batch_may_meet_the_failure_that_ended_the_last(tmp_path, template, tries):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        batch = trace.start("bash", "batch.sh", selected=False)
+        (first := batch.start("claude", "-p")).chat(template.format("Mend the parser.")).repeat(tries, **FAILURE)
+        first.exit(1)
+        chat = (second := batch.start("claude", "-p")).chat(template.format("Translate every page."))
+        chat.turn(**FAILURE)
+        chat.repeat(3, shell="./translate {turn}", result="done")
+    assert (first.signals, second.signals) == (["kill"] * (tries > 4), [])
+
+
 def gives_up(parent):
     """Two tries at one failure, which alone raise nothing."""
     agent = parent.start("python3", "agent.py")
