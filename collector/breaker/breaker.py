@@ -37,6 +37,8 @@ class Breaker:
             else:
                 yield from self._ladder.on_warning(agent, data)
         elif (kind, data["type"]) == ("agent", "end"):
+            if data.get("exit_code") == 0:
+                self._ladder.on_success(agent)
             yield from self._on_end(agent)
         elif kind != "breaker":
             for rung in self._rungs:
@@ -96,7 +98,6 @@ class Breaker:
         yield from self.policy.on_end(agent)
         for rung in self._rungs:
             yield from rung.on_end(agent)
-        self._ladder.on_end(agent)
         self._shared.on_end(agent)
         self._allowances.on_end(agent)
         self.budgets.on_end(agent)

@@ -119,5 +119,15 @@ def refusal(answer: Answer) -> str:
     return GONE if not answer.target else DRY_RUN if answer.is_dry else ""
 
 
+def is_of_shared_limit(alert: dict[str, Any]) -> bool:
+    """Whether the alert's limit stays spent when its agent has ended."""
+    return alert.get("scope") in ("user", "host") or alert.get("limit") == "quota"
+
+
+def is_newcomer(alert: dict[str, Any]) -> bool:
+    """Whether the alert's agent started when a shared limit was already spent."""
+    return is_of_shared_limit(alert) and bool(alert["iterations"] <= 1)
+
+
 def doubled(seconds: float, times: int) -> float:
     return min(seconds * 2.0 ** min(times, 32), max(seconds, _LONGEST_COOLDOWN_SECONDS))

@@ -11,8 +11,8 @@ from typing import Any
 from cachetools import LRUCache
 
 from collector.breaker.allowances import Allowances
-from collector.breaker.context import GONE, LIMITS, Cause, Context, Effects, record, refusal
-from collector.breaker.restarts import Restarts, is_of_shared_limit
+from collector.breaker.context import GONE, LIMITS, Cause, Context, Effects, is_newcomer, record, refusal
+from collector.breaker.restarts import Restarts
 from collector.breaker.rungs import Rungs, Trip
 from collector.breaker.rungs.cut import Cut
 from collector.breaker.rungs.nudge import Nudge
@@ -100,8 +100,8 @@ class Ladder:
         if is_new_iteration:
             yield from self._rungs[Throttle].on_iteration(agent, time)
 
-    def on_end(self, agent: LiveAgent) -> None:
-        self._restarts.on_end(agent)
+    def on_success(self, agent: LiveAgent) -> None:
+        self._restarts.on_success(agent)
 
     def tick(self, now: int) -> Effects[None]:
         for trip in self._restarts.due(now):
@@ -171,8 +171,7 @@ def _ladder_for(alert: dict[str, Any], ladder: tuple[RungName, ...]) -> tuple[Ru
         return halting or ("kill",)
     if alert["type"] == "budget" and not halting:  # the next conversation would escape a cut
         return tuple("pause" if rung == "cut" else rung for rung in ladder)
-    is_newcomer = is_of_shared_limit(alert) and alert["iterations"] <= 1  # one after another would get a grace
-    return halting if is_newcomer else ladder
+    return halting if is_newcomer(alert) else ladder  # or one after another would get a grace
 
 
 def _cause(alert: dict[str, Any], preface: str = "") -> Cause:

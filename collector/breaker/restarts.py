@@ -9,12 +9,11 @@ A wrapper that is left alone still waits for its agent. So that agent is paused 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from cachetools import LRUCache
 
 from analyzer.report.words import duration
-from collector.breaker.context import Context, Effects, doubled, record, refusal
+from collector.breaker.context import Cause, Context, Effects, doubled, is_of_shared_limit, record, refusal
 from collector.breaker.rungs import Trip
 from collector.breaker.rungs.pause import Pause
 from collector.config.breaker import HALTING
@@ -28,11 +27,6 @@ _MOST_POSTPONED = 8  # cron does not wait for its last run, so paused agents wou
 _MOST_LOOPS = 1024
 
 
-def is_of_shared_limit(alert: dict[str, Any]) -> bool:
-    """Whether the alert's limit stays spent when its agent has ended."""
-    return alert.get("scope") in ("user", "host") or alert.get("limit") == "quota"
-
-
 @dataclass(slots=True)
 class _Stopped:
     """The latest of the runs of one command, or of the agents under one shared limit, that were stopped in a row."""
@@ -42,6 +36,7 @@ class _Stopped:
     time: int  # of its signal
     since: int  # the time of the first one's
     ancestors: list[int]  # nearest first
+    wrapper: int = 0
     restarts: int = 0
     was_spared: bool = False
 
@@ -55,41 +50,27 @@ class Restarts:
 
     def before_signal(self, trip: Trip) -> Effects[Answer | None]:
         """Slows the restarts, before the agent's end brings the next. With an answer, the signal is put off."""
-        agent, alert, now = trip.agent, trip.alert, self._context.now()
-        is_shared, loop = is_of_shared_limit(alert), {alert["incident"], alert.get("repetition") or alert["incident"]}
-        key = (agent.uid, alert["scope"], alert["limit"]) if is_shared else _command_of(agent)
-        before = self._stopped.get(key)
-        if before and before.pid == agent.pid:
+        if not (stopped := self._note(trip)):
             return None
-        ancestors = [above.pid for above in agent.process.ancestors]
-        self._stopped[key] = latest = _Stopped(agent.pid, loop, now, now, ancestors)
-        if not before or not before.since <= agent.born < before.time + _FORGET_AFTER_MS:
-            return None
-        wrapper = next((pid for pid in latest.ancestors if pid in before.ancestors), 0)
-        if not (is_shared or (wrapper and loop & before.loop)):
-            return None
-        latest.since, latest.restarts = before.since, before.restarts + 1
-        if is_shared:
-            why = f"{latest.restarts + 1} agents in a row have met this limit."
+        if is_of_shared_limit(trip.alert):
+            cause = _prefaced(trip.cause, f"{stopped.restarts + 1} agents in a row have met this limit")
         else:
-            why = f"pid {wrapper} has restarted the agent into the same loop, {latest.restarts + 1} runs in all."
-        restarted = replace(trip, cause=replace(trip.cause, reason=f"{why} {trip.cause.reason}"))
-        if not is_shared:
-            latest.was_spared = yield from self._act_on_wrapper(wrapper, restarted, latest.restarts, before.was_spared)
-            if not latest.was_spared:
+            why = f"pid {stopped.wrapper} has restarted the agent into the same loop"
+            cause = _prefaced(trip.cause, f"{why}, {stopped.restarts + 1} runs in all")
+            yield from self._act_on_wrapper(stopped, replace(trip, cause=cause))
+            if not stopped.was_spared:
                 return None
         if len(self._postponed) >= _MOST_POSTPONED:
             return None
-        seconds = _delay(latest.restarts)
-        answer = yield from self._pause.pause(agent, restarted.cause, seconds, keeps=False)
+        answer = yield from self._pause.pause(trip.agent, cause, seconds := _delay(stopped.restarts), keeps=False)
         if refusal(answer):
             return None
-        latest.time = now + round(1000 * seconds)
-        self._postponed[agent] = latest.time, trip
+        stopped.time += round(1000 * seconds)
+        self._postponed[trip.agent] = stopped.time, trip
         return answer
 
-    def on_end(self, agent: LiveAgent) -> None:
-        """A run that ends by itself shows that its wrapper also gets work done."""
+    def on_success(self, agent: LiveAgent) -> None:
+        """A run that ends well shows that its wrapper also gets work done."""
         stopped = self._stopped.get(key := _command_of(agent))
         if stopped and stopped.pid != agent.pid and agent.born > stopped.time:
             del self._stopped[key]
@@ -100,9 +81,27 @@ class Restarts:
         self._postponed = {trip.agent: (time, trip) for time, trip in waiting if time > now}
         return [trip for time, trip in waiting if time <= now]
 
-    def _act_on_wrapper(self, wrapper: int, trip: Trip, restarts: int, was_spared: bool) -> Effects[bool]:
-        """Says whether root spared it. The log says so once."""
-        agent, cause = trip.agent, trip.cause
+    def _note(self, trip: Trip) -> _Stopped | None:
+        """Remembers the agent. Returns that record if it was started in place of one that was stopped alike."""
+        agent, alert, now = trip.agent, trip.alert, self._context.now()
+        is_shared, loop = is_of_shared_limit(alert), {alert["incident"], alert.get("repetition") or alert["incident"]}
+        key = (agent.uid, alert["scope"], alert["limit"]) if is_shared else _command_of(agent)
+        before = self._stopped.get(key)
+        if before and before.pid == agent.pid:
+            return None
+        ancestors = [above.pid for above in agent.process.ancestors]
+        self._stopped[key] = latest = _Stopped(agent.pid, loop, now, now, ancestors)
+        if not before or not before.since <= agent.born < before.time + _FORGET_AFTER_MS:
+            return None
+        latest.wrapper = next((pid for pid in ancestors if pid in before.ancestors), 0)
+        if not (is_shared or (latest.wrapper and loop & before.loop)):
+            return None
+        latest.since, latest.restarts, latest.was_spared = before.since, before.restarts + 1, before.was_spared
+        return latest
+
+    def _act_on_wrapper(self, stopped: _Stopped, trip: Trip) -> Effects[None]:
+        """If root spares it, the log says so once."""
+        agent, cause, wrapper, restarts = trip.agent, trip.cause, stopped.wrapper, stopped.restarts
         rungs = [*(rung for rung in trip.config.ladder if rung in HALTING), "kill"]
         action = "throttle" if restarts <= _HOLDS else rungs[min(restarts - _HOLDS, len(rungs)) - 1]
         if action in ("throttle", "pause"):
@@ -112,9 +111,13 @@ class Restarts:
         else:
             result = "sent to its wrapper"
             answer = yield SendSignal(wrapper, 0, action, cause.line("stopped its wrapper"), above=agent.pid)
-        if not (answer.spared and was_spared):
+        if not (answer.spared and stopped.was_spared):
             yield record(agent, action, cause, refusal(answer) or result, answer.target)
-        return bool(answer.spared)
+        stopped.was_spared = bool(answer.spared)
+
+
+def _prefaced(cause: Cause, why: str) -> Cause:
+    return replace(cause, reason=f"{why}. {cause.reason}")
 
 
 def _command_of(agent: LiveAgent) -> tuple[object, ...]:

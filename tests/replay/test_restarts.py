@@ -83,10 +83,11 @@ def test_an_agent_that_would_exit_with_its_first_reply_is_stopped_before_it(tmp_
         assert agent.is_running == gets_its_reply
 
 
-def test_paused_agents_do_not_pile_up_under_a_timer_that_does_not_wait_for_them(tmp_path):
-    with Replay(tmp_path, "--break", "kill", config=SHARED_LIMITS["host"]) as trace:
+@pytest.mark.parametrize(("ladder", "most"), [("kill", 8), ("nudge,pause,kill", 24)])
+def test_paused_agents_do_not_pile_up_under_a_timer_that_does_not_wait_for_them(tmp_path, ladder, most):
+    with Replay(tmp_path, "--break", ladder, config=SHARED_LIMITS["host"]) as trace:
         runs = keep_starting(trace, trace.start("cron", selected=False), work, 100, slots=1000)
-    assert (len(runs) > 50, sum(agent.is_alive for agent, _ in runs)) == (True, 8)
+    assert (len(runs) > 50, sum(agent.is_alive for agent, _ in runs)) == (True, most)
 
 
 def test_the_wait_stays_at_an_hour_and_ends_with_the_budgets_period(tmp_path):
@@ -125,6 +126,17 @@ def test_a_batch_whose_tasks_fail_in_different_loops_is_no_wrapper(tmp_path):
     assert (batch.is_running, trace.requests(Hold), len(trace.requests(SendSignal))) == (True, [], 6)
 
 
+def test_a_wrapper_that_restarts_a_crash_at_once_is_stopped(tmp_path):
+    def crash(wrapper, run):
+        (agent := wrapper.start("python3", "agent.py")).chat().turn(text="Not JSON.")
+        agent.exit(1)
+        return agent, 1
+
+    with Replay(tmp_path, "--break", "kill") as trace:
+        wrapper = trace.start("bash", "forever.sh", selected=False)
+        assert (len(keep_starting(trace, wrapper, crash, 100)) < 25, wrapper.is_alive) == (True, False)
+
+
 def test_a_batch_in_which_every_other_task_ends_well_is_no_wrapper(tmp_path):
     with Replay(tmp_path, "--break", "kill") as trace:
         batch = trace.start("bash", "batch.sh", selected=False)
@@ -137,9 +149,7 @@ def test_a_batch_in_which_every_other_task_ends_well_is_no_wrapper(tmp_path):
 
 
 @pytest.mark.parametrize("tries", [4, 20])
-@pytest.mark.parametrize(
-    "template", ["{}", "Read the guide, keep to its style, and then run all the checks. {}"]
-)
+@pytest.mark.parametrize("template", ["{}", "Read the guide, keep to its style, and then run all the checks. {}"])
 def test_the_next_task_of_a_batch_may_meet_the_failure_that_ended_the_last(tmp_path, template, tries):
     with Replay(tmp_path, "--break", "kill") as trace:
         batch = trace.start("bash", "batch.sh", selected=False)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from analyzer.report.words import duration
-from collector.breaker.context import Cause, Context, Effects, doubled, record, refusal
+from collector.breaker.context import Cause, Context, Effects, doubled, is_newcomer, record, refusal
 from collector.breaker.rungs import Rung, Trip
 from collector.host.agent_table import LiveAgent
 from collector.messages import Answer, Hold, KeepPause, Release
+
+_MOST_PAUSED = 16  # beyond these, an agent that has done no work yet is not worth its memory
 
 
 @dataclass(slots=True)
@@ -24,6 +26,8 @@ class Pause(Rung):
         self._paused: dict[LiveAgent, _Paused] = {}
 
     def take(self, trip: Trip) -> Effects[Answer]:
+        if is_newcomer(trip.alert) and len(self._paused) >= _MOST_PAUSED and trip.actions[-1] != "pause":
+            return Answer(failed=f"{len(self._paused)} agents are paused already")
         # Waiting helps only under an hourly budget.
         heals = trip.alert["type"] != "budget" or trip.alert.get("limit") == "usd_per_hour"
         seconds = doubled(trip.config.cooldown_seconds, trip.times) if heals else None
