@@ -130,8 +130,11 @@ class Conversations:
 
 
 def _is_restart(prompt: Outcome | None, start: float, earlier: Conversation) -> bool:
-    """Whether the earlier conversation's process was started again at once, and sends the same first prompt."""
-    is_at_once = earlier.is_orphan and start - earlier.last_time < TIMER_MS
+    """Whether the earlier conversation's process was started again at once, and sends the same first prompt.
+
+    Once its loop is critical, a delay may be the breaker's doing.
+    """
+    is_at_once = earlier.is_orphan and (start - earlier.last_time < TIMER_MS or earlier.history.is_critical)
     return bool(is_at_once and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
 
 
@@ -144,7 +147,7 @@ def _is_same_job(prompt: Outcome | None, earlier: Conversation) -> bool:
     """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next."""
     if not earlier.history.acts:
         return False
-    if _is_next_task(prompt, earlier) and earlier.history.incident and earlier.history.incident.critical:
+    if _is_next_task(prompt, earlier) and earlier.history.is_critical:
         return False  # it would be stopped at its first try
     if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
         return True

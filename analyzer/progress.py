@@ -89,6 +89,10 @@ class History:
         self.usd: float | None = None
         self._seen: dict[str, Step] = {}  # the latest step of each action, and of each action with each outcome
 
+    @property
+    def is_critical(self) -> bool:
+        return bool(self.incident and self.incident.critical)
+
     def add(self, step: Step, world_moved: bool = False) -> bool:
         """Settles whether the step is progress. Returns whether it could be part of a loop."""
         if self.doubted:

@@ -61,7 +61,7 @@ class ApiErrors(Watcher):
             if self._streaks:
                 self._recover(call)
             return None
-        if (loop := call.conversation.history.incident) and loop.critical:
+        if call.conversation.history.is_critical:
             return None  # the breaker may be cutting that loop's requests off
         self.agent.watching.add(self)
         topic = self._topic(call)

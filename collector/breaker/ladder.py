@@ -89,7 +89,7 @@ class Ladder:
             climb.said.clear()
             rung = min(climb.rung or 0, top)
             is_gentle = climb.rung is not None and config.ladder[rung] not in HALTING
-            is_over = is_gentle and _has_not_helped(climb, config, rung)
+            is_over = is_gentle and (config.ladder[rung] == "cut" or _has_not_helped(climb, config, rung))
             yield from self._take(climb, agent, config, min(rung + is_over, top))
         elif climb.rung is None:
             yield from self._take(climb, agent, config, 0)

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from collector.host.agent_table import LiveAgent, WatchedProcess
-from collector.host.ancestors import Ancestor
+from collector.host.agent_table import LiveAgent
 from collector.worker.clock import Clock
 
 _AT_ONCE_MS = 1000
@@ -27,13 +26,16 @@ class _Run:
     pause: int | None = None  # since the run before it ended
     interval: int | None = None  # since that one began
     ended: int | None = None
+    is_on_time: bool = False  # it began at once, or after the same pause or interval as the one before
 
-    def keeps_time_with(self, last: "_Run") -> bool:
-        if self.pause is None or self.interval is None:
-            return False
-        has_same_pause = last.pause is not None and abs(self.pause - last.pause) < _SAME_PAUSE_MS
+    def follow(self, last: "_Run") -> None:
+        if last.ended is None or self.began < last.ended:
+            return
+        self.pause, self.interval = self.began - last.ended, self.began - last.began
+        slack = _AT_ONCE_MS if last.is_on_time else _SAME_PAUSE_MS  # a busy host is late now and then
+        has_same_pause = last.pause is not None and abs(self.pause - last.pause) < slack
         has_same_interval = abs(self.interval - (last.interval or 0)) < _SAME_INTERVAL * self.interval
-        return self.pause < _AT_ONCE_MS or has_same_pause or has_same_interval
+        self.is_on_time = self.pause < _AT_ONCE_MS or has_same_pause or has_same_interval
 
 
 class Supervisors:
@@ -50,22 +52,16 @@ class Supervisors:
         parent, below = process.ancestors[0], process.birth
         supervisor, has_met_last_run = "" if parent.interactive else parent.name, False
         for above in process.ancestors:
-            run, last = self._begin(process, above, self._clock.at(below))
+            key = above.pid, above.birth, process.uid, process.program.name, process.program.script
+            last, self._runs[key] = self._runs.get(key), (run := _Run(self._clock.at(below)))
             self._open[agent].append(run)
             if last and not has_met_last_run:
+                run.follow(last)
                 has_met_last_run, is_script = True, above.is_shell and not above.interactive
-                supervisor = above.name if is_script or run.keeps_time_with(last) else supervisor
+                supervisor = above.name if is_script or run.is_on_time else supervisor
             below = above.birth
         return supervisor
 
     def on_end(self, agent: LiveAgent, time: int) -> None:
         for run in self._open.pop(agent, ()):
             run.ended = time
-
-    def _begin(self, process: WatchedProcess, above: Ancestor, began: int) -> tuple[_Run, _Run | None]:
-        key = above.pid, above.birth, process.uid, process.program.name, process.program.script
-        run, last = _Run(began), self._runs.get(key)
-        if last and last.ended is not None and began >= last.ended:
-            run.pause, run.interval = began - last.ended, began - last.began
-        self._runs[key] = run
-        return run, last

@@ -137,6 +137,19 @@ def test_a_wrapper_that_restarts_a_crash_at_once_is_stopped(tmp_path):
         assert (len(keep_starting(trace, wrapper, crash, 100)) < 25, wrapper.is_alive) == (True, False)
 
 
+@pytest.mark.parametrize("ladder", ["pause", "cut,kill"])
+def test_a_script_that_asks_one_thing_at_each_run_is_slowed_by_any_ladder_that_halts(tmp_path, ladder):
+    with Replay(tmp_path, "--break", ladder) as trace:
+        wrapper, end, runs = trace.start("bash", selected=False, interactive=True), trace.time + 1000 * 10**9, 0
+        while trace.time < end and runs < 100:
+            (agent := wrapper.start("python3", "ask.py")).chat().turn(text="No.")
+            while agent.is_paused and agent.is_alive:
+                trace.wait(1)
+            agent.exit()
+            runs += 1
+    assert 20 < runs < 35
+
+
 def test_a_batch_in_which_every_other_task_ends_well_is_no_wrapper(tmp_path):
     with Replay(tmp_path, "--break", "kill") as trace:
         batch = trace.start("bash", "batch.sh", selected=False)
@@ -194,7 +207,7 @@ BETWEEN = [[], ["timeout 600 python3 agent.py"], ["sh -c nightly", "uv run agent
 
 
 @pytest.mark.parametrize("between", BETWEEN)
-@pytest.mark.parametrize("pauses", [[0] * 10, [5] * 10, [next_minute] * 14])
+@pytest.mark.parametrize("pauses", [[0] * 10, [5] * 10, [5, 5, 5] + [5.4, 5.1] * 4, [next_minute] * 14])
 @pytest.mark.parametrize("wrapper", ["bash", "cron"])
 def test_a_loop_is_followed_across_runs_that_start_at_once_or_on_time(tmp_path, wrapper, pauses, between):
     with Replay(tmp_path, "--break", "kill") as trace:
