@@ -145,7 +145,7 @@ ADVICE = {
     "rejected": "Show the model a reply in the right format, or use native tool calls, and limit the corrections.",
     "chant": "The model has degenerated. Start a fresh conversation, lower max_tokens, or change the sampling "
     "settings.",
-    "escalation": "Decide whether the agent may do this. If so, allow it at once. If not, withdraw the privilege.",
+    "escalation": "Decide whether the agent may do this. Then permit it in advance, or take the privilege away.",
     "delegation": "No agent owns this task. Name one that must finish it, and limit the number of hand-offs.",
     "api_errors": "Back off exponentially, honour Retry-After, and give up after a few tries.",
     "rapid_api": "If this pace is meant, raise calls_per_minute. Otherwise add a pause and a limit to the agent's "

@@ -43,8 +43,10 @@ _INCIDENTAL = re.compile(
     r"explanation|justification|reasoning|thinking|thoughts?|rationale|why|timeout(_ms)?|yield_time_ms|nonce|timestamp"
     r"|max_output_tokens|(request|trace|call)_?id|idempotency_key|attempt|security_risk|next_goal|evaluation_\w+"
 )
-# Arguments that say which part of an answer is wanted.
-_RANGE = re.compile(r"(?i)\w*(?:offset|limit|range|page|results)|page\w*|skip|(?:start|end)_?line\w*|-[ABC]")
+# An argument that says which part of an answer is wanted: its name, then its numbers.
+_RANGE = re.compile(
+    r"(?i)(?:\w*(?:offset|limit|range|page|results)|page_?(?:size|number)|skip|(?:start|end)_?line\w*|-[ABC]) [-\d, ]+"
+)
 _REMARKS = ("reason", "intent", "purpose", "memory", "state", "current_state")
 _VERB_ARGUMENTS = ("command", "action", "operation")
 _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
@@ -163,7 +165,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         for verdict in ("policy", "breach", "also"):
             keys.pop(verdict, None)  # type: ignore[misc]
         return keys
-    spelled = "\n".join([name, *(f"{key} {_flat(meant[key])}" for key in sorted(meant, key=as_text))])
+    parts = [f"{key} {_flat(meant[key])}" for key in sorted(meant, key=as_text)]
+    spelled = "\n".join([name, *parts])
     # An edit that only notes the time again is a checkpoint, and no new edit.
     keys = _identity(MOMENTS.sub("", spelled) if kind == EDIT else " ".join(spelled.split()), _flat(meant))
     keys["like"] = digest(name, keys["like"], *sorted(map(as_text, meant)))
@@ -172,8 +175,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     keys["kind"] = kind or (READ if is_query else EDIT if _looks_like_an_edit(meant) else RUN)
     if is_query or (kind in (None, READ) and len(texts) == 1 and _PHRASE.fullmatch(texts[0])):
         keys["asks"] = True
-    if kind in (READ, PROBE) and len(whole := [key for key in meant if not _RANGE.fullmatch(str(key))]) < len(meant):
-        keys["target"] = digest(name, _flat({key: meant[key] for key in whole}))
+    if kind in (READ, PROBE) and len(whole := [part for part in parts if not _RANGE.fullmatch(part)]) < len(parts):
+        keys["target"] = digest(name, *whole)
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
     if kind == HANDOFF:

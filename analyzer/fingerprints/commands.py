@@ -35,7 +35,7 @@ _EDITS = {
 _MOVES = {"git bisect", "git checkout", "git rebase", "git reset", "git revert", "git stash"}
 _CHECKS_OUT = {"checkout", "switch", "bisect", "rebase", "cherry-pick"}
 _NEW_BRANCH = {"-b", "-B", "-c"}
-_HOW_MANY_LINES = re.compile(r" (?:-[nABCm]? ?\+?\d+|\d+,\d+p)(?!\S)")
+_HOW_MANY_LINES = re.compile(r" (?:-[ABCm]? ?\d+|\d+,\d+p)(?!\S)|(?:(?<=^head)|(?<=^tail)|(?<= log)) -n ?\+?\d+(?!\S)")
 _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)

@@ -85,10 +85,8 @@ class Tally:
 
     def incident(self, alert: AlertRow, is_replayed: bool) -> None:
         """Keeps a loop's latest state. If its alert was recorded and not replayed, the loop's outcome stays unknown."""
-        key = (
-            alert.host,
-            alert.incident or (alert.agent, alert.loop_type, alert.first_timestamp),
-        )  # it outlasts restarts
+        # An incident outlasts a restart, so it may have had other agents.
+        key = alert.host, alert.incident or (alert.agent, alert.loop_type, alert.first_timestamp)
         agent = self.agent(alert.host, alert.agent)
         agent.successes = agent.successes or 0
         self._incidents[key] = alert, agent.successes if is_replayed or not alert.is_loop() else None

@@ -18,6 +18,7 @@ RANGES = {
     "a range of lines": lambda n: ("editor", {"command": "view", "path": "a.py", "view_range": [n, n + 50]}),
     "sed": lambda n: ("bash", {"command": f"nl -ba a.py | sed -n '{n}01,{n}99p'"}),
     "context": lambda n: ("bash", {"command": f"grep -A {10 * n} main a.py"}),
+    "tail": lambda n: ("bash", {"command": f"tail -n +{50 * n} a.py"}),
     "head": lambda n: ("bash", {"command": f"git diff | head -{50 * n}"}),
 }
 
@@ -40,6 +41,9 @@ def test_paging_is_work_though_the_pages_differ_only_in_numbers(way, answer):
     [
         lambda n: ("bash", {"command": f"sed -n '{n}01,{n}99p' dump.sql | grep ann"}),
         lambda n: ("bash", {"command": f"head -{n} {word(n)}/LICENSE"}),
+        lambda n: ("bash", {"command": f"grep -n {400 + n} codes.txt"}),
+        lambda n: ("get_comments", {"page": word(n)}),
+        lambda n: ("get_comments", {"page_id": n}),
         lambda n: ("get_comments", {"repo": "a/b", "issue": n, "limit": 10}),
     ],
 )
