@@ -28,10 +28,11 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
         return run, False
     if run is reruns:
         return run, not jobs.may_be_endings(run, history)
-    actions = len({other.action for other in run})
-    answers = len({(other.keys.get("target", other.action), other.outcome) for other in run})
-    if min(actions, answers) <= max(1, len(run) / 3):
-        return run, True  # one action in a few spellings, or one answer at offset after offset
+    actions, few = len({other.action for other in run}), max(1, len(run) / 3)
+    if actions <= few:
+        return run, True  # one action, in a few spellings
+    if len({(other.keys.get("target", other.action), other.outcome) for other in run}) <= few:
+        return run, True  # one answer at offset after offset
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:

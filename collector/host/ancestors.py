@@ -18,7 +18,7 @@ class Ancestor(NamedTuple):
 
     @classmethod
     def of(cls, pid: int, birth: int, program: Program) -> "Ancestor":
-        return cls(pid, birth, f"{program.name or 'process'}-{pid}", program.is_shell, program.interactive)
+        return cls(pid, birth, program.name_with(pid), program.is_shell, program.interactive)
 
 
 def nearest(ancestors: Iterable[Ancestor]) -> tuple[Ancestor, ...]:

@@ -34,6 +34,10 @@ class Program:
                 return whole
         return self.comm
 
+    def name_with(self, pid: int) -> str:
+        """What agents and supervisors are called: "<program>-<pid>"."""
+        return f"{self.name or 'process'}-{pid}"
+
     @property
     def is_shell(self) -> bool:
         return self._runs_on(SHELLS)

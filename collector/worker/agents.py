@@ -48,9 +48,9 @@ class Agents:
             ancestors=message.ancestors,
             belongs_to=parent.agent if parent and not parent.program.interactive else None,
         )
+        if parent and not process.ancestors:
+            process.ancestors = nearest((Ancestor.of(parent.pid, parent.birth, parent.program), *parent.ancestors))
         if parent:
-            above = Ancestor.of(parent.pid, parent.birth, parent.program)
-            process.ancestors = process.ancestors or nearest((above, *parent.ancestors))
             process.origin = parent.pid if parent.logged_under or parent.own else parent.origin
         self.tree.add(process)
         if message.selected and not process.belongs_to:
@@ -114,7 +114,7 @@ class Agents:
         outer = process.belongs_to
         # Gemini CLI starts itself again as `node gemini`.
         scripts = sorted(self._programs & process.program.names()) if process.program.is_interpreter else []
-        name = f"{scripts[0]}-{process.pid}" if scripts else _name_of(process)
+        name = f"{scripts[0]}-{process.pid}" if scripts else process.program.name_with(process.pid)
         process.own = agent = self.live[name] = LiveAgent(name, process, gateway, born=self._clock.at(process.birth))
         agent.script, agent.run_name = process.program.script, self._pipeline.settings.name
         self.unmatched = [glob for glob in self.unmatched if not any(fnmatchcase(it, glob) for it in agent.names)]
@@ -192,10 +192,6 @@ class Agents:
         self._last_ended.append(self.live.pop(agent.name))
         self._sample_filters.pop(agent, None)
         self._supervisors.on_end(agent, now)
-
-
-def _name_of(process: WatchedProcess) -> str:
-    return f"{process.program.name or 'process'}-{process.pid}"
 
 
 def _ending(status: int | None) -> dict[str, Any]:

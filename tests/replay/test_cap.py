@@ -13,7 +13,6 @@ from tests.replay.seam import NOON, Replay
 FORTY_CENTS_A_CALL = {"prices": {"gpt-4o": {"input": 400, "output": 0, "cached": 400}}}
 TEN_CALLS = {"iterations": 10}
 WORK = {"shell": "echo part {turn}", "result": "part {turn}"}
-FAILURE = {"shell": "./fail", "result": "Error: cannot open data.json", "code": 1}
 
 
 def nightly(trace, runs=4, calls=4):
