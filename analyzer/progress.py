@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from analyzer.fingerprints import EDIT, HANDOFF, IDLE, LONG_ANSWER, LONG_REPLY, RUN, TALK, WAIT, Outcome
 from analyzer.fingerprints.text import features, similarity
 from analyzer.prompts import Prompts
+from analyzer.shell_noise import ShellNoise
 from analyzer.steps import Step, Turn
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ class History:
         # What has been spent on turns that made no progress.
         self.calls = self.tokens = 0
         self.usd: float | None = None
+        self._shell_noise = ShellNoise()
         self._seen: dict[str, Step] = {}  # the latest step of each action, and of each action with each outcome
 
     @property
@@ -97,6 +99,8 @@ class History:
         """Settles whether the step is progress. Returns whether it could be part of a loop."""
         if self.doubted:
             step.doubted, self.doubted = True, False
+        if "programs" in step.keys and not step.is_command:
+            self._shell_noise.discount(step)
         earlier = self._remember(step)
         if earlier is None or (world_moved and not step.failed):
             step.progress = step.kind != IDLE and (step.kind != TALK or self._is_work(step))
