@@ -1,10 +1,12 @@
 """Codex."""
 
+from analyzer.profiles.client import ServerClient
 from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.hooks import HookSetup
 from analyzer.profiles.profile import BuiltInProfile, line
 
 _VARYING_FIELDS = ("chunk_id", "wall_time_seconds", "duration_seconds", "original_token_count")
+_OTHER_COMMANDS = "app-server archive debug doctor e exec features login logout mcp mcp-server plugin review sandbox"
 
 PROFILE = BuiltInProfile(
     programs=("codex", "codex.js"),
@@ -12,6 +14,7 @@ PROFILE = BuiltInProfile(
         f"{package}/vendor/*/*/codex" for package in ("..", "../../codex-linux-*", "../node_modules/@openai/codex-*")
     ),
     servers=(r"^\S*codex\S* (app|mcp)-server\b",),
+    client=ServerClient(("", "resume", "fork"), "--no-daemon", tuple(_OTHER_COMMANDS.split())),
     wrappers=(r"(?s)\n[ \t]{0,8}exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*)",),
     launchers=("codex-linux-sandbox", "exe"),  # each command begins as /proc/self/exe
     shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),
@@ -32,7 +35,7 @@ PROFILE = BuiltInProfile(
     state_files=(beside_worktrees("*/.codex"), "*/codex-bwrap-*", "*/codex-daemon-*"),
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
-    reports=("<subagent_notification>",),
+    reports=("<subagent_notification>", r"\AMessage Type: (MESSAGE|FINAL_ANSWER)\n"),
     remarks=(r'(?s)\A\{"answers": ?(?P<remark>\{".+)',),
     failures=(r"\w+ failed for `",),
     result_noise=(

@@ -2,6 +2,7 @@
 
 import json
 
+from analyzer.profiles.client import ServerClient
 from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.hooks import JAVASCRIPT_PLUGIN, HookSetup
 from analyzer.profiles.profile import BuiltInProfile, line
@@ -33,6 +34,7 @@ _MANIFEST = {
 PROFILE = BuiltInProfile(
     programs=("openclaw", "openclaw.mjs", "openclaw-gateway", "openclaw-agent"),
     servers=(r"openclaw\S*[ -]gateway\b",),
+    client=ServerClient(("agent",), "--local"),
     wrappers=(
         r"(?s)\Aif \[ -r '[^\n]*/shell-snapshots/[^\n]*; fi\n(?:(?:export|unset) [^\n]*\n)*eval (?P<quoted>'.*')\Z",
         r"(?s)\Aexport PATH=\S*OPENCLAW_PREPEND_PATH\S*; unset OPENCLAW_PREPEND_PATH; (?P<command>.*)",

@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
+from analyzer.profiles.client import ServerClient
 from analyzer.profiles.hooks import HookSetup
 from analyzer.validation import require_patterns
 
@@ -76,6 +77,9 @@ class Profile:
             if "." not in tool:
                 raise ValueError(f"shell_tools: write {tool!r} as tool.argument")
 
+    def is_server(self, argv: Sequence[str]) -> bool:
+        return any(re.search(pattern, " ".join(argv)) for pattern in self.servers)
+
     def __add__(self, other: "Profile") -> "Profile":
         return Profile(**{it.name: getattr(self, it.name) + getattr(other, it.name) for it in fields(Profile)})
 
@@ -90,4 +94,5 @@ class BuiltInProfile(Profile):
     sub_agent_ids: tuple[str, ...] = ()  # places of a sub-agent's id within its session
     parent_agent_ids: tuple[str, ...] = ()  # and of the sub-agent that started it
     shell_fences: tuple[str, ...] = ()  # languages of the fenced blocks that it runs as commands
+    client: ServerClient | None = None
     hooks: HookSetup | None = None

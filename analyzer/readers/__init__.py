@@ -13,6 +13,7 @@ from analyzer.readers import (
     mini_swe_agent,
     openclaw,
     opencode,
+    opencode2,
     openhands,
     pi,
     qwen_code,
@@ -27,6 +28,7 @@ _READERS: tuple[type[Reader], ...] = (
     codex.Codex,
     cline.Cline,
     gemini_cli.GeminiCli,
+    opencode2.Opencode2,
     opencode.Opencode,
     openhands.OpenHands,
     mini_swe_agent.MiniSweAgent,
@@ -49,5 +51,6 @@ def reader_for(record: Record, origin: Origin) -> type[Reader] | None:
     return next(kin, reader)
 
 
-def database_reader_for(tables: set[str]) -> type[DatabaseReader] | None:
-    return next((each for each in _READERS if issubclass(each, DatabaseReader) and tables >= each.TABLES), None)
+def database_readers_for(tables: set[str]) -> list[type[DatabaseReader]]:
+    """Two versions of an agent may keep their sessions in one database."""
+    return [each for each in _READERS if issubclass(each, DatabaseReader) and tables >= each.TABLES]

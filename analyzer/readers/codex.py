@@ -2,6 +2,9 @@
 
 A rollout lists items, and does not say which reply each came in. Usage marks the boundary: recent versions write it
 after a reply's items, older ones before them, and all may write the same total more than once.
+
+The file of a fork or a sub-agent opens with a copy of its parent's history, usage included. Ids of threads and turns
+are UUIDs of version 7, which sort by time, so a copied turn is one that is older than the thread.
 """
 
 from analyzer.events import Event
@@ -9,6 +12,7 @@ from analyzer.readers.records import Record, milliseconds
 from analyzer.readers.transcript import Origin, Reader, text_of
 
 _KINDS = ("session_meta", "turn_context", "response_item", "event_msg")
+_UUID_VERSION = 14  # the place of its digit
 
 
 class Codex(Reader):
@@ -18,9 +22,10 @@ class Codex(Reader):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._conversation = self.conversation("codex", origin.name)
-        self._named = False
-        self._own_from = 0  # a sub-agent's file opens with a copy of its parent's history
+        self._thread = ""
+        self._is_copy = False
         self._model: str | None = None
+        self._tier: dict[str, str] = {}
         self._total: Record = {}
         self._has_usage_records = False
         self._usage_leads: bool | None = None
@@ -34,10 +39,14 @@ class Codex(Reader):
         kind, payload = record["type"], record["payload"]
         if kind == "session_meta":
             self._begin(payload)
-        elif kind == "turn_context":
+        elif kind == "turn_context" or payload.get("type") == "task_started":
+            turn = payload.get("turn_id") or ""
+            self._is_copy &= turn[_UUID_VERSION:].startswith("7") and turn < self._thread
             self._model = payload.get("model") or self._model
-        elif record.get("ordinal", self._own_from) < self._own_from:
-            pass
+        elif payload.get("type") == "thread_settings_applied":
+            self._tier = {"service_tier": payload["thread_settings"].get("service_tier") or "default"}
+        elif self._is_copy:
+            self._total = (payload.get("info") or {}).get("total_token_usage") or self._total
         elif kind == "compacted":
             self._conversation.compacted(payload.get("message"))
         elif kind == "response_item":
@@ -51,7 +60,7 @@ class Codex(Reader):
         return []
 
     def _begin(self, meta: Record) -> None:
-        if self._named:
+        if self._thread:
             return
         source = meta.get("source")
         helper = source.get("subagent") if isinstance(source, dict) else None
@@ -59,14 +68,15 @@ class Codex(Reader):
         session = meta.get("session_id") or parent or meta["id"]
         self._conversation = self.conversation("codex", session, meta["id"], parent)
         self._conversation.works_in(meta.get("cwd"))
-        self._own_from = meta.get("subagent_history_start_ordinal") or 0
-        self._named = True
+        self._thread, self._is_copy = meta["id"], bool(parent or meta.get("forked_from_id"))
 
     def _item(self, item: Record, timestamp: int) -> list[Event]:
         kind, conversation = item["type"], self._conversation
-        if kind.endswith("_output") or item.get("role") == "user":
+        if kind.endswith("_output") or kind == "agent_message" or item.get("role") == "user":
             if kind == "message":
                 conversation.said(item["content"])
+            elif kind == "agent_message":  # from another agent; a task is encrypted
+                conversation.said([part for part in item["content"] if "text" in part], by_machine=True)
             else:
                 conversation.returned(item["call_id"], item.get("output"))
             self._reply_over = True
@@ -102,7 +112,7 @@ class Codex(Reader):
             self._usage_leads = not self._has_usage_records
         call = self._conversation.call
         ended = self._open(timestamp) if not call or "input_tokens" in call else []
-        self._conversation.call |= {"response_id": response_id, "model": self._model}
+        self._conversation.call |= {"response_id": response_id, "model": self._model, "tier": self._tier}
         self._conversation.used(
             usage.get("input_tokens"),
             usage.get("output_tokens"),

@@ -53,11 +53,11 @@ class DatabaseReader(Reader):
         yield from (record for _, record in cls.records(query, session))
 
     @classmethod
-    def news(cls, query: Query, positions: dict[str, Any], since: int, folder: str) -> Iterator[Record]:
+    def news(cls, query: Query, positions: dict[str, Any], since: int, folder: str | None) -> Iterator[Record]:
         """For a running agent's database: each session's settled records after `positions`, which this moves on."""
         for session in cls.rooted_sessions(query):
             name = session["id"]
-            if (session["updated"] or 0) < since or session.get("folder") not in (None, folder):
+            if (session["updated"] or 0) < since or (folder and session.get("folder") not in (None, folder)):
                 continue
             found = list(cls.records(query, session, positions.get(name)))
             while found and not cls.is_settled(found[-1][1]):

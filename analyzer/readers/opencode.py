@@ -1,6 +1,7 @@
 """opencode: `~/.local/share/opencode/opencode.db`, or a session as `opencode export` prints it.
 
-The export is one record: the session's `info`, and its messages, each with its own `info` and its `parts`.
+The export is one record: the session's `info`, and its messages, each with its own `info` and its `parts`. A
+fork holds its parent's messages under new ids, with their old times.
 """
 
 from collections.abc import Iterable, Iterator
@@ -15,30 +16,29 @@ from analyzer.readers.transcript import CallBuilder, Origin, text_of
 class Opencode(DatabaseReader):
     NAME = "opencode"
     TABLES = frozenset({"session", "message", "part"})
+    SESSIONS, MESSAGES = "session", "message"
 
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self._conversation = self.conversation("opencode", origin.name)
+        self._began = 0
 
     @staticmethod
     def recognises(record: Record) -> bool:
         info = record.get("info")
         return isinstance(info, dict) and "id" in info and "messages" in record
 
-    @staticmethod
-    def sessions(query: Query) -> Iterable[Record]:
-        for row in query("""SELECT *, (SELECT MAX(time_created) FROM message WHERE session_id = session.id) AS updated
-                            FROM session ORDER BY time_created, rowid"""):
-            yield {
-                "id": row["id"],
-                "parent": row["parent_id"],
-                "updated": row["updated"],
-                "folder": row.get("directory"),
-            }
+    @classmethod
+    def sessions(cls, query: Query) -> Iterable[Record]:
+        latest = f"SELECT MAX(time_created) FROM {cls.MESSAGES} WHERE session_id = it.id"
+        for row in query(f"SELECT *, ({latest}) AS updated FROM {cls.SESSIONS} AS it ORDER BY time_created, rowid"):
+            times = {"created": row["time_created"], "updated": row["updated"]}
+            yield {"id": row["id"], "parent": row["parent_id"], "folder": row.get("directory"), **times}
 
     @staticmethod
     def header(session: Record) -> Record:
         info = {"id": session["id"], "parentID": session["parent"], "directory": session["folder"]}
+        info["time"] = {"created": session["created"]}
         return {"info": info, "root": session["root"], "messages": []}
 
     @staticmethod
@@ -56,18 +56,28 @@ class Opencode(DatabaseReader):
 
     def feed(self, record: Record) -> list[Event]:
         if "messages" not in record:
-            return _message(self._conversation, record)
-        session, parent = record["info"]["id"], record["info"].get("parentID") or ""
+            return self._message(record)
+        info = record["info"]
+        session, parent = info["id"], info.get("parentID") or ""
         self._conversation = self.conversation("opencode", record.get("root") or parent or session, session, parent)
-        self._conversation.works_in(record["info"].get("directory"))
+        self._conversation.works_in(info.get("location", info).get("directory"))
+        self._began = info.get("time", {}).get("created") or 0
         return self.each(self.feed, record["messages"])
 
+    def _is_copy(self, time: Record) -> bool:
+        return bool(time["created"] < self._began)
 
-def _message(conversation: CallBuilder, message: Record) -> list[Event]:
-    info, parts = message["info"], message["parts"]
-    if info["role"] == "user":
-        conversation.said([part for part in parts if part["type"] == "text" and not part.get("synthetic")])
-        return []
+    def _message(self, message: Record) -> list[Event]:
+        conversation, info, parts = self._conversation, message["info"], message["parts"]
+        if self._is_copy(info["time"]):
+            return []
+        if info["role"] == "user":
+            conversation.said([part for part in parts if part["type"] == "text" and not part.get("synthetic")])
+            return []
+        return _reply(conversation, info, parts)
+
+
+def _reply(conversation: CallBuilder, info: Record, parts: list[Record]) -> list[Event]:
     timestamp = milliseconds(info["time"].get("completed") or info["time"]["created"])
     error = info.get("error") or {}
     if not parts and error.get("name") == "MessageAbortedError":
@@ -80,7 +90,8 @@ def _message(conversation: CallBuilder, message: Record) -> list[Event]:
         ended += conversation.reply(timestamp)
         conversation.call |= {"provider": info.get("providerID"), "model": info.get("modelID")}
         conversation.call |= {"response_id": info.get("id"), "stop_reason": info.get("finish")}
-        _usage(conversation, next((part for part in step if part["type"] == "step-finish" and "tokens" in part), info))
+        finishes = (part for part in step if part["type"] == "step-finish" and "tokens" in part)
+        read_usage(conversation, next(finishes, info))
         for part in step:
             _part(conversation, part)
     return ended
@@ -96,7 +107,7 @@ def _steps(parts: list[Record]) -> list[list[Record]]:
     return steps
 
 
-def _usage(conversation: CallBuilder, holder: Record) -> None:
+def read_usage(conversation: CallBuilder, holder: Record) -> None:
     tokens = holder.get("tokens") or {}
     cache = tokens.get("cache") or {}
     cached, cache_write, reasoning = cache.get("read", 0), cache.get("write", 0), tokens.get("reasoning", 0)

@@ -9,6 +9,7 @@ import json
 import os
 import socket
 import sqlite3
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ SUFFIXES = (".db", ".sqlite")
 
 def serve(channel: socket.socket) -> None:
     """Root sends what to open. The worker then sends its agent's start, and each time gets a file of new records."""
-    from analyzer.readers import database_reader_for
+    from analyzer.readers import database_readers_for
     from analyzer.readers.database import rows, table_names
 
     pid, uid, gid, path, folder = json.loads(channel.recv(1 << 16))
@@ -28,12 +29,12 @@ def serve(channel: socket.socket) -> None:
             os.chroot(root)
         drop_privileges("loopfuse-sqlite", (uid, gid))
         database, version = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", uri=True), None
-        query, positions = functools.partial(rows, database), dict[str, Any]()
+        query, positions = functools.partial(rows, database), defaultdict[type, dict[str, Any]](dict)
         while since := channel.recv(32):
             database.execute("BEGIN")
             before, version = version, database.execute("PRAGMA data_version").fetchone()
-            reader = database_reader_for(table_names(query)) if version != before else None
-            _send(channel, list(reader.news(query, positions, int(since), folder)) if reader else [])
+            readers = database_readers_for(table_names(query)) if version != before else []
+            _send(channel, [news for it in readers for news in it.news(query, positions[it], int(since), folder)])
             database.rollback()
     except (OSError, sqlite3.Error, TypeError, ValueError) as error:
         _send(channel, str(error))

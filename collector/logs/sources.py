@@ -14,7 +14,7 @@ from typing import Any
 
 import orjson
 
-from analyzer.readers import TRANSCRIPTS, database_reader_for, loopfuse, reader_for
+from analyzer.readers import TRANSCRIPTS, database_readers_for, loopfuse, reader_for
 from analyzer.readers.database import rows, table_names
 from analyzer.readers.records import is_blank, parse_line, parse_values
 from analyzer.readers.transcript import Origin, Reader, SplitSession
@@ -212,9 +212,10 @@ def _database(file: File, origin: Origin, scratch: contextlib.ExitStack) -> list
         tables = table_names(query)
         if "llm_calls" in tables:
             return [LogSource(AGENTSIGHT, file, origin, lambda: agentsight_records(query, tables))]
-        if reader := database_reader_for(tables):
+        if readers := database_readers_for(tables):
             return [
                 LogSource(reader.NAME, file, origin, functools.partial(reader.session_records, query, session))
+                for reader in readers
                 for session in reader.rooted_sessions(query)
             ]
     except sqlite3.Error as error:

@@ -62,7 +62,9 @@ class TranscriptAccess:
             raise OSError(f"{_MOST_READERS} other databases are being read")
         user = [procfs.status_field(process.pid, name) for name in ("Uid", "Gid")]
         self._readers.append(reader := Spawned(database_reader.serve))
-        reader.channel.send(json.dumps([process.pid, *user, path, process.program.cwd]).encode())
+        is_server = any(profile.is_server(process.program.argv) for profile in self._profiles)
+        folder = None if is_server else process.program.cwd  # a server has sessions in every folder
+        reader.channel.send(json.dumps([process.pid, *user, path, folder]).encode())
         return reader.channel.detach()
 
     def _watched(self, pid: int) -> Process:

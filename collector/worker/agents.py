@@ -5,7 +5,6 @@ step it is, and all that it does to its own.
 """
 
 import os
-import re
 import shlex
 from fnmatch import fnmatchcase
 from typing import Any
@@ -37,7 +36,7 @@ class Agents:
         globs = [*(it.agent for it in settings.detection.overrides), *(it.agent for it in settings.breaker.rules)]
         self.unmatched = list(dict.fromkeys(filter(None, globs)))  # they have named no agent so far
         self._programs = {program for profile in profiles for program in profile.programs}
-        self._servers = [re.compile(pattern) for profile in profiles for pattern in profile.servers]
+        self._profiles = profiles
 
     def on_appeared(self, message: Appeared) -> None:
         parent = self.tree.get(message.ppid)
@@ -149,7 +148,7 @@ class Agents:
             self._pipeline.emit_for(agent.process, "agent", now, {"type": "sample", **use, **container})
 
     def is_server(self, process: WatchedProcess) -> bool:
-        return any(pattern.search(" ".join(process.program.argv)) for pattern in self._servers)
+        return any(profile.is_server(process.program.argv) for profile in self._profiles)
 
     def _wrapped_worker(self, process: WatchedProcess) -> WatchedProcess | None:
         """When the agent is only a shell or a launcher, the program under it that turns out to run commands."""

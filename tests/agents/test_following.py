@@ -107,7 +107,12 @@ def test_a_database_gives_the_finished_calls_of_the_agents_folder_once(database,
 
 
 @pytest.mark.parametrize(
-    ("schema", "rows"), [(story.HERMES_SCHEMA, story.hermes_rows), (story.OPENCLAW_SCHEMA, story.openclaw_rows)]
+    ("schema", "rows"),
+    [
+        (story.HERMES_SCHEMA, story.hermes_rows),
+        (story.OPENCLAW_SCHEMA, story.openclaw_rows),
+        (story.OPENCODE2_SCHEMA, story.opencode2_rows),
+    ],
 )
 def test_other_agents_databases_give_each_call_once_while_they_grow(tmp_path, schema, rows):
     with story.database(tmp_path / "a.db", schema) as writer:

@@ -234,3 +234,35 @@ def test_a_qwen_sub_agent_is_priced_as_its_sessions_model_and_its_tool_calls_joi
     save(write.qwen(home).parent.parent / "subagents/q1/agent-a.jsonl", records)
     [row] = report("--local")["agents"]
     assert (row["calls"], row["commands"], row["unpriced_calls"]) == (CALLS + 2, write.TURNS + 2, 0)
+
+
+def test_codex_in_its_fast_mode_has_the_price_of_that_tier(home):
+    records = [record | {"timestamp": "2026-11-01T00:00:00Z"} for record in write.codex_records("text count")]
+    usual = report(save(home / "usual.jsonl", records))["totals"]["cost_usd"]
+    settings = {"type": "thread_settings_applied", "thread_settings": {"service_tier": "priority"}}
+    records.insert(1, {"type": "event_msg", "payload": settings})
+    assert report(save(home / "fast.jsonl", records))["totals"]["cost_usd"] == pytest.approx(2 * usual)
+
+
+def test_opencode_2_has_its_refusals_compactions_and_own_prompts():
+    task, first, second, *_ = write.opencode2_messages()
+    error = {"type": "provider", "message": "Overloaded", "status": 529}
+    refused = {"id": "r", "type": "assistant", "time": first["time"], "model": first["model"], "content": []}
+    summary = {"id": "c", "type": "compaction", "time": first["time"], "summary": "So far.", "tokens": first["tokens"]}
+    notice = {"id": "n", "type": "synthetic", "time": first["time"], "text": "The server restarted."}
+    messages = [
+        task,
+        refused | {"error": error},
+        refused | {"error": {"type": "aborted"}},
+        first,
+        summary,
+        notice,
+        second,
+    ]
+    found = calls("opencode 2", [{"info": {"id": "s", "location": {}}, "messages": messages}])
+    assert [(call["status"], call.get("prompt"), call.get("model")) for call in found[:4]] == [
+        (529, None, None),
+        (200, write.TASK, "own-model"),
+        (200, "", "own-model"),
+        (200, "So far.\nThe server restarted.", "own-model"),
+    ]

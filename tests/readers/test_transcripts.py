@@ -34,6 +34,9 @@ def listed(fresh, cached, written):
         (write.gemini_as_one_object, "gemini-g1", listed(1.25, 0.125, 10)),
         (write.opencode, "opencode-ses_1", CALLS * 0.02),
         (write.opencode_export, "opencode-ses_1", CALLS * 0.02),
+        (write.opencode2, "opencode-ses_1", CALLS * 0.02),
+        (write.opencode2_export, "opencode-ses_1", CALLS * 0.02),
+        (write.opencode_after_its_upgrade, "opencode-ses_1", CALLS * 0.02),
         (write.mini, "mini-last_mini_run", listed(2.5, 1.25, 10)),
         (write.openhands, "openhands-c0ffee", listed(2.5, 1.25, 10)),
         (write.openhands_trajectory, "openhands-trajectory", listed(2.5, 1.25, 10)),
@@ -82,7 +85,7 @@ def test_local_finds_every_agent_and_says_what_their_loops_cost(home):
     other.write_text(other.read_text().replace("p1", "p2"))
     before = sorted(home.rglob("*"))
     found = report("--local")
-    assert found["formats"] == dict.fromkeys(TRANSCRIPTS.keys() - {"ATIF", "codex exec"}, 1)
+    assert found["formats"] == dict.fromkeys(TRANSCRIPTS.keys() - {"ATIF", "codex exec", "opencode 2"}, 1)
     assert len({loop["agent"] for loop in found["incidents"] if loop["severity"] == "critical"}) >= 12
     assert found["incidents"][0]["wasted_usd"] == pytest.approx(0.02 * (write.TURNS - 1))
     assert sorted(home.rglob("*")) == before
@@ -196,7 +199,7 @@ def test_opencode_is_read_while_it_runs_and_from_a_compressed_copy(home, tmp_pat
     path = write.opencode(home)
     assert verdicts(report("-", stdin=gzip.compress(path.read_bytes()))) == RETRY
     with contextlib.closing(sqlite3.connect(path)) as running:
-        running.execute("DELETE FROM message WHERE id = 'msg_17'")
+        running.execute("DELETE FROM message WHERE id = (SELECT MAX(id) FROM message)")
         running.commit()
         assert report(path)["agents"][0]["calls"] == CALLS - 1
 

@@ -122,7 +122,7 @@ def opencode_messages():
     yield {"id": "msg_0", "role": "user", "time": {"created": T0 - 1}}, [{"type": "text", "text": TASK}]
     for turn in range(TURNS + 1):
         tokens = {"input": READ - CACHED, "output": WRITTEN - THOUGHT, "reasoning": THOUGHT, "cache": {"read": CACHED}}
-        info = {"id": f"msg_1{turn}", "role": "assistant", "time": {"created": T0 + 10_000 * turn}, "cost": 0.02}
+        info = {"id": f"msg_1{turn:025}", "role": "assistant", "time": {"created": T0 + 10_000 * turn}, "cost": 0.02}
         info |= {"modelID": "own-model", "tokens": tokens | {"total": READ + WRITTEN}}
         state = {"status": "completed", "input": {"command": FAILING}, "output": "", "metadata": {"exit": 3}}
         tool = {"type": "tool", "tool": "bash", "callID": f"t{turn}", "state": state}
@@ -151,6 +151,48 @@ def opencode(home):
 def opencode_export(home):
     messages = [{"info": info, "parts": parts} for info, parts in opencode_messages()]
     return save_json(home / "export.json", {"info": {"id": "ses_1"}, "messages": messages})
+
+
+OPENCODE2_SCHEMA = """CREATE TABLE session_v2 (id, parent_id, directory, time_created);
+    CREATE TABLE session_message (id PRIMARY KEY, session_id, type, seq, time_created, data);
+    INSERT INTO session_v2 VALUES ('ses_1', NULL, '/srv', 0);"""
+
+
+def opencode2_messages():
+    for info, parts in opencode_messages():
+        message = {"id": info["id"], "type": info["role"], "time": info["time"]}
+        if info["role"] == "user":
+            yield message | {"text": TASK}
+            continue
+        if (part := parts[-1])["type"] == "tool":
+            state = part["state"] | {"content": [{"type": "text", "text": ERROR}]}
+            part = {"type": "tool", "id": part["callID"], "name": "shell", "state": state}
+        tokens = {name: count for name, count in info["tokens"].items() if name != "total"}
+        message |= {"time": info["time"] | {"completed": info["time"]["created"]}, "finish": "stop"}
+        yield message | {"model": {"id": "own-model"}, "cost": 0.02, "tokens": tokens, "content": [part]}
+
+
+def opencode2_rows():
+    for seq, message in enumerate(opencode2_messages()):
+        row = message.pop("id"), message.pop("type"), seq, message["time"]["created"], json.dumps(message)
+        yield "INSERT INTO session_message VALUES (?, 'ses_1', ?, ?, ?, ?)", row
+
+
+def opencode2(home):
+    with database(path := home / ".local/share/opencode/opencode.db", OPENCODE2_SCHEMA) as connection:
+        for row in opencode2_rows():
+            connection.execute(*row)
+    return path
+
+
+def opencode2_export(home):
+    info = {"id": "ses_1", "location": {"directory": "/srv"}}
+    return save_json(home / "export.json", {"info": info, "messages": list(opencode2_messages())})
+
+
+def opencode_after_its_upgrade(home):
+    opencode(home)
+    return opencode2(home)
 
 
 def completion(turn):

@@ -1,0 +1,17 @@
+"""How an agent's command hands its work to a server of the same agent, if one is running."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_ONLY_PRINT = ("--help", "-h", "--version", "-V")
+
+
+@dataclass(frozen=True)
+class ServerClient:
+    commands: tuple[str, ...]  # the subcommands that do so; "" stands for none
+    standalone: str  # the flag with which they do the work themselves
+    other_commands: tuple[str, ...] = ()
+
+    def hands_over(self, arguments: Sequence[str]) -> bool:
+        command = next((word for word in arguments if word in self.commands + self.other_commands), "")
+        return command in self.commands and {self.standalone, *_ONLY_PRINT}.isdisjoint(arguments)
