@@ -1,7 +1,7 @@
 """Makes `trace -- CMD` fail closed: under a limit or a ladder, the command never runs on without a working collector.
 
 It is a thread of the launcher, which has the command's user and outlives the tracer. While the tracer is silent the
-command's whole tree is stopped. If the tracer ends, or stays silent, the tree is killed.
+command's whole tree is stopped. If the tracer ends, stays silent or cannot follow the work, the tree is killed.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from typing import NoReturn
 import psutil
 
 from collector.host.children import adopt_orphans
-from collector.root.supervisors import DETACHED, LEAVING, RELEASED, STOPPED
+from collector.root.supervisors import DETACHED, ESCAPED, LEAVING, RELEASED, STOPPED
 
 # Seconds of silence. They are counted one by one, so time in which the launcher itself was suspended is left out.
 HOLD_AFTER, KILL_AFTER = 5, 60
@@ -60,6 +60,8 @@ class Watchdog:
             self._is_guarding &= RELEASED not in said
             if self._is_guarding and not said:
                 _fail("has died")
+            if self._is_guarding and ESCAPED in said:
+                _fail("cannot follow that work")
             _send(held[::-1], signal.SIGCONT)  # children first, so that no shell finds its job stopped
             held, silence = [], 0
             if self._is_guarding and LEAVING in said:  # as at a shutdown, when the command should get to save its work

@@ -12,6 +12,7 @@ READY, GUARDING = b"R", b"G"  # start the command. After GUARDING, it must not r
 ALIVE, STOPPED = b"A", b"S"  # STOPPED: the breaker has signalled some of it
 RELEASED, LEAVING = b"F", b"L"  # the trace ends as planned, or was told to end early
 DETACHED = b"D"  # the trace goes on for what the command left running: do not wait for it
+ESCAPED = b"E"  # the command is handing its work to a process that is not traced
 
 
 class Systemd:
@@ -35,6 +36,9 @@ class Systemd:
         self._send(b"STOPPING=1")
 
     def detach(self, *, has_stopped_an_agent: bool) -> None:
+        pass
+
+    def escaped(self) -> None:
         pass
 
     def _send(self, message: bytes) -> None:
@@ -64,6 +68,9 @@ class Launcher:
     def detach(self, *, has_stopped_an_agent: bool) -> None:
         self._send(STOPPED * has_stopped_an_agent + RELEASED + DETACHED)
         self.is_listening = False
+
+    def escaped(self) -> None:
+        self._send(ESCAPED)
 
     def _send(self, message: bytes) -> None:
         with contextlib.suppress(OSError):

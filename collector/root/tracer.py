@@ -28,6 +28,7 @@ from collector.root.dashboard_token import service_token
 from collector.root.enforce.control import ControlSocket
 from collector.root.enforce.enforcer import Enforcer
 from collector.root.logfile import open_log
+from collector.root.outside_servers import escape_of
 from collector.root.probes.inspector import Inspector
 from collector.root.probes.installed_agents import agents_to_prepare
 from collector.root.probes.scanner import Scanner
@@ -167,6 +168,11 @@ class Tracer:
 
     def on_fork(self, child: Process) -> None:
         self._enforcer.on_fork(child)
+
+    def on_exec(self, process: Process) -> None:
+        if self._settings.launched and process.admitted and (escape := escape_of(process, self._processes.tree)):
+            _say(f"loopfuse: {escape}")
+            self._supervisor.escaped()
 
     def on_traffic(self, chunk: Any) -> None:
         self._enforcer.request_gate.on_traffic(chunk)

@@ -1,9 +1,12 @@
 """Shapes that the real agents were seen to use."""
 
+import shlex
+
 import pytest
 
 from analyzer.fingerprints import SHELL
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
+from analyzer.profiles import PROFILES
 
 COMMAND = "./tool.py --input data.json"
 CODEX_SETUP = ["/proc/self/exe", "--codex-run-as-process-setup", "58", "28", "pipe", "", "/srv"]
@@ -44,3 +47,23 @@ def test_without_its_sandbox_codexs_launcher_is_no_command():
 def test_an_edit_in_an_agents_worktree_is_work_and_its_other_files_are_not(folder):
     assert keys_of(type="write", path=f"/home/u/{folder}/fix/README.md")["role"] != "state"
     assert keys_of(type="write", path=f"/home/u/{folder.rpartition('/')[0]}/plans/a.md")["role"] == "state"
+
+
+@pytest.mark.parametrize(
+    ("line", "hands_over"),
+    [
+        ("opencode", True),
+        ("opencode --log-level debug run update the docs", True),
+        ("opencode run --standalone go", False),
+        ("opencode service stop", False),
+        ("codex -a never 'run exec now'", True),
+        ("codex resume --last", True),
+        ("codex -m gpt-5 exec resume --last", False),
+        ("codex --version", False),
+        ("openclaw agent --message go", True),
+        ("openclaw status", False),
+    ],
+)
+def test_which_commands_hand_their_work_to_a_running_server(line, hands_over):
+    program, *arguments = shlex.split(line)
+    assert PROFILES[program].client.hands_over(arguments) == hands_over
