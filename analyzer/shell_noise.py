@@ -1,12 +1,12 @@
 """A complaint that a shell prints whatever it runs, such as one about a line in `.bashrc`, is no step's failure.
 
-It is known by this: most of the programs that have run brought it, each beside other output of its own, and no status
-said that they had failed.
+It is known by this: most of the programs that have run brought it, and some have worked all the same. They printed
+something of their own, and either read or ended with a status of success.
 """
 
 from dataclasses import dataclass, field
 
-from analyzer.fingerprints import SAID, Outcome
+from analyzer.fingerprints import READ, SAID, Outcome
 from analyzer.fingerprints.text import similarity
 from analyzer.steps import Step
 
@@ -16,15 +16,9 @@ _ALIKE = 0.5
 
 @dataclass(slots=True)
 class _Complaint:
+    signs: set[str]  # those that have come with it every time
     programs: int = 0
-    outputs: list[str] = field(default_factory=list)  # sketches, unlike each other
-    reads_as_a_verdict: bool = True
-
-    def add(self, result: Outcome) -> None:
-        self.programs += 1
-        self.reads_as_a_verdict &= "verdict" in result
-        if all(similarity(result["sketch"], other) < _ALIKE for other in self.outputs):
-            self.outputs.append(result["sketch"])
+    outputs: list[str] = field(default_factory=list)  # of programs that worked: sketches, unlike each other
 
 
 class ShellNoise:
@@ -33,15 +27,28 @@ class ShellNoise:
         self._complaints: dict[str, _Complaint] = {}
 
     def discount(self, step: Step) -> None:
-        """For a tool call that ran a command. If that has failed all the same, its error is all that it printed."""
-        result, gist = step.result, step.result.get("gist", "")
-        has_failed = bool(step.exit_code) or result.get("failed") == SAID
-        if not has_failed and step.family not in self._programs and len(self._programs) < _MOST_PROGRAMS:
+        """For a tool call that ran a command. If another sign says that it failed, its error is all that it printed."""
+        result = step.result
+        if step.family not in self._programs and len(self._programs) < _MOST_PROGRAMS:
             self._programs.add(step.family)
-            if gist:
-                self._complaints.setdefault(gist, _Complaint()).add(result)
-        known = self._complaints.get(gist)
+            if "gist" in result:
+                self._learn(step, result)
+        known = self._complaints.get(result.get("gist", ""))
         if known and len(known.outputs) >= _FEWEST_OUTPUTS and 2 * known.programs > len(self._programs):
             step.result = result | {"gist": result["like"], "cause": ""}
-            if not (has_failed or ("verdict" in result and not known.reads_as_a_verdict)):
+            if _signs_of_failure(step) <= known.signs:
                 step.failed, step.proven, step.action = False, False, step.keys["action"]
+
+    def _learn(self, step: Step, result: Outcome) -> None:
+        signs = _signs_of_failure(step)
+        complaint = self._complaints.setdefault(result["gist"], _Complaint(signs))
+        complaint.programs += 1
+        complaint.signs &= signs
+        has_worked = step.kind == READ or "status" not in signs
+        if has_worked and all(similarity(result["sketch"], other) < _ALIKE for other in complaint.outputs):
+            complaint.outputs.append(result["sketch"])
+
+
+def _signs_of_failure(step: Step) -> set[str]:
+    has_status = step.exit_code or step.result.get("failed") == SAID
+    return ({"status"} if has_status else set()) | (step.result.keys() & {"verdict"})

@@ -74,3 +74,21 @@ def test_an_error_that_a_few_of_many_programs_show_stays_a_failure():
             run.bash(f"./app | {program}", success(f"Error: no licence\n{prose(min(number, 9))}"))
 
     assert critical(told(lap, 40)) == [("retry", 20)]
+
+
+def test_a_shell_that_fails_after_every_command_hides_no_work():
+    def lap(run, number):
+        command = ["ls", "git log", "cat README.md", f"git add {word(number)}.py"][min(number, 3)]
+        output = prose(number, 20) if number < 3 else ""
+        run.bash(command, failure(f"Exit code 1\n{output}\nzsh:1: permission denied: /srv/cwd"))
+
+    assert critical(told(lap, 50)) == []
+
+
+def test_programs_that_all_fail_for_one_cause_stay_failures():
+    def lap(run, number):
+        run.edit(prose(number), prose(-number - 99))
+        program = ["make", "npm test", "cargo test", "pytest"][min(number, 3)]
+        run.bash(program, failure(f"Exit code 1\nError: no licence\n{prose(min(number, 3))}"))
+
+    assert critical(told(lap, 40)) == [("retry", 20)]
