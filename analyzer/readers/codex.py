@@ -23,7 +23,7 @@ class Codex(Reader):
         super().__init__(origin)
         self._conversation = self.conversation("codex", origin.name)
         self._thread = ""
-        self._is_copy = False
+        self._is_copy = self._was_old_turn = False
         self._model: str | None = None
         self._tier: dict[str, str] = {}
         self._total: Record = {}
@@ -40,8 +40,7 @@ class Codex(Reader):
         if kind == "session_meta":
             self._begin(payload)
         elif kind == "turn_context" or payload.get("type") == "task_started":
-            turn = payload.get("turn_id") or ""
-            self._is_copy &= turn[_UUID_VERSION:].startswith("7") and turn < self._thread
+            self._begin_turn(payload.get("turn_id") or "")
             self._model = payload.get("model") or self._model
         elif payload.get("type") == "thread_settings_applied":
             self._tier = {"service_tier": payload["thread_settings"].get("service_tier") or "default"}
@@ -69,6 +68,12 @@ class Codex(Reader):
         self._conversation = self.conversation("codex", session, meta["id"], parent)
         self._conversation.works_in(meta.get("cwd"))
         self._thread, self._is_copy = meta["id"], bool(parent or meta.get("forked_from_id"))
+
+    def _begin_turn(self, turn: str) -> None:
+        """A turn with another kind of id goes with the one before it."""
+        if self._is_copy and turn[_UUID_VERSION:].startswith("7"):
+            self._was_old_turn = turn < self._thread
+        self._is_copy = self._was_old_turn
 
     def _item(self, item: Record, timestamp: int) -> list[Event]:
         kind, conversation = item["type"], self._conversation

@@ -29,6 +29,7 @@ def codex_meta(**payload):
 def test_a_codex_fork_or_sub_agent_counts_its_own_calls(home, origin, copied, kept_from):
     """A sub-agent's copy has no tool calls. The last count comes once more before the first own reply."""
     copy, (context, _, *own) = codex_thread(OLD_TURN, copied)[kept_from:], codex_thread(OWN_TURN, "text count")[:5]
+    copy[-2:-2] = [] if kept_from else codex_thread("review-1")[:1]
     records = [codex_meta(id=CHILD, **origin), codex_meta(id=PARENT), *copy, context, copy[-1], *own]
     found = report(save(home / "child.jsonl", records))
     assert (found["totals"]["calls"], found["totals"]["input_tokens"], found["alerts"]) == (1, write.READ, [])
