@@ -1,5 +1,6 @@
 """Claude Code."""
 
+from analyzer.profiles.client import ServerClient
 from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.hooks import HookSetup
 from analyzer.profiles.profile import BuiltInProfile
@@ -8,6 +9,8 @@ PROFILE = BuiltInProfile(
     programs=("claude", "claude.exe"),
     folders=(".claude/local/node_modules/.bin",),
     binaries=("../../claude-code-linux-*/claude", "../node_modules/@anthropic-ai/claude-code-linux-*/claude"),
+    servers=(r"\A\S*claude\S* daemon run\b",),
+    client=ServerClient(("--bg", "--background"), "--print"),
     wrappers=(
         r"(?s)\A(?=.*&& pwd -P >\| \S+\s*\Z)"
         r"(?:source|\.|shopt|setopt|export|\{) .*?&& eval "

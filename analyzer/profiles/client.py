@@ -8,7 +8,7 @@ _ONLY_PRINT = ("--help", "-h", "--version", "-V")
 
 @dataclass(frozen=True)
 class ServerClient:
-    commands: tuple[str, ...]  # the subcommands that do so; "" stands for none
+    commands: tuple[str, ...]  # the subcommands or flags that do so; "" stands for no subcommand
     standalone: str  # the flag with which they do the work themselves
     other_commands: tuple[str, ...] = ()
 

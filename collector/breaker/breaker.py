@@ -32,6 +32,7 @@ class Breaker:
         kind, data = event["event_type"], event["data"]
         if kind == "alert":
             self._allowances.on_alert(agent, data)
+            self.budgets.resumed.on_alert(agent, data)
             if data["severity"] == "critical":
                 yield from self._ladder.on_loop(agent, data, data["iterations"], event["timestamp"])
             else:

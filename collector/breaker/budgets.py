@@ -1,10 +1,12 @@
-"""Budgets that are more than one agent's within one trace: that of a whole command, a user's, the host's, and that of
-an agent which an earlier trace knew. The analyzer cannot judge these, so their alerts are raised here, with a `scope`.
+"""Budgets that are more than one agent's within one trace: that of a whole command, a user's, the host's, a resumed
+session's, and that of an agent which an earlier trace knew. The analyzer cannot judge these, so their alerts are raised
+here, with a `scope`.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import product
 from typing import Any
 
 from cachetools import LRUCache
@@ -17,6 +19,7 @@ from analyzer.limits import CRITICAL, WARNING, limits_for
 from analyzer.printable import printable
 from collector.breaker.context import Context, Effects, Emit
 from collector.breaker.ladder import Ladder
+from collector.breaker.resumed_sessions import ResumedSessions
 from collector.config.settings import LIMIT_FLAGS
 from collector.host.agent_table import LiveAgent
 from collector.host.spending import AGENTS, SHARED, SpendingFile, process_key
@@ -61,6 +64,7 @@ class SavedBudgets:
     def __init__(self, context: Context, ladder: Ladder) -> None:
         self._context = context
         self._ladder = ladder
+        self.resumed = ResumedSessions()
         self._files = {AGENTS: SpendingFile(), SHARED: SpendingFile()}
         self._saved: dict[str, str] = {}
         self._carried: set[str] = set()  # agents that have spent more than the analyzer knows
@@ -97,7 +101,7 @@ class SavedBudgets:
         if data.get("recovered") and "input_tokens" not in data:
             return
         usd, tokens = data.get("cost_usd") or 0.0, (data.get("input_tokens") or 0) + (data.get("output_tokens") or 0)
-        for spending in (self.spending_of(agent), self._command, *self._shared(agent, now)):
+        for spending in (self._command, *self._accounts(agent, now)):
             spending.add_call(now, usd, tokens)
         self._next_save = 0
         if data.get("price_estimated") and (topic := (_key(agent), "price")) not in self._warned:
@@ -124,6 +128,7 @@ class SavedBudgets:
 
     def on_request(self, agent: LiveAgent, now: int) -> Effects[None]:
         if self._context.settings.may_halt and not self.spending_of(agent).iterations:
+            self.resumed.on_first_request(agent)
             yield from self._check_newcomer(agent, now)
         yield from self._gate_if_near(agent, now)
 
@@ -162,17 +167,17 @@ class SavedBudgets:
 
     def on_end(self, agent: LiveAgent) -> None:
         key = _key(agent)
-        self._files[AGENTS].accounts.pop(key, None)
+        self.resumed.on_end(agent, self._files[AGENTS].accounts.pop(key, Spending()), self._context.now())
         self._carried.discard(key)
         self._exceeded.pop(agent, None)
         self._near_limit.discard(agent)
-        for topic in ((f"{key} quota", "quota"), *((key, name) for name in (*UNITS, "price"))):
+        for topic in product((key, f"{key} quota", f"{key} session"), (*UNITS, "quota", "price")):
             self._warned.pop(topic, None)
 
     def tick(self, now: int) -> Effects[None]:
         passed, self._last_tick = max(0, now - (self._last_tick or now)) / 1000, now
         for agent in self._context.table.live.values():
-            for spending in (self.spending_of(agent), *self._shared(agent, now)):
+            for spending in self._accounts(agent, now):
                 spending.seconds += passed
             yield from self._check(agent, self._scopes(agent, now), now, {"seconds": 0}, {})
         if self._command.seconds or self._context.table.live:
@@ -188,6 +193,9 @@ class SavedBudgets:
                 self._saved[name] = text
                 for start in range(0, len(text), _CHUNK):
                     yield Save(name, text[start : start + _CHUNK], is_last=start + _CHUNK >= len(text))
+
+    def _accounts(self, agent: LiveAgent, now: int) -> Iterator[Spending]:
+        return filter(None, (self.spending_of(agent), self.resumed.spending.get(agent), *self._shared(agent, now)))
 
     def _shared(self, agent: LiveAgent, now: int) -> list[Spending]:
         """The accounts that the agent shares with others: its user's and the host's."""
@@ -217,6 +225,9 @@ class SavedBudgets:
             )
         if key in self._carried:
             yield self._own_scope(agent)
+        if spending := self.resumed.spending.get(agent):
+            who = "The session that it resumes has"
+            yield replace(self._own_scope(agent), kind="session", key=f"{key} session", who=who, spending=spending)
         if shared := self._shared(agent, now):
             budgets, user = settings.breaker.budgets, self._context.user_name(agent.uid)
             named = next((name for name in (user, str(agent.uid)) if name in budgets.users), None)

@@ -121,7 +121,7 @@ def refusal(answer: Answer) -> str:
 
 def is_of_shared_limit(alert: dict[str, Any]) -> bool:
     """Whether the alert's limit stays spent when its agent has ended."""
-    return alert.get("scope") in ("user", "host") or alert.get("limit") == "quota"
+    return alert.get("scope") in ("user", "host", "session") or alert.get("limit") == "quota"
 
 
 def is_newcomer(alert: dict[str, Any]) -> bool:

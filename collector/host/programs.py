@@ -36,7 +36,7 @@ class Program:
 
     def name_with(self, pid: int) -> str:
         """What agents and supervisors are called: "<program>-<pid>"."""
-        return f"{self.name or 'process'}-{pid}"
+        return f"{self.name.removesuffix('.exe') or 'process'}-{pid}"
 
     @property
     def is_shell(self) -> bool:

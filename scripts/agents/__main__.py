@@ -21,7 +21,7 @@ def scenes_of(agent: Agent, mode: str) -> list[str]:
     if mode in ("late", "joined"):
         return ["healthy" if mode == "late" else "varied"]
     if mode == "blind":
-        return ["varied", "healthy"]
+        return ["healthy", "varied"]  # opencode 2 would resume the killed loop beside the next scene
     is_shared = mode == "interactive" and agent.package.name == "@openai/codex"
     return ["loop", "varied", "healthy", *["shared"] * is_shared]
 

@@ -144,6 +144,15 @@ _ALL = (
         delegate=lambda task: [call("task", description="Survey", prompt=task, subagent_type="general")],
     ),
     Agent(
+        *("opencode2", "opencode 2", Package("@opencode/cli", "2.2.5"), "http/1.1", ("boringssl",), _opencode),
+        headless=("opencode", "run"),
+        interactive=("opencode", "--prompt"),
+        write=lambda path, line: call("write", path=str(path), content=line),
+        background=lambda command: call("shell", command=command, background=True),
+        delegate=lambda task: [call("subagent", description="Survey", prompt=task, agent="general")],
+        works_in_a_service=True,
+    ),
+    Agent(
         *("mini", "mini-swe-agent", Package("mini-swe-agent", "2.4.6", "pypi"), "http/1.1", ("openssl",), _mini),
         headless=(*_MINI, "--exit-immediately", "-t"),
         interactive=(*_MINI, "-t"),

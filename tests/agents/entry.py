@@ -73,6 +73,7 @@ class Agent:
     edit: Callable[[Path, str, str], Call] | None = None  # replaces one text by another
     ending: Call | None = None  # the call without which it does not stop
     gives_up: tuple[str, ...] = ()  # the scenes that it ends by itself, at the fifth call that is equal to the letter
+    works_in_a_service: bool = False  # which is not killed: the looping session is cut
     takes_no_description: bool = False  # its shell tool: calls can differ only by a comment in the command
     gateway: tuple[str, ...] = ()  # starts the process that serves several sessions
     visit: tuple[str, ...] = ()  # starts a session in it; the task follows

@@ -62,6 +62,8 @@ def test_an_edit_in_an_agents_worktree_is_work_and_its_other_files_are_not(folde
         ("codex --version", False),
         ("openclaw agent --message go", True),
         ("openclaw status", False),
+        ("claude-code --model opus --bg go", True),
+        ("claude-code go", False),
     ],
 )
 def test_which_commands_hand_their_work_to_a_running_server(line, hands_over):

@@ -31,6 +31,7 @@ SCENE_SECONDS = 180
 # Empty in every isolation. Codex will not run its helpers from under /tmp.
 HOME = Path("/var/cache/home")
 _QUIET_SECONDS = 2
+_RETRIED_MS = 20_000
 
 
 def search_path(agent, cache):
@@ -140,7 +141,9 @@ class Trial:
             ending = calls and (not calls[-1]["tool_calls"] or "COMPLETE_TASK" in str(calls[-1]["tool_calls"]))
             ending = ending or (name in self.agent.gives_up and len(calls) > 5)
             (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
-            return ending or any(each["data"]["result"] == "stopped" for each in self.trace.events("breaker")[before:])
+            results = [each["data"]["result"] for each in self.trace.events("breaker")[before:]]
+            has_given_up = self.agent.works_in_a_service and results and _now() - calls[-1]["timestamp"] > _RETRIED_MS
+            return ending or has_given_up or "stopped" in results
 
         eventually(is_over, f"the end of {name}", SCENE_SECONDS)
         self._await_quiet()

@@ -47,6 +47,7 @@ def verdicts(agent, mode, folder):
         verdict.require({call["protocol"] for call in verdict.served} == {agent.wire}, "it took another route")
         judges = {"healthy": partial(_healthy, agent), "shared": _shared, "edit": _stopped, "gateway": _gateway}
         judges |= dict.fromkeys(agent.gives_up, _given_up)
+        judges |= dict.fromkeys(("loop", "varied") * (agent.works_in_a_service and mode != "blind"), _cut)
         judges.get(note["name"], _stopped if agent.browses else _loop)(verdict, note, events, mode)
         if agent.browses:  # the log has as tool calls what the server sent as text
             verdict.served, verdict.logged = (
@@ -170,15 +171,19 @@ def _shared(verdict, note, events, mode):
 
 
 def _gateway(verdict, note, events, mode):
+    turns = sum(call["script"] == "errand" and not call["side"] for call in verdict.served)
+    verdict.require(turns > ERRAND_TURNS, f"the other session ended after {turns} turns")
+    _cut(verdict, note, events, mode)
+
+
+def _cut(verdict, note, events, mode):
     actions = _of(events, "breaker")
     done = [(each["data"]["type"], each["data"]["result"]) for each in actions]
     verdict.require(done == [("cut", "its requests are cut off")], f"the breaker: {done}")
-    turns = sum(call["script"] == "errand" and not call["side"] for call in verdict.served)
-    verdict.require(turns > ERRAND_TURNS, f"the other session ended after {turns} turns")
     verdict.require(_runs(events) <= 6, "the loop went on")
     verdict.remarks.append(f"{_runs(events)} runs")
     answered = {call.get("response_id") for call in verdict.logged}
-    cut_off = [call for call in verdict.served if call["script"] == "varied" and call["response_id"] not in answered]
+    cut_off = [call for call in verdict.served if call["script"] != "errand" and call["response_id"] not in answered]
     verdict.require(all(call["turn"] > 5 for call in cut_off), f"calls before the cut are missing: {cut_off[:1]}")
     verdict.served = [call for call in verdict.served if call not in cut_off]
 

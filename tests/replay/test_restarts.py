@@ -293,3 +293,42 @@ def test_the_waste_of_a_loop_that_only_warned_is_counted_in_all_its_runs(tmp_pat
     report = analyze([str(trace.log)], Config())
     (incident,) = report.incidents
     assert (incident.severity, incident.wasted_calls, report.looped.calls) == ("warning", 21, 21)
+
+
+def resume(wrapper, run, session="s1"):
+    """Each process has other arguments, and carries the session on."""
+    agent = wrapper.start("claude", *["--resume", str(run)] * bool(run))
+    return agent, agent.chat(session=session).repeat(30, shell="cat part{turn}", result="{turn}")
+
+
+@pytest.mark.parametrize("ladder", ["kill", "notify,kill"])
+def test_a_session_that_a_program_resumes_past_its_budget_gets_no_new_one(tmp_path, ladder):
+    config = {"breaker": {"grace_seconds": {"notify": 0.1}}}
+    with Replay(tmp_path, "--break", ladder, "--max-calls", 10, config=config) as trace:
+        service = trace.start("claude", "daemon", "run", selected=False)
+        runs = keep_starting(trace, service, resume, 600)
+    assert ([calls for _, calls in runs[1:]], service.is_running) == ([1] * 10, True)
+    told = trace.events("alert")[-1]["data"]
+    assert (told["scope"], told["summary"][:36]) == ("session", "The session that it resumes has used")
+
+
+@pytest.mark.parametrize(
+    ("interactive", "seconds", "session"),
+    [(True, 5, "s1"), (False, 90, "s1"), (False, 5, "s2")],
+    ids=["a person resumes it", "a program does so later", "another session"],
+)
+def test_other_agents_after_a_spent_budget_have_their_own(tmp_path, interactive, seconds, session):
+    with Replay(tmp_path, "--break", "kill", "--max-calls", 10) as trace:
+        starter = trace.start("bash", selected=False, interactive=interactive)
+        resume(starter, 0)
+        trace.wait(seconds)
+        assert resume(starter, 1, session)[1] == 10
+
+
+def test_runs_that_resume_a_session_within_their_budgets_each_have_their_own(tmp_path):
+    with Replay(tmp_path, "--break", "kill", "--max-calls", 40) as trace:
+        bot = trace.start("python3", "bot.py", selected=False)
+        for run in range(3):
+            agent, calls = resume(bot, run)
+            assert (calls, agent.is_running) == (30, True)
+            agent.exit()
