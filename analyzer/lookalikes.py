@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, combinations, pairwise
 
 from analyzer.fingerprints import EDIT, LONG_ANSWER, PROBE, READ, RUN, TALK
 from analyzer.progress import FEW_STATES, History, is_varied
 from analyzer.steps import Step
 
 _MOST_LAPS = 0.75
+_TREND_TRIES = 40  # so a trend is over when about twenty tries have stayed level
 
 
 def is_being_mended(run: list[Step], history: History) -> bool:
@@ -30,14 +31,28 @@ def is_being_mended(run: list[Step], history: History) -> bool:
 
 
 def may_be_other_faults(run: list[Step], history: History) -> bool:
-    """Under new edits, one kind of error keeps coming at other lines, and quotes other code each time.
+    """Under new edits, one kind of error keeps coming at other lines and quotes other code, or its number has a trend.
 
     An error whose cause lies outside the code, such as a server that is down, is the same one wherever it is raised.
     """
     if run[-1].cause not in (None, "syntax"):
         return False
     variety = min(len({step.result.get(part) for step in run}) for part in ("like", "lines"))
-    return variety > _MOST_LAPS * len(run) and 2 * len(_edits_during(run, history)) > len(run)
+    gets_on = variety > _MOST_LAPS * len(run) or _has_a_trend(run[-_TREND_TRIES:])
+    return gets_on and 2 * len(_edits_during(run, history)) > len(run)
+
+
+def _has_a_trend(run: list[Step]) -> bool:
+    """The number in the complaint falls on the whole, or it rises, as the row or the test that fails first does.
+
+    A counter or a clock rises too, but at every try. What edits move stays put whenever one of them has not helped.
+    """
+    measures = [step.result.get("measure", 0) for step in run]
+    if len(set(measures)) <= FEW_STATES:
+        return False
+    ways = Counter((later > earlier) - (later < earlier) for earlier, later in combinations(measures, 2))
+    has_stayed = any(earlier.outcome == later.outcome for earlier, later in pairwise(run))
+    return max(ways[-1], ways[1] * has_stayed) > _MOST_LAPS * ways.total()
 
 
 def _edits_during(run: list[Step], history: History) -> list[Step]:

@@ -379,3 +379,33 @@ CODEX_HEADER = "Command: /bin/zsh -lc 'rg error'\nChunk ID: 4a3a57\nProcess exit
 def test_evidence_shows_the_error_and_not_what_is_printed_around_it(result, shown):
     *_, stop = alerts(told(lambda run, n: run.bash("./check", result)))
     assert stop["data"]["evidence"][0] == f"./check -> {shown}"
+
+
+def edits_against(error, number, tries=60):
+    def lap(run, n):
+        run.edit(word(n), "x").bash("make check", failure(f"Exit code 1\n{error.format(number(n))}"))
+
+    return told(lap, tries)
+
+
+POSITIONS = ["Mismatch at instruction {}", "FAIL: test {} differs", "Error: invalid date in row {}"]
+
+
+@pytest.mark.parametrize("error", POSITIONS)
+def test_edits_that_move_the_first_failure_on_are_not_stopped_until_it_stays(error):
+    assert critical(edits_against(error, lambda n: 7 * (2 * n // 3))) == []
+    [(_, _, tries)] = critical(edits_against(error, lambda n: 7 * (2 * min(n, 30) // 3)))
+    assert 45 <= tries <= 55
+
+
+@pytest.mark.parametrize("error", POSITIONS)
+@pytest.mark.parametrize("counter", [lambda n: n, lambda n: 48_000 + 31 * n], ids=["tries", "a pid"])
+def test_a_number_that_rises_at_every_try_may_be_a_counter(error, counter):
+    assert critical(edits_against(error, counter)) == [("retry", "critical", 20)]
+
+
+def test_edits_that_improve_a_measure_only_now_and_then_are_not_stopped():
+    def cycles(n):
+        return int(9000 * 0.95 ** (n // 4)) + n % 4 * 90
+
+    assert critical(edits_against("AssertionError: {} not less than 1487", cycles)) == []
