@@ -195,6 +195,8 @@ class ListPorts(Request):
 
 
 class WatchFiles(Request):
+    """For a new agent. Answered with the folder that it works in now, as the one path."""
+
     pid: int
 
 

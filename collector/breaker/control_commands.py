@@ -124,7 +124,7 @@ class ControlCommands:
         return {
             "agent": printable(agent.name, 100),
             "script": printable(" ".join(reversed(agent.aliases)), 100),
-            "folder": printable(agent.process.program.cwd, 200),
+            "folder": printable(agent.folder, 200),
             "quota": {printable(window, 20): share for window, share in list(agent.quota.items())[:4]},
             "user": self._context.user_name(agent.uid),
             "calls": spending.iterations,

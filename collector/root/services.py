@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from analyzer.printable import printable
 from collector import messages
 from collector.dashboard.process import Dashboard
-from collector.host import allowed
+from collector.host import allowed, procfs
 from collector.host.channel import MESSAGE_BYTES
 from collector.messages import Answer, Request
 from collector.root.bpf.kernel import Kernel
@@ -72,10 +72,11 @@ class Services:
                 self.kernel.ignore_stream(stream, requests)
             case messages.ListPorts(pid):
                 return Answer(ports=listening_ports(pid)[:1000] if self._is_watched(pid) else [])
-            case messages.WatchFiles(pid):
-                if self.files and self._is_watched(pid):
+            case messages.WatchFiles(pid) if self._is_watched(pid):
+                if self.files:
                     self._agents.add(pid)
                     self.files.cover(pid)
+                return Answer(paths=[procfs.link(pid, "cwd")])
             case messages.RenewLog(rotate):
                 if self.log.renew(rotate=rotate):
                     if self.dashboard:

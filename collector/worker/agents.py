@@ -121,11 +121,12 @@ class Agents:
         for below in self.tree.descendants(process, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:
                 below.belongs_to = agent
-        self._root.ask(WatchFiles(process.pid))
+        # A process may be started ahead of its task, and change to that task's folder later.
+        agent.folder = next(iter(self._root.ask(WatchFiles(process.pid)).paths), process.program.cwd)
         self._pipeline.masker.learn_environment(process.program.variables())
         data = {"type": "start", "command": shlex.join(process.program.argv), "uid": process.uid, "ppid": process.ppid}
         optional = {
-            "cwd": process.program.cwd,
+            "cwd": agent.folder,
             "script": agent.script,
             "name": agent.run_name,
             "container": process.container,

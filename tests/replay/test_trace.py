@@ -9,7 +9,7 @@ import pytest
 
 from collector.errors import UserError
 from collector.host import records
-from collector.messages import Finished
+from collector.messages import Answer, Finished, WatchFiles
 from tests.replay.seam import Replay
 from tests.sinks.receivers import Web, log_daemon
 from tests.support.harness import read_events
@@ -121,3 +121,10 @@ def test_a_task_for_an_agents_gateway_is_no_call_though_a_request_to_a_proxy_is(
         gateway.chat("Fix it.").repeat(3, shell="echo part {turn}", result="part {turn}")
         visitor.answer()
     assert [event["comm"] for event in trace.events("ssl", "api_call")] == counted
+
+
+def test_an_agent_is_shown_in_the_folder_that_it_has_changed_to(tmp_path):
+    with Replay(tmp_path) as trace:
+        trace.answers[WatchFiles] = Answer(paths=["/srv/project"])
+        trace.start("claude", "bg-spare", cwd="/tmp/spare", selected=False).chat().turn()
+    assert trace.events("agent", "start")[0]["data"]["cwd"] == "/srv/project"
