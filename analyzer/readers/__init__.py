@@ -3,6 +3,7 @@
 from analyzer.readers import (
     atif,
     claude_code,
+    claude_stream,
     cline,
     codex,
     codex_exec,
@@ -24,6 +25,7 @@ from analyzer.readers.transcript import Origin, Reader
 
 # The first that recognises a record reads its file.
 _READERS: tuple[type[Reader], ...] = (
+    claude_stream.ClaudeStream,
     claude_code.ClaudeCode,
     codex.Codex,
     cline.Cline,

@@ -42,14 +42,8 @@ class TotalsReader(Reader):
         """Shares out `totals`, named as a call's fields are, among the estimated calls of this model, or among all."""
         calls = [call for call in self._estimates if model in (None, call.get("model"))]
         self._estimates = [call for call in self._estimates if model not in (None, call.get("model"))]
-        if calls and totals.get("input_tokens"):
-            read, written = ([call[f"{kind}_tokens"] + 1 for call in calls] for kind in ("input", "output"))
-            for name, total in totals.items():
-                weights = written if name in ("output_tokens", "reasoning_tokens") else read
-                whole = sum(weights)
-                sums = [token_count(total) * part // whole for part in accumulate(weights, initial=0)]
-                for call, (before, after) in zip(calls, pairwise(sums), strict=True):
-                    call[name] = after - before
+        if totals.get("input_tokens"):
+            share_out(calls, totals)
         return [] if self._estimates else self._let_go()
 
     def release(self) -> list[Event]:
@@ -62,3 +56,14 @@ class TotalsReader(Reader):
     def _let_go(self) -> list[Event]:
         held, self.held = self.held, []
         return held
+
+
+def share_out(calls: list[Record], totals: Record) -> None:
+    """Makes the calls' counts add up to the totals, in proportion to what each has read or written."""
+    read, written = ([call[f"{kind}_tokens"] + 1 for call in calls] for kind in ("input", "output"))
+    for name, total in totals.items() if calls else ():
+        weights = written if name in ("output_tokens", "reasoning_tokens") else read
+        whole = sum(weights)
+        sums = [token_count(total) * part // whole for part in accumulate(weights, initial=0)]
+        for call, (before, after) in zip(calls, pairwise(sums), strict=True):
+            call[name] = after - before

@@ -266,3 +266,36 @@ def test_opencode_2_has_its_refusals_compactions_and_own_prompts():
         (200, "", "own-model"),
         (200, "So far.\nThe server restarted.", "own-model"),
     ]
+
+
+def test_each_run_in_claudes_printed_stream_is_an_agent_in_its_folder(home):
+    records = [*write.claude_stream_records("one", 2), *write.claude_stream_records("two", 2, "task")]
+    found = report(save(home / "night.log", records))
+    rows = sorted((row["agent"], row["calls"], row["cwd"]) for row in found["agents"])
+    assert (rows, found["alerts"]) == ([("claude-one", 3, "/srv"), ("claude-two", 3, "/srv")], [])
+
+
+def test_a_sub_agent_in_claudes_printed_stream_has_its_own_conversation_and_no_share_of_the_sum():
+    *own, end = write.claude_stream_records(turns=1)
+    found = calls(
+        "claude -p", [*own[:3], *list(write.claude_stream_records(turns=1, helper="task"))[:-1], *own[3:], end]
+    )
+    assert sorted(call["conversation"] for call in found) == ["s1", "s1", "task", "task"]
+    assert sum(call["output_tokens"] for call in found if call["conversation"] == "s1") == 2 * write.WRITTEN
+
+
+def test_claudes_printed_stream_gives_way_to_the_sessions_transcript(home):
+    assert report(write.claude_stream(home), write.claude(home))["totals"] == report(write.claude(home))["totals"]
+
+
+def test_claudes_printed_stream_of_a_run_that_was_killed_keeps_its_calls(home):
+    found = report(save(home / "run.log", list(write.claude_stream_records())[:-1]))
+    assert (found["totals"]["calls"], verdicts(found)) == (CALLS, RETRY)
+
+
+def test_claudes_printed_stream_is_read_without_its_times(home):
+    records = [
+        {key: it for key, it in record.items() if key != "timestamp"} for record in write.claude_stream_records()
+    ]
+    [row] = (found := report(save(home / "run.log", records)))["agents"]
+    assert (row["calls"], row["mean_call_interval_seconds"], verdicts(found)) == (CALLS, None, RETRY)

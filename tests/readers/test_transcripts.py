@@ -27,6 +27,7 @@ def listed(fresh, cached, written):
     ("writer", "agent", "cost"),
     [
         (write.claude, "claude-s1", listed(3, 0.3, 15)),
+        (write.claude_stream, "claude-s1", listed(3, 0.3, 15)),
         (write.codex, "codex-thread-1", listed(1.25, 0.125, 10)),
         (write.codex_with_repeated_counts, "codex-thread-1", listed(1.25, 0.125, 10)),
         (write.codex_with_counts_first, "codex-thread-1", listed(1.25, 0.125, 10)),
@@ -85,7 +86,7 @@ def test_local_finds_every_agent_and_says_what_their_loops_cost(home):
     other.write_text(other.read_text().replace("p1", "p2"))
     before = sorted(home.rglob("*"))
     found = report("--local")
-    assert found["formats"] == dict.fromkeys(TRANSCRIPTS.keys() - {"ATIF", "codex exec", "opencode 2"}, 1)
+    assert found["formats"] == dict.fromkeys(TRANSCRIPTS.keys() - {"ATIF", "claude -p", "codex exec", "opencode 2"}, 1)
     assert len({loop["agent"] for loop in found["incidents"] if loop["severity"] == "critical"}) >= 12
     assert found["incidents"][0]["wasted_usd"] == pytest.approx(0.02 * (write.TURNS - 1))
     assert sorted(home.rglob("*")) == before

@@ -54,6 +54,20 @@ def claude(home):
     return save(home / ".claude/projects/-srv/s1.jsonl", claude_records())
 
 
+def claude_stream_records(session="s1", turns=TURNS, helper=None):
+    yield {"type": "system", "subtype": "init", "session_id": session, "cwd": "/srv"}
+    for record in list(claude_records(session, turns, helper))[2:]:
+        message = record["message"]
+        message |= {"usage": message["usage"] | {"output_tokens": 1}} if "usage" in message else {}
+        printed = {"type": record["type"], "message": message, "timestamp": record["timestamp"]}
+        yield from [printed | {"session_id": session, "parent_tool_use_id": helper}] * ("isMeta" not in record)
+    yield {"type": "result", "session_id": session, "usage": {"output_tokens": (turns + 1) * WRITTEN}}
+
+
+def claude_stream(home):
+    return save(home / "run.log", claude_stream_records())
+
+
 def codex_records(order):
     def record(turn, kind, **payload):
         return {"timestamp": iso(turn), "type": kind, "payload": payload}
