@@ -7,7 +7,7 @@ like a loop. The key is random and never leaves the process, so a mask is no hel
 import hashlib
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +17,7 @@ from collector.config.masking import MaskingConfig
 from collector.masking import by_cue, by_name, by_position, by_randomness, by_shape
 from collector.masking.keywords import Hit, Keywords
 from collector.masking.known_values import KnownValues
+from collector.masking.markup import without_markup
 from collector.masking.names import HINTS, LONGEST_NAME, is_identifier, secrecy_of
 from collector.masking.personal import personal_rules
 from collector.masking.values import Span, is_secret
@@ -150,11 +151,7 @@ class Masker:
 
     def mask_text(self, text: str, is_id: bool = False) -> str:
         """An id is random by its nature, so that alone does not make it a secret."""
-        find = _secrets_of_short if len(text) <= _SHORT else _secrets
-        spans = [*find(text, is_id), *self._known.find(text)]
-        if self._personal:
-            spans.extend(self._personal_spans(text))
-        if not spans:
+        if not (spans := without_markup(partial(self._spans, is_id=is_id), text)):
             return text
         pieces, at = [], 0
         for start, end in _merged(spans):
@@ -162,6 +159,10 @@ class Masker:
             pieces += [text[at:start], "\0".join(map(_mask_for, text[start:end].split("\0")))]
             at = end
         return "".join([*pieces, text[at:]])
+
+    def _spans(self, text: str, is_id: bool) -> list[Span]:
+        find = _secrets_of_short if len(text) <= _SHORT else _secrets
+        return [*find(text, is_id), *self._known.find(text), *(self._personal_spans(text) if self._personal else ())]
 
     def _personal_spans(self, text: str) -> Iterator[Span]:
         offset = 0
