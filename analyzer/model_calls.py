@@ -16,7 +16,7 @@ from analyzer.fingerprints import HANDOFF, PROBE, RUN, TALK, Keys, Outcome
 from analyzer.fingerprints.text import similarity
 from analyzer.limits import CRITICAL
 from analyzer.pacing import TIMER_MS, may_pass
-from analyzer.prompts import UNTIMED_MS, time_in_hooks
+from analyzer.prompts import HAND_OVER_MS, UNTIMED_MS, time_in_hooks
 from analyzer.steps import Step, Turn
 from analyzer.watchers.base import Call
 from analyzer.wording import call_text, command_text
@@ -38,6 +38,7 @@ class ModelCalls:
         self.requests: dict[str, int] = {}  # since when each conversation's request has been unanswered
         # The start, the end, the fingerprint and the totals of each of the last calls.
         self.recent: deque[tuple[float, int, str | None, int, float | None]] = deque(maxlen=agent.host.recent_calls)
+        self._last_action: tuple[str, float, int] = ("", 0, 0)  # whose call last asked for a tool, and when it ran
         self._unclaimed: list[Execution] = []
         self._run_beside: FIFOCache[str, str | None] = FIFOCache(_MOST_UNCLAIMED)  # None for a hook
         self._prompts: deque[str] = deque(maxlen=8)  # the sketches of the latest new ones
@@ -87,6 +88,8 @@ class ModelCalls:
             self._add(finished, conversation)
         tokens, usd = self._account(conversation, turn)
         agent.busy.append((start, now))
+        if keys["calls"]:
+            self._last_action = conversation.name, start, now
         recent = self.recent
         if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
             recent.append((start, now, keys.get("turn"), agent.tokens, agent.usd))
@@ -178,8 +181,9 @@ class ModelCalls:
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
         if is_new and not self._agent.uses_tools:
             self._bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
+        is_consulted = timed and not beside_results and self._is_consulted(conversation, data, start)
         # Requests that overlap are not one dialogue.
-        if (is_typed and not turn.clockwork) or (pause < -1 and not history.acts):
+        if (is_typed and not turn.clockwork) or is_consulted or (pause < -1 and not history.acts):
             history.start_afresh()
             self._agent.execs.history.doubted |= not self._agent.uses_tools
             self._add([step for step in finished if step.kind == TALK], conversation)
@@ -194,6 +198,14 @@ class ModelCalls:
         # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted = turn.time, True
+
+    def _is_consulted(self, conversation: Conversation, data: dict[str, Any], start: float) -> bool:
+        """A reviewer is asked about each action of another conversation, and may well approve them all alike."""
+        actor, began, ended = self._last_action
+        if actor == conversation.name or not 0 < conversation.last_time <= began + 1:
+            return False
+        is_at_once = abs(start - ended) < HAND_OVER_MS
+        return actor == data.get("parent_conversation") or (is_at_once and not conversation.history.acts)
 
     def _bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:
         """An agent without tool calls is judged by its commands. A prompt unlike the last few has moved it on."""
