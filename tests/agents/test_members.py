@@ -5,7 +5,7 @@ import pytest
 from collector.config.settings import Settings
 from collector.host.agent_table import AgentTable
 from collector.host.programs import Program
-from collector.messages import Appeared, Executed, Exited
+from collector.messages import Answer, Appeared, Executed, Exited
 from collector.worker.agents import Agents
 from collector.worker.clock import Clock
 
@@ -13,7 +13,7 @@ from collector.worker.clock import Clock
 def started(*argv):
     """The agents of a trace whose only one, pid 10, runs this; and what they emit."""
     pipeline = Mock(settings=Settings())
-    agents = Agents(AgentTable(), pipeline, Mock(), Clock(), Mock())
+    agents = Agents(AgentTable(), pipeline, Mock(), Clock(), Mock(ask=lambda _: Answer()))
     agents.on_appeared(Appeared(0, 10, 1, 0, 0, Program(argv, comm=argv[0].rpartition("/")[2]), selected=True))
     return agents, pipeline.emit
 

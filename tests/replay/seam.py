@@ -11,7 +11,6 @@ The flags are those of `collector trace`. Everything happens within the call tha
 
 import base64
 import dataclasses
-import fcntl
 import itertools
 import json
 import os
@@ -91,7 +90,9 @@ class Replay(Trace):
         if not self._is_stopped:
             self._is_stopped = True
             self._worker.finish()
-            fcntl.flock(self._file.descriptor, fcntl.LOCK_UN)  # as the collector's exit does
+            log, writers = self._file, self._worker._log._files()
+            for descriptor in filter(None, [log._folder, log._last_copy, *(it.descriptor for it in [log, *writers])]):
+                os.close(descriptor)  # as the collector's exit does
             assert not self.requests(messages.Finished)[0].counts.get("lost_to_faults"), "the worker had a fault"
         return self
 
