@@ -14,7 +14,7 @@ PROFILE = BuiltInProfile(
         f"{package}/vendor/*/*/codex" for package in ("..", "../../codex-linux-*", "../node_modules/@openai/codex-*")
     ),
     servers=(r"^\S*codex\S* (app|mcp)-server\b",),
-    client=ServerClient(("", "resume", "fork"), "--no-daemon", tuple(_OTHER_COMMANDS.split())),
+    client=ServerClient(("", "resume", "fork"), "--no-daemon", tuple(_OTHER_COMMANDS.split()), "unix://"),
     wrappers=(r"(?s)\n[ \t]{0,8}exec '?[\w/.-]*sh'? '?-l?c'? (?P<quoted>'.*)",),
     launchers=("codex-linux-sandbox", "exe"),  # each command begins as /proc/self/exe
     shell_tools=("exec_command.cmd", "shell.command", "shell_command.command"),

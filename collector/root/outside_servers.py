@@ -14,7 +14,8 @@ def escape_of(process: Process, tree: Tree[Process]) -> str:
         if any(above.admitted and programs & above.program.names() for above in tree.ancestors(process)):
             continue  # a helper of the agent
         for other in tree:
-            if other.uid == process.uid and not other.admitted and profile.is_server(other.program.argv):
+            argv = other.program.argv
+            if other.uid == process.uid and not other.admitted and profile.is_server(argv) and client.connects_to(argv):
                 return (
                     f"{profile.programs[0]} hands its work to its server (pid {other.pid}), which runs outside the "
                     f"command. Run it with {client.standalone}, or stop that server"
