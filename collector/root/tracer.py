@@ -64,6 +64,7 @@ class Tracer:
         self._command_ended_at: float | None = None
         self._is_finished = self._is_detached = False
         self._ticks = 0
+        self._last_escape = ""
         self._stopping = self._reloading = self._was_hung_up = False
         self._ends_with_terminal = (
             os.isatty(2) and not settings.launched and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
@@ -171,7 +172,9 @@ class Tracer:
 
     def on_exec(self, process: Process) -> None:
         if self._settings.launched and process.admitted and (escape := escape_of(process, self._processes.tree)):
-            _say(f"loopfuse: {escape}")
+            if escape != self._last_escape:  # a script gets to its program through several execs
+                _say(f"loopfuse: {escape}")
+            self._last_escape = escape
             self._supervisor.escaped()
 
     def on_traffic(self, chunk: Any) -> None:

@@ -142,12 +142,13 @@ def test_a_loop_is_followed_through_a_launcher_and_a_subshell_that_are_new_at_ea
     ],
 )
 def test_a_limited_command_may_not_hand_its_work_to_a_server_outside(stage, arguments, flags, status, is_told):
-    stage.write("opencode", '#!/bin/bash\n[ "$1" = serve ] && exec -a "opencode serve --service" sleep 600\nsleep 3\n')
+    serve = '[ "$1" = serve ] && exec -a "opencode serve --service" sleep 600'
+    stage.write("opencode", f"#!/usr/bin/env bash\n{serve}\nsleep 3\n")
     service = stage.start("./opencode", "serve")
     eventually(lambda: "--service" in " ".join(psutil.Process(service.pid).cmdline()))
     with ModelServer(work(1)) as server:
         launcher = launch(stage, server, f"./opencode {arguments} && touch done", *flags)
         said = launcher.communicate(timeout=WAIT)[1]
     assert (launcher.returncode, (stage.folder / "done").exists()) == (status, not status), said
-    assert (f"(pid {service.pid}), which runs outside the command. Run it with --standalone" in said) == is_told
+    assert said.count(f"(pid {service.pid}), which runs outside the command. Run it with --standalone") == is_told
     assert service.poll() is None
