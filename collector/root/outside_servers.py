@@ -7,9 +7,10 @@ from collector.root.watch.processes import Process
 
 def escape_of(process: Process, tree: Tree[Process]) -> str:
     """For a process of the command, at its exec: a sentence for the user, if it is about to hand its work over."""
+    names = process.program.names()
     for profile in PROFILES.values():
         client, programs = profile.client, set(profile.programs)
-        if not (client and programs & process.program.names() and client.hands_over(process.program.argv[1:])):
+        if not (client and programs & names and client.hands_over(process.program.argv[1:])):
             continue
         if any(above.admitted and programs & above.program.names() for above in tree.ancestors(process)):
             continue  # a helper of the agent
