@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.analyzer.runs import failure, replay, success, told, verdicts_of, word
+from tests.analyzer.runs import critical, failure, replay, success, told, verdicts_of, word
 
 COMPLAINTS = [
     "/home/me/.bashrc: line 372: alias: --: not found",
@@ -15,10 +15,6 @@ COMPLAINTS = [
 
 def prose(seed, count=8):
     return " ".join(map(word, random.Random(seed).sample(range(400), count)))
-
-
-def critical(run):
-    return [(kind, count) for kind, severity, count in verdicts_of(replay(run.events)) if severity == "critical"]
 
 
 def after_a_look_around(complaint, lap):
@@ -52,7 +48,7 @@ def test_a_failing_command_behind_the_complaint_is_still_stopped_at_its_fifth_tr
     def lap(run, _):
         run.bash("./deploy", failure(f"Exit code 1\n{complaint}\nno route to the cluster"))
 
-    assert critical(after_a_look_around(complaint, lap)) == [("retry", 5)]
+    assert critical(after_a_look_around(complaint, lap)) == [("retry", "critical", 5)]
 
 
 @pytest.mark.parametrize("complaint", COMPLAINTS)
@@ -61,7 +57,7 @@ def test_edits_against_a_test_that_fails_behind_a_pipe_and_the_complaint_are_sti
         run.edit(prose(number), prose(-number - 99))
         run.bash("pytest | tail", success(f"{complaint}\nFAILED test_app.py::test_limit\n1 failed in 0.2s"))
 
-    assert critical(after_a_look_around(complaint, lap)) == [("retry", 20)]
+    assert critical(after_a_look_around(complaint, lap)) == [("retry", "critical", 20)]
 
 
 def test_an_error_that_a_few_of_many_programs_show_stays_a_failure():
@@ -73,7 +69,7 @@ def test_an_error_that_a_few_of_many_programs_show_stays_a_failure():
             program = ["head", "cat", "sort", "tail"][min(number - 6, 3)]
             run.bash(f"./app | {program}", success(f"Error: no licence\n{prose(min(number, 9))}"))
 
-    assert critical(told(lap, 40)) == [("retry", 20)]
+    assert critical(told(lap, 40)) == [("retry", "critical", 20)]
 
 
 def test_a_shell_that_fails_after_every_command_hides_no_work():
@@ -91,4 +87,4 @@ def test_programs_that_all_fail_for_one_cause_stay_failures():
         program = ["make", "npm test", "cargo test", "pytest"][min(number, 3)]
         run.bash(program, failure(f"Exit code 1\nError: no licence\n{prose(min(number, 3))}"))
 
-    assert critical(told(lap, 40)) == [("retry", 20)]
+    assert critical(told(lap, 40)) == [("retry", "critical", 20)]
