@@ -11,6 +11,7 @@ from analyzer.agent import Agent
 from analyzer.config import DetectionConfig, Override
 from analyzer.conversations import ACTIVE_MS, MOST_CONVERSATIONS
 from analyzer.events import LOSSES_WITH_OWNERS, Event, exit_code_of, is_well_formed, new_event
+from analyzer.execs import Leftovers
 from analyzer.fingerprints import VERSION, Keys
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
 from analyzer.fingerprints.text import as_text
@@ -138,6 +139,7 @@ class Analyzer:
     def _begin(self, config: DetectionConfig) -> None:
         self._host = Host(config, self)
         self._agents: dict[str, Agent] = {}
+        self._leftovers: FIFOCache[str, Leftovers] = FIFOCache(_MOST_PREDECESSORS)
         self._default_lists = self._host.fingerprinter.settings is None
         self._next_sweep: float = 0
         self._next_clearing = _FEW_AGENTS
@@ -232,13 +234,14 @@ class Analyzer:
             self._next_clearing = min(MOST_AGENTS, len(active) + _FEW_AGENTS)
         own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
         agent = self._agents[name] = Agent(name, own, program or name, now, self._host)
-        agent.gaps_until = self._gaps_until
+        agent.gaps_until, agent.execs.leftovers = self._gaps_until, self._leftovers.get(name)
         return agent
 
     def _start(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
         keys = self._host.fingerprinter.current(data)
         agent.pid = pid or agent.pid
         agent.execs.promote(agent.pid)
+        agent.execs.leftovers = None  # its pid has been used again
         agent.profile = agent.profile or keys.get("profile")
         agent.command = keys.get("like")
         agent.aliases = aliases_of(data)
@@ -263,6 +266,8 @@ class Analyzer:
 
     def _end(self, agent: Agent, data: dict[str, Any]) -> None:
         del self._agents[agent.name]
+        if agent.announced:
+            self._leftovers[agent.name] = Leftovers(agent.execs.roots, set(agent.execs.owners))
         if ending := agent.end(exit_code_of(data)):
             self._host.predecessors[agent.lineage] = ending
 

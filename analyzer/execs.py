@@ -1,6 +1,6 @@
 """An agent's execs, exits and writes become steps. A command is a process that it started, with all under it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -29,6 +29,13 @@ class Execution(Struct):
     exit_code: int = 0
 
 
+class Leftovers(NamedTuple):
+    """The processes that were running when their agent ended. They go on under its name."""
+
+    roots: set[int]
+    commands: set[int]
+
+
 class Execs:
     def __init__(self, agent: "Agent") -> None:
         self._agent, self._fingerprinter = agent, agent.host.fingerprinter
@@ -38,6 +45,7 @@ class Execs:
         self.idle_since = agent.now
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
+        self.leftovers: Leftovers | None = None
         self._slept = False
         self._wrote_script = False  # since the last command
         self._script: Keys | None = None  # of the last command that followed such a write
@@ -62,6 +70,7 @@ class Execs:
             owner = self._departed.get(parent)
         if owner is not None:
             owners[pid] = owner
+        if owner is not None or self._is_under_leftover(pid, parent):
             if self._fingerprinter.may_breach(data):
                 self._check_policy(self._fingerprinter.current(data), data, asked_for=False)
         elif pid != self._agent.pid:
@@ -108,6 +117,11 @@ class Execs:
             if may_have_thought(self._write_pause, self._last_write_pause):
                 self.history.doubt()
                 self._edited = keys["file"] if keys["role"] == "source" else ""
+
+    def _is_under_leftover(self, pid: int, parent: int) -> bool:
+        """After the agent's end only a fork of it, or a shell that it fed, starts a command."""
+        left = self.leftovers
+        return left is not None and (pid in left.commands or not (parent in left.roots or parent in self.roots))
 
     def _begin(self, pid: int, now: int, data: dict[str, Any]) -> None:
         keys, agent, host = self._fingerprinter.current(data), self._agent, self._agent.host

@@ -195,7 +195,11 @@ class ListPorts(Request):
 
 
 class WatchFiles(Request):
-    """For a new agent. Answered with the folder that it works in now, as the one path."""
+    pid: int
+
+
+class FindFolder(Request):
+    """Answered with the folder that the process works in now, as the one path."""
 
     pid: int
 

@@ -72,11 +72,12 @@ class Services:
                 self.kernel.ignore_stream(stream, requests)
             case messages.ListPorts(pid):
                 return Answer(ports=listening_ports(pid)[:1000] if self._is_watched(pid) else [])
-            case messages.WatchFiles(pid) if self._is_watched(pid):
-                if self.files:
+            case messages.WatchFiles(pid):
+                if self.files and self._is_watched(pid):
                     self._agents.add(pid)
                     self.files.cover(pid)
-                return Answer(paths=[procfs.link(pid, "cwd")])
+            case messages.FindFolder(pid):
+                return Answer(paths=[procfs.link(pid, "cwd")] if self._is_watched(pid) else [])
             case messages.RenewLog(rotate):
                 if self.log.renew(rotate=rotate):
                     if self.dashboard:

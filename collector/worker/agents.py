@@ -12,7 +12,7 @@ from typing import Any
 from collector.host.agent_table import AgentTable, LiveAgent, WatchedProcess
 from collector.host.ancestors import Ancestor, nearest
 from collector.host.channel import Root
-from collector.messages import Appeared, Changed, Executed, Exited, WatchFiles
+from collector.messages import Appeared, Changed, Executed, Exited, FindFolder, WatchFiles
 from collector.worker.clock import Clock
 from collector.worker.pipeline import Pipeline
 from collector.worker.sampling import SampleFilter, usage_of
@@ -121,8 +121,9 @@ class Agents:
         for below in self.tree.descendants(process, stop_at=lambda it: it.program.interactive):
             if below.belongs_to is outer:
                 below.belongs_to = agent
+        self._root.ask(WatchFiles(process.pid))
         # A process may be started ahead of its task, and change to that task's folder later.
-        agent.folder = next(iter(self._root.ask(WatchFiles(process.pid)).paths), process.program.cwd)
+        agent.folder = next(iter(self._root.ask(FindFolder(process.pid)).paths), process.program.cwd)
         self._pipeline.masker.learn_environment(process.program.variables())
         data = {"type": "start", "command": shlex.join(process.program.argv), "uid": process.uid, "ppid": process.ppid}
         optional = {

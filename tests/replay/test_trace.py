@@ -3,16 +3,18 @@
 import json
 import os
 import re
+import subprocess
 import time
 
 import pytest
 
 from collector.errors import UserError
 from collector.host import records
-from collector.messages import Answer, Finished, WatchFiles
+from collector.host.programs import Program
+from collector.messages import Answer, Appeared, Executed, FindFolder, Finished
 from tests.replay.seam import Replay
 from tests.sinks.receivers import Web, log_daemon
-from tests.support.harness import read_events
+from tests.support.harness import COLLECTOR, read_events
 
 TOOL = "./failing_tool.py --input data.json"
 COMMAND = r"printf '<!channel> @everyone <b>x</b>\r\nBcc: a@example.com\nPRIORITY=7'; exit 1"
@@ -125,6 +127,45 @@ def test_a_task_for_an_agents_gateway_is_no_call_though_a_request_to_a_proxy_is(
 
 def test_an_agent_is_shown_in_the_folder_that_it_has_changed_to(tmp_path):
     with Replay(tmp_path) as trace:
-        trace.answers[WatchFiles] = Answer(paths=["/srv/project"])
+        trace.answers[FindFolder] = Answer(paths=["/srv/project"])
         trace.start("claude", "bg-spare", cwd="/tmp/spare", selected=False).chat().turn()
     assert trace.events("agent", "start")[0]["data"]["cwd"] == "/srv/project"
+
+
+def commands_in(trace):
+    report = subprocess.check_output([*COLLECTOR, "analyze", trace.log, "--format", "json"])
+    return [agent["commands"] for agent in json.loads(report)["agents"]]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_what_a_background_job_runs_is_its_own_business_even_after_its_agent_has_ended(tmp_path, has_ended):
+    with Replay(tmp_path) as trace:
+        agent = trace.start("python3", "agent.py")
+        job = agent.start("sh", "-c", "./watch.sh")
+        if has_ended:
+            agent.exit()
+        job.run("make", 2, times=30)
+    assert trace.events("alert") == []
+    assert commands_in(trace) == [1]
+
+
+def test_a_kill_that_falls_before_a_commands_last_exec_adds_no_command(tmp_path):
+    with Replay(tmp_path) as trace:
+        agent = trace.start("python3", "agent.py")
+        forking, replacing = agent.start("sh", "-c", "./a"), agent.start("bash", "-c", "./b")
+        trace.tell(Appeared(trace.time, 99, forking.pid, trace.time, agent.uid, forking.program, is_fork=True))
+        agent.exit(killed_by=9)
+        forking.exit(killed_by=9)
+        trace.tell(Executed(trace.time, 99, agent.uid, Program(("./a",), comm="a")))
+        trace.tell(Executed(trace.time, replacing.pid, agent.uid, Program(("./b",), comm="b")))
+    assert commands_in(trace) == [2]
+
+
+def test_an_agent_that_forks_into_the_background_is_still_judged(tmp_path):
+    with Replay(tmp_path) as trace:
+        agent = trace.start("python3", "agent.py")
+        trace.tell(Appeared(trace.time, 99, agent.pid, trace.time, agent.uid, agent.program, is_fork=True))
+        agent.exit()
+        agent.pid, trace.processes[99] = 99, agent
+        agent.run(TOOL, 1, times=3, seconds=1.5)
+    assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3]
