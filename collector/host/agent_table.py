@@ -60,7 +60,7 @@ class LiveAgent:
     calls: dict[int, CallInFlight] = field(default_factory=dict)
     has_called: bool = False  # a request of its own to a model has been read
     script: str = ""  # the script or module that it runs, if it is an interpreter
-    folder: str = ""  # where it worked when it was found
+    folder: str = ""  # where it worked when root was last asked
     supervisor: str = ""  # "<program>-<pid>" of what started it, unless a person did
     run_name: str = ""  # from --name
     quota: dict[str, float] = field(default_factory=dict)  # how full each window of its subscription is, from 0 to 1

@@ -63,7 +63,8 @@ class TranscriptAccess:
         user = [procfs.status_field(process.pid, name) for name in ("Uid", "Gid")]
         self._readers.append(reader := Spawned(database_reader.serve))
         is_server = any(profile.is_server(process.program.argv) for profile in self._profiles)
-        folder = None if is_server else process.program.cwd  # a server has sessions in every folder
+        # A server has sessions in every folder. Any other agent may have changed to its own since its exec.
+        folder = None if is_server else procfs.link(process.pid, "cwd")
         reader.channel.send(json.dumps([process.pid, *user, path, folder]).encode())
         return reader.channel.detach()
 

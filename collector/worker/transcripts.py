@@ -15,7 +15,7 @@ from collector.host import database_reader
 from collector.host.agent_table import LiveAgent, WatchedProcess
 from collector.host.channel import Root
 from collector.host.transcript_places import TranscriptPlaces
-from collector.messages import ListTranscripts, OpenTranscript
+from collector.messages import FindFolder, ListTranscripts, OpenTranscript
 from collector.providers.transcript_costs import add_cost
 from collector.worker.call_dedup import CallDedup
 from collector.worker.clock import Clock
@@ -117,6 +117,8 @@ class Transcripts:
             self._give_up(known, path, answer.failed, now)
         elif path.endswith(database_reader.SUFFIXES):
             known.sources[path] = Database(origin, answer.file, known.dedup.since)
+            for user in (other.agent for other in self._known.values() if path in other.places):
+                user.folder = next(iter(self._root.ask(FindFolder(user.pid)).paths), user.folder)
         else:
             known.sources[path] = (Document if path.endswith(".json") else Lines)(origin, answer.file)
 
@@ -135,7 +137,7 @@ class Transcripts:
         try:
             if isinstance(source, Database):
                 others = [other.agent for other in self._known.values() if other is not known and path in other.places]
-                if any(other.process.program.cwd == known.agent.process.program.cwd for other in others):
+                if any(other.folder == known.agent.folder for other in others):
                     raise OSError("another agent works in the same folder, and their sessions cannot be told apart")
                 source.is_sole_user = not others
             return source.read() if source else []

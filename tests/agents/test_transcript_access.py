@@ -3,16 +3,21 @@
 import os
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from analyzer.profiles import PROFILES
+from analyzer.readers.transcript import Origin
 from collector.host import procfs
 from collector.host.programs import Program
 from collector.host.selection import ProcessSelection
 from collector.root.transcript_access import TranscriptAccess
 from collector.root.watch.processes import Process, Processes
+from collector.worker.transcript_sources import Database
+from tests.readers import transcripts as story
+from tests.support.harness import eventually
 
 USER = 54321
 
@@ -94,3 +99,17 @@ def test_nothing_is_opened_for_a_process_that_is_not_watched(agent):
     agent.process.watched = False
     with pytest.raises(ProcessLookupError):
         agent.read(agent.folder / "held.jsonl")
+
+
+def test_a_database_gives_the_sessions_of_the_folder_that_its_agent_has_changed_to(agent):
+    agent.process.program = replace(agent.process.program, argv=("opencode", "/"), comm="opencode", cwd="/before")
+    path = owned(agent.home / ".local/share/opencode/opencode.db", "")
+    with story.database(path, story.OPENCODE2_SCHEMA) as writer:
+        for row in story.opencode2_rows():
+            writer.execute(*row)
+        writer.execute("UPDATE session_v2 SET directory = '/'")
+        for file in (path.parent, *path.parent.iterdir()):
+            os.chown(file, USER, USER)
+        source = Database(Origin("opencode", 0), agent.access.open(agent.pid, str(path)), 0)
+        assert eventually(source.read)[0]["data"]["type"] == "api_call"
+        source.close()
