@@ -344,7 +344,7 @@ def _column(name: Name) -> Iterator[Span]:
     text = name.text
     if not (rest := _REST_OF_HEADER.match(text, name.end)) or not (start := name.follows(_START_OF_HEADER, _NEAR)):
         return
-    header, at = start[1] + rest[0], rest.end()
+    header, at = start[1] + name.word + rest[0], rest.end()
     delimiter = max([*",;\t|", "\\t"], key=header.count)
     column, columns = start[1].count(delimiter), header.count(delimiter)
     while header.strip(" \t|").count(delimiter) and (line := _NEXT_LINE.match(text, at)):

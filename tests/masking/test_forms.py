@@ -180,6 +180,8 @@ LIKELY = [
     "| DB_PASSWORD | § |",
     "Access key ID,Secret access key\nann,§\n",
     " id | name | password \n----+------+----------\n  1 | ann  | §\n(1 row)",
+    " name | password \n------+----------\n ann  | §\n(1 row)",
+    "password\tname\n§\tann",
     "name\tapi_key\tplan\nann\t§\tfree",
     'password = SecretStr("§")',
     'password: str = Field(default="§")',
