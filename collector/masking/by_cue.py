@@ -1,10 +1,10 @@
-"""Values that have no name, but look like a password: in the line of a cue such as "password", or passed to a call."""
+"""Values that have no name, but look like a password: near a cue such as "password", or passed to a call."""
 
 import re
 from collections.abc import Iterator
 
 from collector.masking.keywords import Hit
-from collector.masking.values import QUOTE, Secrecy, Span, bare, is_secret, quoted
+from collector.masking.values import LINE_BREAK, NEAR, QUOTE, Secrecy, Span, bare, is_secret, looks_random, quoted
 
 # The word for a password in other languages, or its stem. Keywords are ASCII, so the rest are looked for apart.
 _TRANSLATIONS = ("kennwort", "wachtwoord", "senha", "contrase", "mot de passe", "salasana", "heslo", "kata sandi")
@@ -41,6 +41,11 @@ _NEAR = 80  # characters
 _LINE_END = re.compile(r"[\r\n]|\\[rn]")
 _ASSIGNS = re.compile(r"""[^\W\d]{0,3}["']? ?[:=：] ?""")
 _WORD = re.compile(r"(?!-)[A-Za-z0-9!#$%&*+?@^_./<\[(-]+")
+# The next line that is not empty, if it is one word. One in quotes may have its number or its type before it.
+_ALONE_BELOW = re.compile(
+    rf"(?:[^\r\n\\]|\\(?![rn])){{0,{NEAR}}}(?:{LINE_BREAK}[ \t]{{0,80}}){{1,2}}"
+    rf"(?:(?:[\w()]{{1,16}} )?{QUOTE})?({_WORD.pattern}){QUOTE}? {{0,8}}(?:{LINE_BREAK}|\Z)"
+)
 # One word in quotes, perhaps after a user's name. A pattern that begins with a fixed character is searched quicker.
 _LITERALS = [
     re.compile(
@@ -88,6 +93,13 @@ def _following(text: str, at: int, *, is_name: bool) -> Iterator[Span]:
         is_whole = word.start() > at or not text[at - 1].isalpha() or not text[at - 1].isascii()
         if is_whole and word.start() < at + _NEAR and _looks_like_a_password(value):
             yield word.start(), word.start() + len(value)
+    alone = _ALONE_BELOW.match(text, at)
+    if (
+        alone
+        and "/" not in alone[1]
+        and (_looks_like_a_password(alone[1]) or (looks_random(alone[1]) and alone[1].isalnum()))
+    ):
+        yield alone.span(1)
 
 
 def _looks_like_a_password(value: str) -> bool:

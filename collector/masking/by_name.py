@@ -7,14 +7,17 @@ first that finds a secret wins. The looser the tie, the more the value itself mu
 import re
 import string
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from collector.masking.keywords import Hit
-from collector.masking.names import LONGEST_NAME, is_plural, secrecy_of
+from collector.masking.names import LONGEST_NAME, Name, is_plural, secrecy_of
+from collector.masking.tables import cells_below
 from collector.masking.values import (
     GAP,
     LINE_BREAK,
+    NEAR,
+    NEXT_LINE,
     QUOTE,
+    REST_OF_LINE,
     SPACE,
     Secrecy,
     Span,
@@ -27,36 +30,6 @@ from collector.masking.values import (
 
 _NAME_LETTERS = string.ascii_letters + string.digits + "_-"
 _WORD_BEFORE = re.compile(r"(?<!\\)[A-Za-z]{2,16}[ .]\Z")
-_NEAR = 256  # characters in which a rule looks for the other half of a pair
-_LINE = re.compile(r"(?:[^\r\n\0\\]|\\[^rn])*")
-_LOOSER = {
-    Secrecy.PASSWORD: Secrecy.LIKELY,
-    Secrecy.TOKEN: Secrecy.LIKELY,
-    Secrecy.HEADER: Secrecy.DOUBTFUL,
-    Secrecy.LIKELY: Secrecy.DOUBTFUL,
-}
-
-
-class Name(NamedTuple):
-    text: str  # all of it, not the name alone
-    start: int
-    end: int
-    secrecy: Secrecy
-
-    @property
-    def word(self) -> str:
-        return self.text[self.start : self.end]
-
-    @property
-    def loosely(self) -> Secrecy:
-        """The lower secrecy of a value that stands near the name without being assigned to it."""
-        return _LOOSER.get(self.secrecy, self.secrecy)
-
-    def follows(self, pattern: re.Pattern[str], within: int = 48) -> re.Match[str] | None:
-        return pattern.search(self.text, max(0, self.start - within), self.start)
-
-    def check(self, span: Span | None, secrecy: Secrecy) -> list[Span]:
-        return [span] if span and is_secret(secrecy, self.text[slice(*span)]) else []
 
 
 def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
@@ -77,7 +50,7 @@ def named_secrets(text: str, hits: list[Hit]) -> Iterator[Span]:
             secrecy = secrecy_of(text[start:at])
         if secrecy:
             name = Name(text, start, at, secrecy)
-            yield from _column(name)
+            yield from cells_below(name)
             if is_plural(name.word) and (items := list(_items(name))):
                 yield from items
                 at = items[-1][1]
@@ -158,18 +131,17 @@ def _is_code(name: Name, operator: str, span: Span) -> bool:
 
 
 _BLOCK = re.compile(rf"{QUOTE}?:(?: {{1,8}}([|>][-+\d]{{0,2}}))? {{0,8}}{LINE_BREAK}( {{0,80}})")
-_NEXT_LINE = re.compile(rf"{LINE_BREAK}( {{0,80}})")
 
 
 def _block(name: Name) -> list[Span]:
     """password: |, and the indented lines below; or one word alone on the line after the colon."""
     if not (block := _BLOCK.match(name.text, name.end)):
         return []
-    lines = [bare(name.text, block.end(), _LINE)]
+    lines = [bare(name.text, block.end(), REST_OF_LINE)]
     if not block[1]:
         return [] if name.text.endswith((":", ",", ";"), *lines[0]) else name.check(lines[0], name.loosely)
-    while block[2] and (line := _NEXT_LINE.match(name.text, lines[-1][1])) and len(line[1]) >= len(block[2]):
-        lines.append(bare(name.text, line.end(), _LINE))
+    while block[2] and (line := NEXT_LINE.match(name.text, lines[-1][1])) and len(line[1]) >= len(block[2]):
+        lines.append(bare(name.text, line.end(), REST_OF_LINE))
     return lines if name.secrecy is Secrecy.TOKEN or name.check(lines[0], name.secrecy) else []
 
 
@@ -226,14 +198,27 @@ _VALUE_FIELD = re.compile(
 _OTHER_RECORD = re.compile(rf"(?i)[}}]|/>|{LINE_BREAK} *(?:- |\r?\n)|(?<![/a-z-])(?:name|key){QUOTE}? *[:=>]")
 
 
+_OPENS_RECORD = re.compile(rf"{QUOTE}? ?[:=] ?(?:{{|(?={LINE_BREAK} ))")
+
+
+def _own_record(name: Name) -> list[Span]:
+    """The name is the key of a record with a field for the value: "db_password": {"type": "string", "value": "x"}"""
+    if not (opening := _OPENS_RECORD.match(name.text, name.end)):
+        return []
+    field = _VALUE_FIELD.search(name.text, opening.end(), opening.end() + NEAR)
+    if not field or _OTHER_RECORD.search(name.text, opening.end(), field.start()):
+        return []
+    return _assigned(Name(name.text, *field.span(), name.loosely))
+
+
 def _value_field(name: Name) -> list[Span]:
     """A record with one field for the name and one for the value: name: DB_PASSWORD, value: x, in any syntax."""
     text = name.text
     if not _ENDS_A_VALUE.match(text, name.end) or not (label := name.follows(_IS_LABELLED, LONGEST_NAME)):
         return []
-    field = _VALUE_FIELD.search(text, name.end, name.end + _NEAR)
+    field = _VALUE_FIELD.search(text, name.end, name.end + NEAR)
     if not field or _OTHER_RECORD.search(text, name.end, field.start()):
-        field = next(reversed(list(_VALUE_FIELD.finditer(text, max(0, name.start - _NEAR), label.start()))), None)
+        field = next(reversed(list(_VALUE_FIELD.finditer(text, max(0, name.start - NEAR), label.start()))), None)
         if not field or _OTHER_RECORD.search(text, field.end(), label.start()):
             return []
     start = field.start() + field[0].startswith("<") - 2 * text.endswith("--", 0, field.start())
@@ -242,8 +227,8 @@ def _value_field(name: Name) -> list[Span]:
 
 _IN_TAG = re.compile(rf"<(?:(?:\w+:|[\w.]+\.)?|[\w:-]+ (?:[^<>]* )?(?:name|key)={QUOTE}[\w.]*)\Z")
 _CONTENT = re.compile(
-    rf"(?:{QUOTE}?(?: [^<>]{{0,{_NEAR}}})?(?<!/))>{SPACE}{{0,80}}"
-    rf"(?:<!\[CDATA\[(.{{1,{_NEAR}}}?)\]\]>|([^<\n]{{1,4096}}?){SPACE}{{0,80}}</)"
+    rf"(?:{QUOTE}?(?: [^<>]{{0,{NEAR}}})?(?<!/))>{SPACE}{{0,80}}"
+    rf"(?:<!\[CDATA\[(.{{1,{NEAR}}}?)\]\]>|([^<\n]{{1,4096}}?){SPACE}{{0,80}}</)"
 )
 
 
@@ -329,34 +314,4 @@ def _in_prose(text: str, span: Span) -> Span:
     return span[0], span[0] + len(text[slice(*span)].rstrip(".:?*"))
 
 
-_CELL = r"""[ "]{0,40}[A-Za-z][\w ()-]{0,48}[ "]{0,40}"""
-_REST_OF_HEADER = re.compile(
-    rf"""(?=.{{0,{_NEAR}}}{LINE_BREAK})[ "]{{0,40}}(?:(?:[,;\t|]|\\t){_CELL}){{0,32}}\|?(?={LINE_BREAK})"""
-)
-_START_OF_HEADER = re.compile(
-    rf"""(?:\A|{LINE_BREAK})(\ufeff?\|?(?:{_CELL}(?:[,;\t|]|\\t))*[ "]*(?:[A-Za-z]+ ){{0,2}})\Z"""
-)
-_RULER = re.compile(r"[-+|: ]+")
-
-
-def _column(name: Name) -> Iterator[Span]:
-    """The cells below the name, where it heads a column of CSV or of a printed table."""
-    text = name.text
-    if not (rest := _REST_OF_HEADER.match(text, name.end)) or not (start := name.follows(_START_OF_HEADER, _NEAR)):
-        return
-    header, at = start[1] + name.word + rest[0], rest.end()
-    delimiter = max([*",;\t|", "\\t"], key=header.count)
-    column, columns = start[1].count(delimiter), header.count(delimiter)
-    while header.strip(" \t|").count(delimiter) and (line := _NEXT_LINE.match(text, at)):
-        first, at = line.end(), line.end() + len(row := text[slice(*bare(text, line.end(), _LINE))])
-        cells = row.split(delimiter)
-        if _RULER.fullmatch(row):
-            continue
-        if len(cells) != columns + 1 or (value := cells[column].strip(' "`')) == name.word:
-            return
-        first += sum(map(len, cells[:column])) + column * len(delimiter) + cells[column].find(value)
-        is_csv = delimiter == "," and ", " not in header + row
-        yield from name.check((first, first + len(value)), name.secrecy if is_csv else name.loosely)
-
-
-_RULES = (_assigned, _block, _literal_in_code, _value_field, _element, _next_word, _sentence)
+_RULES = (_assigned, _block, _literal_in_code, _value_field, _own_record, _element, _next_word, _sentence)

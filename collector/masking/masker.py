@@ -128,7 +128,7 @@ class Masker:
             return self.mask_text("\0".join(value)).split("\0")
         return [self._value(item, depth + 1) for item in value]
 
-    def _dict(self, data: dict[Any, Any], depth: int) -> dict[Any, Any]:
+    def _dict(self, data: dict[Any, Any], depth: int, own_name: str | None = None) -> dict[Any, Any]:
         masked: dict[Any, Any] = {}
         for key, value in data.items():
             if key in _IDS and isinstance(value, str):
@@ -136,7 +136,7 @@ class Masker:
             elif key in _FIELDS or not isinstance(key, str):
                 masked[key] = value if type(value) is int else self._value(value, depth)
             else:
-                name = _label_in(data) if key.lower() in _VALUE_FIELDS else None
+                name = (_label_in(data) or own_name) if key.lower() in _VALUE_FIELDS else None
                 masked[self.mask_text(key)] = self._named(name or key, value, depth)
         return masked
 
@@ -144,6 +144,8 @@ class Masker:
         secrecy = secrecy_of(name[-LONGEST_NAME:])
         if secrecy and isinstance(value, (str, int)) and is_secret(secrecy, str(value)):
             return _mask_for(str(value))
+        if secrecy and isinstance(value, dict) and depth < MAX_DEPTH:
+            return self._dict(value, depth + 1, name)
         is_id = is_identifier(name[-LONGEST_NAME:])
         if (secrecy or is_id) and isinstance(value, list) and depth < MAX_DEPTH:
             return [self._named(name, item, depth + 1) for item in value]

@@ -2,8 +2,9 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
-from collector.masking.values import Secrecy, word_set
+from collector.masking.values import Secrecy, Span, is_secret, word_set
 
 LONGEST_NAME = 80
 
@@ -151,3 +152,33 @@ def _of_last_word(words: list[str], name: str) -> Secrecy | None:
     if last != "key" or name.rstrip("s") in ("key", "Key"):
         return None
     return Secrecy.LIKELY if before and name.isupper() else Secrecy.DOUBTFUL
+
+
+_LOOSER = {
+    Secrecy.PASSWORD: Secrecy.LIKELY,
+    Secrecy.TOKEN: Secrecy.LIKELY,
+    Secrecy.HEADER: Secrecy.DOUBTFUL,
+    Secrecy.LIKELY: Secrecy.DOUBTFUL,
+}
+
+
+class Name(NamedTuple):
+    text: str  # all of it, not the name alone
+    start: int
+    end: int
+    secrecy: Secrecy
+
+    @property
+    def word(self) -> str:
+        return self.text[self.start : self.end]
+
+    @property
+    def loosely(self) -> Secrecy:
+        """The lower secrecy of a value that stands near the name without being assigned to it."""
+        return _LOOSER.get(self.secrecy, self.secrecy)
+
+    def follows(self, pattern: re.Pattern[str], within: int = 48) -> re.Match[str] | None:
+        return pattern.search(self.text, max(0, self.start - within), self.start)
+
+    def check(self, span: Span | None, secrecy: Secrecy) -> list[Span]:
+        return [span] if span and is_secret(secrecy, self.text[slice(*span)]) else []

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from collector.masking import Masker, MaskingConfig
 from tests.masking.test_secrets import ALNUM, made_up, masked, starred
 
 # The text leaves no doubt, so even a plain word is masked.
@@ -182,6 +183,12 @@ LIKELY = [
     " id | name | password \n----+------+----------\n  1 | ann  | §\n(1 row)",
     " name | password \n------+----------\n ann  | §\n(1 row)",
     "password\tname\n§\tann",
+    "USER    PASSWORD         ROLE\nbob     -                user\nann     §   admin",
+    "   user      api_key\n0   ann      §",
+    "┌──────┬──────────┐\n│ user │ password │\n├──────┼──────────┤\n│ ann  │ § │",
+    "+---------+\n| api_key |\n+---------+\n| § |\n+---------+",
+    '{"db_password": {\n  "sensitive": true,\n  "type": "string",\n  "value": "§"\n}}',
+    "api_key:\n  type: string\n  default: §",
     "name\tapi_key\tplan\nann\t§\tfree",
     'password = SecretStr("§")',
     'password: str = Field(default="§")',
@@ -463,3 +470,34 @@ def test_text_that_only_speaks_of_secrets_stays_readable(text):
 )
 def test_a_secret_without_a_name_is_masked_by_what_takes_it(form, secret):
     assert starred(form.replace("§", secret), field="text") == form.replace("§", "*")
+
+
+@pytest.mark.parametrize("secret", ["Tr0ub4dor3x", "5f4dcc3b5aa765d61d8327deb882cf99"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "Use this password to go on with the installation:\n\n§\n",
+        'Content-Disposition: form-data; name="password"\r\n\r\n§\r\n--x',
+        '1) "password"\n2) "§"',
+    ],
+)
+def test_a_password_may_stand_alone_below_the_line_that_speaks_of_it(place, secret):
+    assert starred(place.replace("§", secret)) == place.replace("§", "*")
+
+
+def test_a_record_under_a_secrets_name_has_its_value_masked():
+    record = Masker(MaskingConfig()).mask({"db_password": {"type": "string", "value": "hunter2"}})["db_password"]
+    assert (record["type"], record["value"][:8]) == ("string", "[masked:")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| Provider | Models | API Key |\n|---|---|---|\n| Google Gemini | gemini-2.0-flash, gemini-2.0-pro | Yes |",
+        "secret\nsha1\nsha1collisiondetection",
+        "NAME   TOKEN   IMAGE\nweb    none    k8s-web2x",
+        "Reset the password\n\ncommit 3f786850e387550fdab836ed7e6dc881de23001b",
+    ],
+)
+def test_other_columns_and_lists_below_a_secrets_name_stay(text):
+    assert starred(text) == text
