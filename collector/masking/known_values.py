@@ -56,19 +56,21 @@ class KnownValues:
         self._newest: dict[str, set[str]] = {}
         self._indexes: dict[str, _Index] = {}
 
-    def add(self, value: str) -> None:
+    def add(self, value: str) -> bool:
+        """Returns whether more is found from now on."""
         value = value.strip()
         if value in self._values:
             self._values[value] = self._values[value]  # now the last to be evicted
-            return
+            return False
         if not SHORTEST <= len(value) <= LONGEST or is_path(value) or value.lower() in _ORDINARY:
-            return
+            return False
         self._values[value] = self._newest[value] = _forms(value)
         if sum(map(len, self._newest.values())) <= _MOST_NEWEST:
             self._indexes["newest"] = _Index(self._newest)
         else:
             self._indexes = {"all": _Index(self._values)}
             self._newest = {}
+        return True
 
     def find(self, text: str) -> Iterator[Span]:
         if len(text) < SHORTEST or not self._indexes:

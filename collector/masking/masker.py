@@ -71,10 +71,6 @@ def _secrets(text: str, is_id: bool) -> tuple[Span, ...]:
     return tuple(spans) if len(spans) <= _MOST_SECRETS else ((0, len(text)),)
 
 
-# Paths, folders and commands come again and again.
-_secrets_of_short = lru_cache(maxsize=2048)(_secrets)
-
-
 def _label_in(record: dict[Any, Any]) -> str | None:
     """The name in {"name": "DB_PASSWORD", "value": ...}, or in a tool call that fills a form's field."""
     labels = (label for key, label in record.items() if isinstance(label, str) and str(key).lower().endswith(_LABELS))
@@ -95,10 +91,12 @@ class Masker:
     def __init__(self, config: MaskingConfig) -> None:
         self._personal = personal_rules(config)
         self._known = KnownValues()
+        self._masked_short = lru_cache(maxsize=2048)(self._masked)  # names, paths and commands come again and again
 
     def learn(self, value: str) -> None:
         """From now on `value` is masked wherever it stands, unless it is short or a path."""
-        self._known.add(value)
+        if self._known.add(value):
+            self._masked_short.cache_clear()
 
     def learn_environment(self, env: Mapping[str, str]) -> None:
         for name, value in env.items():
@@ -153,6 +151,9 @@ class Masker:
 
     def mask_text(self, text: str, is_id: bool = False) -> str:
         """An id is random by its nature, so that alone does not make it a secret."""
+        return (self._masked_short if len(text) <= _SHORT else self._masked)(text, is_id)
+
+    def _masked(self, text: str, is_id: bool) -> str:
         if not (spans := without_markup(partial(self._spans, is_id=is_id), text)):
             return text
         pieces, at = [], 0
@@ -163,8 +164,8 @@ class Masker:
         return "".join([*pieces, text[at:]])
 
     def _spans(self, text: str, is_id: bool) -> list[Span]:
-        find = _secrets_of_short if len(text) <= _SHORT else _secrets
-        return [*find(text, is_id), *self._known.find(text), *(self._personal_spans(text) if self._personal else ())]
+        personal = self._personal_spans(text) if self._personal else ()
+        return [*_secrets(text, is_id), *self._known.find(text), *personal]
 
     def _personal_spans(self, text: str) -> Iterator[Span]:
         offset = 0

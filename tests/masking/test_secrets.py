@@ -226,3 +226,10 @@ def test_whatever_surrounds_a_key_it_is_masked_and_argv_keeps_its_length(items):
 
 def test_a_text_of_nothing_but_secrets_gets_one_mask():
     assert starred("password=abc1 " * 50_001) == "*"
+
+
+def test_a_value_is_masked_once_it_is_learned_though_its_text_has_come_before():
+    masker = Masker(MaskingConfig())
+    assert masker.mask_text("echo correcthorse") == "echo correcthorse"
+    masker.learn("correcthorse")
+    assert masker.mask_text("echo correcthorse").startswith("echo [masked:")
