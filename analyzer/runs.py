@@ -29,14 +29,14 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
     if run is reruns:
         return run, not jobs.may_be_endings(run, history)
     actions, few = len({other.action for other in run}), max(1, len(run) / 3)
-    if actions <= few:
+    if actions <= few or _only_counts(run[0], step):
         return run, True  # one action, in a few spellings
     if len({(other.keys.get("target", other.action), other.outcome) for other in run}) <= few:
         return run, True  # one answer at offset after offset
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:
-        if step.looks_up or (actions == len(run) and _may_be_lookups(run)):
+        if step.looks_up or (actions == len(run) and (_may_be_lookups(run) or _may_be_done_already(run))):
             return [] if is_sweep else run, step.looks_up and "asks" in step.keys
         return run, "empty" not in step.result  # an exit status alone does not show that the error is the same
     if all(other.outcome == step.outcome for other in run):
@@ -94,6 +94,15 @@ def _may_be_lookups(run: list[Step]) -> bool:
     if step.kind != RUN or "absent" not in step.result or step.cause not in (None, "missing_file", "missing_module"):
         return False
     return not (step.cause and "programs" in step.keys) or len({other.result.get("absent") for other in run}) > 1
+
+
+def _may_be_done_already(run: list[Step]) -> bool:
+    """Whether a batch met things that were there already. Steps that all meet one file, name or port did not."""
+    step = run[-1]
+    if step.kind != RUN or "present" not in step.result:
+        return False
+    named = {other.result.get("present") for other in run}
+    return len(named) == len(run) or (named == {""} and "programs" not in step.keys)
 
 
 def _is_seen_to_read(step: Step) -> bool:
@@ -186,7 +195,7 @@ def _successes(step: Step, history: History) -> list[Step]:
             belongs = True
         elif step.kind == EDIT or step.kind == HANDOFF:
             belongs = other.kind == step.kind and not other.progress
-        elif step.kind == other.kind == IDLE and step.recurs and other.recurs:
+        elif step.kind == other.kind == IDLE and ((step.recurs and other.recurs) or _only_counts(other, step)):
             belongs = True  # doing nothing, in a few ways
         else:
             belongs = other.result["like"] == like and not (is_mute or other.failed) and _is_rewording(other, step)
@@ -200,6 +209,11 @@ def _successes(step: Step, history: History) -> list[Step]:
     while len(run) > 1 and run[-1].progress and run[-1].action == step.action:
         run.pop()
     return run[::-1]
+
+
+def _only_counts(other: Step, step: Step) -> bool:
+    """Two idle commands say the same words with another number. One that prints a number alone may be calculating."""
+    return step.kind == IDLE and not step.is_command and step.result["size"] > 0 and other.template == step.template
 
 
 def _succeeds_alike(other: Step, step: Step, run: list[Step]) -> bool:

@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 12  # raise it when the same text would get other fingerprints
+VERSION = 13  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -78,6 +78,7 @@ class Outcome(Text, total=False):
     errors: str  # equal for the same lines of complaint, whatever stands around them
     gist: str  # equal for the same main complaint, whatever it quotes
     absent: str  # something is not there: equal for the very same complaint
+    present: str  # likewise, for something that is there already; empty if the complaint does not name it
     faults: int  # how many failures it counts
     score: float  # what a failure counts in its favour: tests passed, coverage
     measure: float  # the sum of the numbers in its main complaint, to three digits: a size over its limit

@@ -32,7 +32,7 @@ _EDITS = {
     "cp", "mv", "rm", "ln", "tee", "touch", "mkdir", "patch", "apply_patch", "chmod", "chown", "truncate",
     "git apply", "git checkout", "git restore", "git revert", "git reset", "git stash",
 }  # fmt: skip
-_MOVES = {"git bisect", "git checkout", "git rebase", "git reset", "git revert", "git stash"}
+_UNDOES = {"git reset", "git revert", "git stash"}
 _CHECKS_OUT = {"checkout", "switch", "bisect", "rebase", "cherry-pick"}
 _NEW_BRANCH = {"-b", "-B", "-c"}
 _HOW_MANY_LINES = re.compile(r" (?:-[ABCm]? ?\d+|\d+,\d+p)(?!\S)|(?:(?<=^head)|(?<=^tail)|(?<= log)) -n ?\+?\d+(?!\S)")
@@ -246,12 +246,17 @@ def host(command: ParsedCommand) -> str:
 
 def moves(command: ParsedCommand) -> bool:
     """Whether it steps through a repository's history, as `git checkout HEAD~1 && make` does."""
-    return any(_MOVES.intersection(_with_subcommand(words)) for words in command.parts[:-1])
+    return any(_checks_out(words) or _UNDOES.intersection(_with_subcommand(words)) for words in command.parts[:-1])
 
 
 def checks_out(command: ParsedCommand) -> bool:
+    return any(map(_checks_out, command.parts))
+
+
+def _checks_out(words: list[str]) -> bool:
     """Whether it may go to another commit. A new branch begins at the same one."""
-    return any(_CHECKS_OUT.intersection(words[1:4]) and _NEW_BRANCH.isdisjoint(words) for words in command.parts)
+    places = (*range(1, min(len(words), 4)), *subcommand_places(words))
+    return any(words[place] in _CHECKS_OUT and _NEW_BRANCH.isdisjoint(words[place:]) for place in places)
 
 
 def without_line_range(command: ParsedCommand) -> str | None:

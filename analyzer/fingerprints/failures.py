@@ -14,6 +14,7 @@ _ABSENT = re.compile(
     r"|introuvable|no (existe|encontrad)|não (existe|encontrad)|non trovat|не найден"
     r"|不存在|未找到|找不到|見つかりません"
 )
+_PRESENT = re.compile(r"\balready|(?<!not )\bexists\b|\bduplicate|\btaken\b|\b409\b|bereits|déjà|уже|已存在|既に")
 _DETAIL = re.compile(r"err|fail|assert|expect|exception")
 # How a line says what is wrong in any language: a compiler's `file:line: `, or a failed test's mark.
 _MARKED = re.compile(r"\S+\.[a-z]{1,4}(?::\d+){1,2}: |[✗✘✕✖×●❌]|not ok\b")
@@ -63,6 +64,8 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
     keys |= _particulars(lines, lines.index(line), steady) if lines else {}
     if _ABSENT.search(line.lower()):
         keys["absent"] = digest(steady)
+    elif _PRESENT.search(line.lower()):
+        keys["present"] = digest(steady) if gist != words(steady) else ""
     diagnose = vocabulary.diagnoses.cause_of
     if cause := diagnose(line) or diagnose(ends(text, 600)) or BY_EXIT_CODE.get(code or 0):
         keys["cause"] = cause

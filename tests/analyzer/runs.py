@@ -25,6 +25,10 @@ def word(number):
     )
 
 
+def prose(n, words=60):
+    return " ".join(word(1000 * n + i) for i in range(words))
+
+
 class Run:
     def __init__(self, program="python3", pid=4312, start=START, events=None):
         self.name, self.program, self.pid, self.now = f"{program}-{pid}", program, pid, start

@@ -339,8 +339,8 @@ def test_a_tool_that_opens_with_its_own_failure_declares_it(tool, given, answer)
 @pytest.mark.parametrize("git", ["git", "git -C /srv/app", "git --no-pager -c color.ui=never"])
 def test_options_before_a_subcommand_do_not_change_what_it_does(git):
     assert verdicts(told(lambda run, n: run.bash(f"{git} log -1", success("commit abc: mend it")))) == loop("repeat")
-    walk = told(lambda run, n: run.bash(f"{git} checkout HEAD~1 && make", failure("make: *** no rule")), times=12)
-    assert critical(walk) == []
+    for back in (f"{git} checkout HEAD~1 && make", f"{git} switch --detach HEAD~1 && make"):
+        assert critical(told(lambda run, n, back=back: run.bash(back, failure("make: *** no rule")), times=12)) == []
 
 
 def test_source_that_speaks_of_errors_is_read_like_any_other():

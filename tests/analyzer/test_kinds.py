@@ -7,13 +7,9 @@ import pytest
 
 from analyzer import Analyzer, DetectionConfig
 from analyzer.config import Ceiling
-from tests.analyzer.runs import Run, alerts, critical, failure, success, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, prose, success, verdicts, word
 
 EXPIRED = failure("La sesión ha caducado.")
-
-
-def prose(n, words=60):
-    return " ".join(word(1000 * n + i) for i in range(words))
 
 
 def started():

@@ -6,13 +6,9 @@ import string
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, failure, loop, success, told, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, loop, prose, success, told, verdicts, word
 
 GO_ON = "Go on with the next step, or call the done tool if the task is complete."
-
-
-def prose(n, words=60):
-    return " ".join(word(1000 * n + i) for i in range(words))
 
 
 def letters(n, alphabet=string.ascii_lowercase):

@@ -96,3 +96,24 @@ def test_a_linter_that_names_the_file_in_a_heading_may_go_from_file_to_file(blam
         run.bash("npx eslint .", failure(f"/srv/{blamed(n)}.ts\n  4:7  error  Unexpected any\n\n1 problem (1 error)"))
 
     assert len(critical(told(lap, 40))) == stops
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "answer", "is_batch"),
+    [
+        ("bash", lambda it: {"command": f"gh label create {it}"}, 'label "{}" already exists', True),
+        ("bash", lambda it: {"command": f"mkdir out/{it} && ./fill {it}"}, "mkdir: 'out/{}': File exists", True),
+        ("create_contact", lambda it: {"name": it}, "409 Conflict", True),
+        ("bash", lambda it: {"command": f"git checkout -b fix && ./try {it}"}, "branch 'fix' already exists", False),
+        ("bash", lambda it: {"command": f"./serve --mode {it}"}, "Error: address already in use", False),
+        ("create_file", lambda it: {"path": "/srv/a.py", "content": it}, "File already exists at: /srv/a.py", False),
+    ],
+)
+def test_a_batch_may_find_each_item_there_already_but_not_one_thing_each_time(tool, given, answer, is_batch):
+    run = told(lambda run, n: run.tool(tool, given(word(n)), failure(answer.format(word(n)))))
+    assert critical(run) == ([] if is_batch else [("argument_churn", "critical", 20)])
+
+
+def test_an_idle_command_that_only_counts_is_a_loop_and_one_that_calculates_is_none():
+    assert critical(told(lambda run, n: run.bash(f"echo waiting {n}", success(f"waiting {n}"))))[0][2] == 20
+    assert critical(told(lambda run, n: run.bash(f"expr 7 + {n}", success(str(7 + n))))) == []
