@@ -29,7 +29,7 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
     if run is reruns:
         return run, not jobs.may_be_endings(run, history)
     actions, few = len({other.action for other in run}), max(1, len(run) / 3)
-    if actions <= few or _only_counts(run[0], step):
+    if actions <= few:
         return run, True  # one action, in a few spellings
     if len({(other.keys.get("target", other.action), other.outcome) for other in run}) <= few:
         return run, True  # one answer at offset after offset
@@ -195,7 +195,7 @@ def _successes(step: Step, history: History) -> list[Step]:
             belongs = True
         elif step.kind == EDIT or step.kind == HANDOFF:
             belongs = other.kind == step.kind and not other.progress
-        elif step.kind == other.kind == IDLE and ((step.recurs and other.recurs) or _only_counts(other, step)):
+        elif step.kind == other.kind == IDLE and step.recurs and other.recurs:
             belongs = True  # doing nothing, in a few ways
         else:
             belongs = other.result["like"] == like and not (is_mute or other.failed) and _is_rewording(other, step)
@@ -209,11 +209,6 @@ def _successes(step: Step, history: History) -> list[Step]:
     while len(run) > 1 and run[-1].progress and run[-1].action == step.action:
         run.pop()
     return run[::-1]
-
-
-def _only_counts(other: Step, step: Step) -> bool:
-    """Two idle commands say the same words with another number. One that prints a number alone may be calculating."""
-    return step.kind == IDLE and not step.is_command and step.result["size"] > 0 and other.template == step.template
 
 
 def _succeeds_alike(other: Step, step: Step, run: list[Step]) -> bool:

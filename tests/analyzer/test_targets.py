@@ -112,8 +112,3 @@ def test_a_linter_that_names_the_file_in_a_heading_may_go_from_file_to_file(blam
 def test_a_batch_may_find_each_item_there_already_but_not_one_thing_each_time(tool, given, answer, is_batch):
     run = told(lambda run, n: run.tool(tool, given(word(n)), failure(answer.format(word(n)))))
     assert critical(run) == ([] if is_batch else [("argument_churn", "critical", 20)])
-
-
-def test_an_idle_command_that_only_counts_is_a_loop_and_one_that_calculates_is_none():
-    assert critical(told(lambda run, n: run.bash(f"echo waiting {n}", success(f"waiting {n}"))))[0][2] == 20
-    assert critical(told(lambda run, n: run.bash(f"expr 7 + {n}", success(str(7 + n))))) == []
