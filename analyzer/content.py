@@ -17,7 +17,7 @@ _DEEPEST = 8
 _TEXT_FIELDS = {
     "process": ("exec", "argv", "path", "cwd", "command"),
     "ssl": ("prompt", "text", "error"),
-    "file": ("path",),
+    "file": ("path", "old_path"),
     "agent": ("command", "cwd"),
 }
 

@@ -145,6 +145,7 @@ class Analyzer:
         self._next_clearing = _FEW_AGENTS
         self._gaps_until = -1  # for agents that are yet to come
         self._abstains = False
+        self._lacks_beginning = False  # the trace's earlier files were not read
 
     def _failed_on(self, event: Event, error: Exception) -> None:
         if not is_well_formed(event, Keys):
@@ -189,6 +190,9 @@ class Analyzer:
             agent.report([watcher.sampled(data) for watcher in agent.samplers])
         elif kind == "agent" and action == "start":
             self._start(agent, pid, data)
+        elif kind == "agent" and action == "running" and not agent.announced:
+            self._describe(agent, pid, data)
+            agent.blind, agent.execs.leftovers = bool(data.get("blind")), Leftovers(set(data.get("shells", ())), set())
         elif kind == "agent" and action == "end":
             self._end(agent, data)
 
@@ -201,7 +205,7 @@ class Analyzer:
                     self._begin(DetectionConfig.from_dict(data["detection"]))
                 except ValueError:
                     self.malformed += 1
-            self._abstains = cannot_be_judged(data)
+            self._abstains, self._lacks_beginning = cannot_be_judged(data), bool(data.get("continued"))
         elif action == "tick":  # a log keeps only the last of many
             self._next_sweep = 0
         elif action == "lost":  # what was lost may have been progress, so no loop across it is certain
@@ -234,14 +238,22 @@ class Analyzer:
             self._next_clearing = min(MOST_AGENTS, len(active) + _FEW_AGENTS)
         own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
         agent = self._agents[name] = Agent(name, own, program or name, now, self._host)
-        agent.gaps_until, agent.execs.leftovers = self._gaps_until, self._leftovers.get(name)
+        agent.gaps_until = self._gaps_until
+        agent.execs.leftovers = self._leftovers.get(name, Leftovers(set(), set()) if self._lacks_beginning else None)
         return agent
 
     def _start(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
+        self._describe(agent, pid, data)
+        agent.execs.leftovers = None
+        before = self._host.predecessors.pop(agent.lineage, None)
+        if before and ("supervisor" in data or agent.now - before.ended <= _RESTART_MS):
+            agent.succeed(before)
+        agent.report(watcher.started() for watcher in agent.watchers)
+
+    def _describe(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
         keys = self._host.fingerprinter.current(data)
         agent.pid = pid or agent.pid
         agent.execs.promote(agent.pid)
-        agent.execs.leftovers = None  # its pid has been used again
         agent.profile = agent.profile or keys.get("profile")
         agent.command = keys.get("like")
         agent.aliases = aliases_of(data)
@@ -254,10 +266,6 @@ class Analyzer:
         agent.supervisor = brief(data.get("supervisor")) or agent.supervisor
         if agent.command and ("supervisor" in data or not agent.announced):
             agent.lineage = f"{data.get('supervisor')} {agent.command} {data.get('uid')}"
-            before = self._host.predecessors.pop(agent.lineage, None)
-            if before and ("supervisor" in data or agent.now - before.ended <= _RESTART_MS):
-                agent.succeed(before)
-        agent.report(watcher.started() for watcher in agent.watchers)
 
     def _root_exited(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
         agent.execs.roots.discard(pid)

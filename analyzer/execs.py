@@ -30,7 +30,7 @@ class Execution(Struct):
 
 
 class Leftovers(NamedTuple):
-    """The processes that were running when their agent ended. They go on under its name."""
+    """Processes that began before the agent's events: it has ended since, or the log's earlier files are gone."""
 
     roots: set[int]
     commands: set[int]
@@ -119,7 +119,7 @@ class Execs:
                 self._edited = keys["file"] if keys["role"] == "source" else ""
 
     def _is_under_leftover(self, pid: int, parent: int) -> bool:
-        """After the agent's end only a fork of it, or a shell that it fed, starts a command."""
+        """Of those processes only the agent, its forks and the shells that it feeds start commands."""
         left = self.leftovers
         return left is not None and (pid in left.commands or not (parent in left.roots or parent in self.roots))
 

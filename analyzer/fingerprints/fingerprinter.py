@@ -88,7 +88,7 @@ class Fingerprinter:
                 keys.pop("policy", None)
         elif kind in ("write", "rename", "delete"):
             keys = self._file_keys(as_text(data.get("path"))).copy()
-        elif kind == "start" and data.get("command"):
+        elif kind in ("start", "running") and data.get("command"):
             keys = self._agent(as_text(data["command"]))
         else:
             return None

@@ -6,7 +6,7 @@
 from analyzer import Analyzer, DetectionConfig
 from analyzer.content import without_text
 from analyzer.core import cannot_be_judged
-from analyzer.events import Event
+from analyzer.events import Event, new_event
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
 from analyzer.readers.records import MALFORMED
 from analyzer.report.model import AlertRow
@@ -47,6 +47,8 @@ class Replay:
             on_command=self._command,
             on_notice=lambda notice: tally.note(notice["data"]["reason"]),
         )
+        if settings.get("continued"):
+            self._analyzer.feed(new_event("status", self.now, {"type": "start", "continued": True}))
 
     def feed(self, events: list[Event], begin: int = 0) -> int:
         """Feeds `events[begin:]` up to the start of a trace or an event of another host, and says where that is."""
@@ -136,7 +138,7 @@ class Replay:
                 self._incident(event, is_raised=True, is_replayed=False)
         elif kind == "breaker":
             tally.action(event, self.host)
-        elif kind == "agent" and action == "start" and event["agent"]:
+        elif kind == "agent" and action in ("start", "running") and event["agent"]:
             agent = self.agent(event["agent"])
             agent.describe(data)
             agent.is_shown |= is_shown

@@ -97,7 +97,7 @@ class SessionRecord:
             self.rows.append({"kind": "breaker", "time": now, "action": done.action, "result": done.result})
             if done.has_stopped() or done.action in ("hold", "resume", "allow", "approve", "deny"):
                 self.last_action = done if done.had_effect() else self.last_action
-        elif kind == "agent" and action == "start":
+        elif kind == "agent" and action in ("start", "running"):
             self.about, self.end = {"pid": event["pid"], "command": _text(data.get("command"), _LONGEST_INPUT)}, None
         elif kind == "agent" and action == "end":
             self.end = {"status": exit_code_of(data), "oom": data.get("oom") is True}
@@ -262,7 +262,8 @@ class Sessions:
             with contextlib.suppress(*MALFORMED):
                 if event["event_type"] == "alert" and data.get("incident"):
                     self.recorded_incidents[str(data["incident"])] = host, name
-                if event["event_type"] == "agent" and (parent := records.get((host, data.get("parent_agent", "")))):
+                is_new = event["event_type"] == "agent" and (data["type"] == "start" or (host, name) not in records)
+                if is_new and (parent := records.get((host, data.get("parent_agent", "")))):
                     records.setdefault((host, name), SessionRecord(replay.agent(name)))
                     parent.rows.append({"kind": "child", "time": event["timestamp"], "agent": name})
                 if event["event_type"] == "breaker":

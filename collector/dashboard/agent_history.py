@@ -107,6 +107,9 @@ class AgentHistory:
         if data["type"] == "start":
             self.has_ended = self.was_signalled = False
             self.about = {"pid": pid}
+        elif data["type"] == "running":
+            self.about["pid"] = pid
+            self.blind = self.blind or ("an earlier file of the log has the reason" if data.get("blind") else "")
         for name in ("command", "container", "parent_agent"):
             if data.get(name):
                 self.about[name] = str(data[name])[:_LONGEST_TEXT]

@@ -5,17 +5,15 @@ Each event goes to the log itself, and to the copy of the user whose agent it is
 
 import contextlib
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable
 
 import orjson
-from cachetools import FIFOCache
 
 from analyzer.events import Event
+from collector.sinks.running_agents import RunningAgents
 
 _BATCH_BYTES = 1 << 18
 _QUIET_MS = 300_000
-_MOST_ENDED = 4096
 # The kinds of status that tell nothing of another user's agents.
 _FOR_EVERYONE = ("start", "stop", "tick", "lost", "overflow", "fault")
 
@@ -31,6 +29,7 @@ class _LogWriter:
         self._pending = self._last_time = 0
         self._tick = b""
         self._is_cut = False
+        self.unintroduced: set[str] = set()  # agents that began in an earlier file, and have no event in this one yet
 
     def add(self, line: bytes, now: int, *, is_tick: bool = False) -> None:
         if is_tick and now - self._last_time < _QUIET_MS:
@@ -72,13 +71,13 @@ class _LogWriter:
             self.descriptor, self._is_cut = descriptor, False
         self.size = os.fstat(self.descriptor).st_size
 
-    def begin(self, start: Event, now: int) -> None:
+    def begin(self, start: Event, now: int, agents: set[str]) -> None:
         """Each file says how it was made, for when the earlier ones are gone."""
         tick, self._tick = self._tick, b""
         when = orjson.loads(tick)["timestamp"] if tick else now
         data = {name: value for name, value in start["data"].items() if name != "unwatched_since"}
         self.add(_line({**start, "timestamp": when, "data": data | {"continued": True}}), now)
-        self._tick = tick
+        self._tick, self.unintroduced = tick, agents
 
 
 class Log:
@@ -97,21 +96,20 @@ class Log:
         self._start: Event | None = None
         self._copies: dict[int, _LogWriter | None] = {}  # None: this user has none
         self._users: set[int] = set()  # whose copies hold this trace's start
-        self._owners: dict[str, int] = {}  # of the running agents
-        self._running: Counter[int] = Counter()
-        self._ended: FIFOCache[str, int] = FIFOCache(_MOST_ENDED)  # an agent's commands may outlive it
+        self._running = RunningAgents()
 
     def emit(self, event: Event) -> None:
         line, now, data = _line(event), event["timestamp"], event["data"]
         status = data["type"] if event["event_type"] == "status" else ""
-        if self._max_bytes and self._whole.would_pass(line, self._max_bytes):
+        if self._max_bytes and self._whole.would_pass(self._introduction(self._whole, event) + line, self._max_bytes):
             self._continue_in_new_file(now, rotate=True)
-        self._whole.add(line, now, is_tick=status == "tick")
+        self._add(self._whole, event, line, is_tick=status == "tick")
         if status == "stop":  # its counts are the whole host's
             line = _line({**event, "data": {"type": "stop"}})
         for uid in self._readers_of(event, status):
             if copy := self._copies[uid] if uid in self._copies else self._begin_copy(uid, now):
-                copy.add(line, now, is_tick=status == "tick")
+                self._add(copy, event, line, is_tick=status == "tick")
+        self._running.follow(event)
         if status == "start":
             self._start = event
 
@@ -136,23 +134,23 @@ class Log:
             with contextlib.suppress(OSError):
                 os.fsync(file.descriptor)
 
+    def _add(self, file: _LogWriter, event: Event, line: bytes, *, is_tick: bool) -> None:
+        file.add(self._introduction(file, event) + line, event["timestamp"], is_tick=is_tick)
+        file.unintroduced.discard(event["agent"])
+
+    def _introduction(self, file: _LogWriter, event: Event) -> bytes:
+        running = event["agent"] in file.unintroduced and self._running.introduction(event)
+        return _line(running) if running else b""
+
     def _files(self) -> list[_LogWriter]:
         return [self._whole, *filter(None, self._copies.values())]
 
     def _readers_of(self, event: Event, status: str) -> Iterable[int]:
-        name, data = event["agent"], event["data"]
-        if not name:
+        if not event["agent"]:
             if status not in _FOR_EVERYONE or event["pid"]:
                 return ()
-            return list(self._users if status in ("start", "stop") else +self._running)
-        if event["event_type"] == "agent" and data["type"] in ("start", "end"):
-            if (before := self._owners.pop(name, None)) is not None:
-                self._ended[name] = before
-                self._running[before] -= 1
-            if data["type"] == "start":
-                self._owners[name] = uid = data.get("uid", 0)
-                self._running[uid] += 1
-        owner = self._owners[name] if name in self._owners else self._ended.get(name)
+            return list(self._users if status in ("start", "stop") else +self._running.by_user)
+        owner = self._running.owner_of(event)
         return () if owner is None else (owner,)
 
     def _begin_copy(self, uid: int, now: int) -> _LogWriter | None:
@@ -162,7 +160,7 @@ class Log:
             copy.add(_line(self._start), now)
             self._users.add(uid)
         elif copy and self._start and not copy.size:
-            copy.begin(self._start, now)
+            copy.begin(self._start, now, self._running.names())
         return copy
 
     def _close_copies(self, users: list[int]) -> None:
@@ -175,10 +173,10 @@ class Log:
         had, descriptor = self._whole.size, self._renew(rotate)
         self._whole.continue_in(descriptor)
         if self._start and had and not self._whole.size:
-            self._whole.begin(self._start, now)
+            self._whole.begin(self._start, now, self._running.names())
         if descriptor is not None:
             self._close_copies(list(self._copies))
-            for uid in +self._running:  # at once, so that these users always have a file to follow
+            for uid in +self._running.by_user:  # at once, so that these users always have a file to follow
                 self._begin_copy(uid, now)
 
 

@@ -7,6 +7,7 @@ import sys
 import urllib.request
 
 from analyzer.content import MODES
+from collector.messages import Changed
 from tests.clients.errand import PROGRAMS
 from tests.dashboard.conftest import serve  # noqa: F401
 from tests.masking.test_secrets import KEYS, made_up
@@ -81,3 +82,12 @@ def test_planted_keys_reach_no_log_console_metric_dashboard_or_notification(tmp_
     told["otlp"] = repr([web.bodies(f"/v1/{kind}") for kind in ("traces", "logs", "metrics")])
     assert {name: keys for name, text in told.items() if (keys := leaked(text))} == {}
     assert {name for name, text in told.items() if "[masked:" not in text} <= {"console, none"}
+
+
+def test_without_content_the_log_holds_no_argument_path_prompt_or_result(tmp_path):
+    with Replay(tmp_path, "--content", "none", "--break", "kill") as trace:
+        agent = trace.start("python3", "/zebra/agent.py", "zebra", cwd="/zebra")
+        trace.tell(Changed(trace.time, agent.pid, "rename", "/zebra/new", "/zebra/old"))
+        agent.chat("zebra").repeat(8, shell="./feed zebra", result="Error: no zebra", code=1)
+    assert {event["event_type"] for event in trace.events()} >= {"process", "ssl", "file", "agent", "alert", "breaker"}
+    assert "zebra" not in trace.log.read_text()
