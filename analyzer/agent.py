@@ -6,11 +6,12 @@ asked for are its housekeeping. Any other agent is judged by its commands.
 
 from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from analyzer import loops
 from analyzer.conversations import ACTIVE_MS, Conversation
-from analyzer.execs import Execs
+from analyzer.events import AgentState
+from analyzer.execs import Execs, Leftovers
 from analyzer.fingerprints import RUN, Action
 from analyzer.incidents import Finding, Incidents
 from analyzer.limits import Limits, limits_for
@@ -35,7 +36,7 @@ class Agent:
         self.busy: deque[tuple[float, int]] = deque(maxlen=4)  # when its last commands and calls ran
         self.calls = self.tokens = 0
         self.usd: float | None = None
-        self.uses_tools = self.blind = self.has_progressed = False
+        self.has_called = self.uses_tools = self.blind = self.has_progressed = False
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self.gaps_until = -1  # up to this time some of its events may be missing
         self.announced = False  # an `agent end` will come
@@ -101,6 +102,23 @@ class Agent:
             self.now = now
             self.report(watcher.waited() for watcher in self.watchers)
         return bool(self.execs.owners or self.traffic.requests or self.limits.budget.seconds)
+
+    def state(self) -> AgentState:
+        shells = self.execs.roots | (self.execs.leftovers.roots if self.execs.leftovers else set())
+        return {
+            "shells": sorted(shells - {self.pid}),
+            "allowed": sorted(self.incidents.allowed),
+            "blind": self.blind,
+            "has_called": self.has_called,
+            "uses_tools": self.uses_tools,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.execs.leftovers = Leftovers(set(state.get("shells", ())), set())
+        self.incidents.allowed.update(state.get("allowed", ()))
+        self.blind, self.has_called, self.uses_tools = (
+            bool(state.get(name)) for name in ("blind", "has_called", "uses_tools")
+        )
 
     def succeed(self, predecessor: Predecessor) -> None:
         """A supervisor started this agent in place of one that ended: its loops go on here."""

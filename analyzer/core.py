@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 from analyzer.agent import Agent
 from analyzer.config import DetectionConfig, Override
 from analyzer.conversations import ACTIVE_MS, MOST_CONVERSATIONS
-from analyzer.events import LOSSES_WITH_OWNERS, Event, exit_code_of, is_well_formed, new_event
+from analyzer.events import LOSSES_WITH_OWNERS, AgentState, Event, exit_code_of, is_well_formed, new_event
 from analyzer.execs import Leftovers
 from analyzer.fingerprints import VERSION, Keys
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
@@ -136,6 +136,11 @@ class Analyzer:
         known = self._agents.get(agent)
         return known.incidents.ongoing() if known else []
 
+    def state_of(self, agent: str) -> AgentState:
+        """What another analyzer needs in an `agent running`, beside the agent's start, to judge it from here on."""
+        known = self._agents.get(agent)
+        return known.state() if known else {}
+
     def _begin(self, config: DetectionConfig) -> None:
         self._host = Host(config, self)
         self._agents: dict[str, Agent] = {}
@@ -145,7 +150,7 @@ class Analyzer:
         self._next_clearing = _FEW_AGENTS
         self._gaps_until = -1  # for agents that are yet to come
         self._abstains = False
-        self._lacks_beginning = False  # the trace's earlier files were not read
+        self._announces = False  # in this trace, an agent that is met without its start began earlier
 
     def _failed_on(self, event: Event, error: Exception) -> None:
         if not is_well_formed(event, Keys):
@@ -192,7 +197,7 @@ class Analyzer:
             self._start(agent, pid, data)
         elif kind == "agent" and action == "running" and not agent.announced:
             self._describe(agent, pid, data)
-            agent.blind, agent.execs.leftovers = bool(data.get("blind")), Leftovers(set(data.get("shells", ())), set())
+            agent.restore(data)
         elif kind == "agent" and action == "end":
             self._end(agent, data)
 
@@ -205,7 +210,7 @@ class Analyzer:
                     self._begin(DetectionConfig.from_dict(data["detection"]))
                 except ValueError:
                     self.malformed += 1
-            self._abstains, self._lacks_beginning = cannot_be_judged(data), bool(data.get("continued"))
+            self._abstains, self._announces = cannot_be_judged(data), "fingerprints" in data or "continued" in data
         elif action == "tick":  # a log keeps only the last of many
             self._next_sweep = 0
         elif action == "lost":  # what was lost may have been progress, so no loop across it is certain
@@ -239,7 +244,7 @@ class Analyzer:
         own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
         agent = self._agents[name] = Agent(name, own, program or name, now, self._host)
         agent.gaps_until = self._gaps_until
-        agent.execs.leftovers = self._leftovers.get(name, Leftovers(set(), set()) if self._lacks_beginning else None)
+        agent.execs.leftovers = self._leftovers.get(name, Leftovers(set(), set()) if self._announces else None)
         return agent
 
     def _start(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:

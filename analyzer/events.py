@@ -135,7 +135,7 @@ class FileChange(TypedDict, total=False):
 
 
 class AgentState(TypedDict, total=False):
-    type: str  # start, sample or end; or running, which repeats its start in a later file of the log
+    type: str  # start, sample or end; or running, which repeats its start after a rotation or a reload
     command: str
     cpu_seconds: float
     rss_bytes: int
@@ -149,11 +149,15 @@ class AgentState(TypedDict, total=False):
     script: str  # the file or module that an interpreter runs
     name: str  # of the run, from --name
     gateway: bool
-    shells: list[int]  # while running: the pids of those that it feeds commands to
-    blind: bool  # while running: a `status blind` has come
     exit_code: int | None
     signal: int | None
     oom: bool  # only when the OOM killer ended it
+    # Of `running`: what the judge has learned of it.
+    shells: list[int]  # the pids of those that it feeds commands to
+    allowed: list[str]  # the repetitions that a person has allowed
+    blind: bool
+    has_called: bool
+    uses_tools: bool
 
 
 class Alert(TypedDict, total=False):

@@ -30,7 +30,7 @@ class Execution(Struct):
 
 
 class Leftovers(NamedTuple):
-    """Processes that began before the agent's events: it has ended since, or the log's earlier files are gone."""
+    """Processes that began before the agent's events: it has ended since, or they began in mid-trace."""
 
     roots: set[int]
     commands: set[int]
@@ -110,7 +110,7 @@ class Execs:
         if keys["role"] != "notes" or agent.profile:  # a known agent's notes lie elsewhere
             agent.report(watcher.wrote(keys["file"]) for watcher in agent.watchers)
             # A script that asks no model has no edits to make, so of its files only code is more than its own state.
-            if may_be_an_edit and (keys["role"] == "source" or agent.blind or agent.profile or agent.calls):
+            if may_be_an_edit and (keys["role"] == "source" or agent.blind or agent.profile or agent.has_called):
                 self.history.doubt()
         if may_be_an_edit and self._write_pause is None:
             self._write_pause = int(agent.backdated(agent.now)) - self.idle_since
@@ -173,6 +173,6 @@ class Execs:
             step.failed = step.proven = False
         world_moved = bool(step.edited) or agent.is_meant_to_repeat(step)
         # Beside calls for text alone, a command that succeeds may be anyone's routine: only failures can loop.
-        if history.add(step, world_moved) and (code or agent.blind or not agent.calls):
+        if history.add(step, world_moved) and (code or agent.blind or not agent.has_called):
             agent.judge(step, history, None)
         agent.has_progressed |= step.progress

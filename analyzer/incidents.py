@@ -77,7 +77,7 @@ class Incidents:
         self._agent, self._diagnoses, self._on_update = agent, diagnoses, on_update
         self._known: dict[str, Incident] = {}
         self._critical: dict[str, Incident] = {}
-        self._allowed: set[str] = set()
+        self.allowed: set[str] = set()
         self._count = 0
 
     def report(
@@ -90,7 +90,7 @@ class Incidents:
         if finding.repetition:
             if len(incident.repetitions) < _MOST_EVIDENCE * _MOST_EVIDENCE:
                 incident.repetitions.add(finding.repetition)
-            if not self._allowed.isdisjoint(incident.repetitions):
+            if not self.allowed.isdisjoint(incident.repetitions):
                 incident.open = False
                 return None
         incident.conversation = conversation
@@ -119,9 +119,9 @@ class Incidents:
             self._critical.pop(incident.name, None)
 
     def allow(self, repetition: str, forget: bool) -> None:
-        (self._allowed.discard if forget else self._allowed.add)(repetition)
+        (self.allowed.discard if forget else self.allowed.add)(repetition)
         for incident in self._critical.values():
-            incident.open &= self._allowed.isdisjoint(incident.repetitions)
+            incident.open &= self.allowed.isdisjoint(incident.repetitions)
 
     def grant(self, iterations: int) -> None:
         """A person has resumed the agent. Its loops run on for a while, and then alert anew."""
@@ -131,7 +131,7 @@ class Incidents:
 
     def take_over(self, earlier: "Incidents", supervisor: str) -> None:
         """Loops go on in a restarted agent. Its limits start anew."""
-        self._allowed = earlier._allowed
+        self.allowed = earlier.allowed
         self._known = {key: known for key, known in earlier._known.items() if key in (known.name, "spawn restart")}
         self._critical = {known.name: known for known in self._known.values() if known.critical}
         for key, incident in self._known.items():

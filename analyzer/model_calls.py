@@ -244,7 +244,7 @@ class ModelCalls:
         conversation.usd += usd or 0.0
         history.calls += 1
         history.tokens += tokens
-        agent.calls += 1
+        agent.calls, agent.has_called = agent.calls + 1, True
         agent.tokens += tokens
         turn.cost, turn.asked_anew = (tokens, usd or 0.0), conversation.asked_anew
         turn.calls, turn.tokens, turn.usd, turn.paused = history.calls, history.tokens, history.usd, history.paused

@@ -6,7 +6,7 @@
 from analyzer import Analyzer, DetectionConfig
 from analyzer.content import without_text
 from analyzer.core import cannot_be_judged
-from analyzer.events import Event, new_event
+from analyzer.events import Event
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
 from analyzer.readers.records import MALFORMED
 from analyzer.report.model import AlertRow
@@ -47,8 +47,8 @@ class Replay:
             on_command=self._command,
             on_notice=lambda notice: tally.note(notice["data"]["reason"]),
         )
-        if settings.get("continued"):
-            self._analyzer.feed(new_event("status", self.now, {"type": "start", "continued": True}))
+        if start:  # without `content`: where the judge would abstain, the report still counts its commands
+            self._analyzer.feed({**start, "data": {name: settings[name] for name in settings.keys() - {"content"}}})
 
     def feed(self, events: list[Event], begin: int = 0) -> int:
         """Feeds `events[begin:]` up to the start of a trace or an event of another host, and says where that is."""

@@ -5,15 +5,17 @@ Each event goes to the log itself, and to the copy of the user whose agent it is
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import orjson
+from cachetools import FIFOCache
 
-from analyzer.events import Event
-from collector.sinks.running_agents import RunningAgents
+from analyzer.events import AgentState, Event
 
 _BATCH_BYTES = 1 << 18
 _QUIET_MS = 300_000
+_MOST_ENDED = 4096
 # The kinds of status that tell nothing of another user's agents.
 _FOR_EVERYONE = ("start", "stop", "tick", "lost", "overflow", "fault")
 
@@ -71,13 +73,13 @@ class _LogWriter:
             self.descriptor, self._is_cut = descriptor, False
         self.size = os.fstat(self.descriptor).st_size
 
-    def begin(self, start: Event, now: int, agents: set[str]) -> None:
+    def begin(self, start: Event, now: int, agents: Iterable[str]) -> None:
         """Each file says how it was made, for when the earlier ones are gone."""
         tick, self._tick = self._tick, b""
         when = orjson.loads(tick)["timestamp"] if tick else now
         data = {name: value for name, value in start["data"].items() if name != "unwatched_since"}
         self.add(_line({**start, "timestamp": when, "data": data | {"continued": True}}), now)
-        self._tick, self.unintroduced = tick, agents
+        self._tick, self.unintroduced = tick, set(agents)
 
 
 class Log:
@@ -87,21 +89,25 @@ class Log:
         max_bytes: int | None,
         renew: Callable[[bool], int | None],
         open_copy: Callable[[int], int | None],
+        state_of: Callable[[str], AgentState],
     ) -> None:
         """`renew(rotate)` gives a new file: always if `rotate`, otherwise if one is due or the old one is gone."""
         self._whole = _LogWriter(descriptor)
         self._max_bytes = max_bytes
         self._renew = renew
         self._open_copy = open_copy
+        self._state_of = state_of
         self._start: Event | None = None
         self._copies: dict[int, _LogWriter | None] = {}  # None: this user has none
         self._users: set[int] = set()  # whose copies hold this trace's start
-        self._running = RunningAgents()
+        self._agents: dict[str, Event] = {}  # the starts of those that are running
+        self._running: Counter[int] = Counter()
+        self._ended: FIFOCache[str, int] = FIFOCache(_MOST_ENDED)  # an agent's commands may outlive it
 
     def emit(self, event: Event) -> None:
         line, now, data = _line(event), event["timestamp"], event["data"]
         status = data["type"] if event["event_type"] == "status" else ""
-        if self._max_bytes and self._whole.would_pass(self._introduction(self._whole, event) + line, self._max_bytes):
+        if self._max_bytes and self._whole.would_pass(self._preface(self._whole, event) + line, self._max_bytes):
             self._continue_in_new_file(now, rotate=True)
         self._add(self._whole, event, line, is_tick=status == "tick")
         if status == "stop":  # its counts are the whole host's
@@ -109,9 +115,14 @@ class Log:
         for uid in self._readers_of(event, status):
             if copy := self._copies[uid] if uid in self._copies else self._begin_copy(uid, now):
                 self._add(copy, event, line, is_tick=status == "tick")
-        self._running.follow(event)
         if status == "start":
             self._start = event
+        elif event["event_type"] == "agent" and data["type"] in ("start", "end"):
+            self._follow(event)
+
+    def introductions(self, now: int) -> list[Event]:
+        """An `agent running` for each agent, the oldest first."""
+        return [self._introduction(name, now) for name in self._agents]
 
     def flush(self) -> None:
         for file in self._files():
@@ -135,22 +146,39 @@ class Log:
                 os.fsync(file.descriptor)
 
     def _add(self, file: _LogWriter, event: Event, line: bytes, *, is_tick: bool) -> None:
-        file.add(self._introduction(file, event) + line, event["timestamp"], is_tick=is_tick)
+        file.add(self._preface(file, event) + line, event["timestamp"], is_tick=is_tick)
         file.unintroduced.discard(event["agent"])
 
-    def _introduction(self, file: _LogWriter, event: Event) -> bytes:
-        running = event["agent"] in file.unintroduced and self._running.introduction(event)
-        return _line(running) if running else b""
+    def _preface(self, file: _LogWriter, event: Event) -> bytes:
+        """A file may be read alone, so it repeats an earlier agent's start before that agent's first event."""
+        if event["agent"] not in file.unintroduced or event["data"]["type"] in ("start", "running"):
+            return b""
+        return _line(self._introduction(event["agent"], event["timestamp"]))
+
+    def _introduction(self, name: str, now: int) -> Event:
+        start = self._agents[name]
+        return {**start, "timestamp": now, "data": {**start["data"], **self._state_of(name), "type": "running"}}
+
+    def _follow(self, event: Event) -> None:
+        name = event["agent"]
+        if before := self._agents.pop(name, None):
+            self._ended[name] = _owner(before)
+            self._running[_owner(before)] -= 1
+        if event["data"]["type"] == "start":
+            self._agents[name] = event
+            self._running[_owner(event)] += 1
 
     def _files(self) -> list[_LogWriter]:
         return [self._whole, *filter(None, self._copies.values())]
 
     def _readers_of(self, event: Event, status: str) -> Iterable[int]:
-        if not event["agent"]:
+        name, data = event["agent"], event["data"]
+        if not name:
             if status not in _FOR_EVERYONE or event["pid"]:
                 return ()
-            return list(self._users if status in ("start", "stop") else +self._running.by_user)
-        owner = self._running.owner_of(event)
+            return list(self._users if status in ("start", "stop") else +self._running)
+        start = event if event["event_type"] == "agent" and data["type"] == "start" else self._agents.get(name)
+        owner = _owner(start) if start else self._ended.get(name)
         return () if owner is None else (owner,)
 
     def _begin_copy(self, uid: int, now: int) -> _LogWriter | None:
@@ -160,7 +188,7 @@ class Log:
             copy.add(_line(self._start), now)
             self._users.add(uid)
         elif copy and self._start and not copy.size:
-            copy.begin(self._start, now, self._running.names())
+            copy.begin(self._start, now, self._agents)
         return copy
 
     def _close_copies(self, users: list[int]) -> None:
@@ -173,11 +201,15 @@ class Log:
         had, descriptor = self._whole.size, self._renew(rotate)
         self._whole.continue_in(descriptor)
         if self._start and had and not self._whole.size:
-            self._whole.begin(self._start, now, self._running.names())
+            self._whole.begin(self._start, now, self._agents)
         if descriptor is not None:
             self._close_copies(list(self._copies))
-            for uid in +self._running.by_user:  # at once, so that these users always have a file to follow
+            for uid in +self._running:  # at once, so that these users always have a file to follow
                 self._begin_copy(uid, now)
+
+
+def _owner(start: Event) -> int:
+    return int(start["data"].get("uid", 0))
 
 
 def _line(event: Event) -> bytes:

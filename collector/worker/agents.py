@@ -168,6 +168,9 @@ class Agents:
 
     def _log_exec(self, process: WatchedProcess, agent: LiveAgent, now: int) -> None:
         program = process.program
+        starter = next((it for it in self.tree.ancestors(process) if it.logged_under or it.own or not it.is_fork), None)
+        if starter and starter.belongs_to is agent and not (starter.logged_under or starter.own):
+            self._log_exec(starter, agent, now)  # it ran before it was watched, and what it starts is no new command
         known = (above.pid for above in self.tree.ancestors(process) if above.logged_under or above.own)
         # `sh -c 'server &'` may end before the server's exec. That is still its child, and no new command.
         is_orphan = process.origin and process.belongs_to and not self.tree.get(process.origin)

@@ -16,7 +16,7 @@ from typing import Any
 
 from analyzer import fingerprints
 from analyzer.content import for_log
-from analyzer.events import new_event
+from analyzer.events import AgentState, new_event
 from analyzer.wording import brief, command_text
 from collector import __version__, messages
 from collector.breaker.breaker import Breaker
@@ -48,7 +48,7 @@ class Worker:
         self._clock = clock
         self._time = 0  # the latest that root has told of; ahead of the log's while nothing happens
         self._last_watched = 0 if settings.launched else _last_timestamp(log_file)
-        self._log = Log(log_file, settings.max_log_bytes, self._renew_log, self._open_log_copy)
+        self._log = Log(log_file, settings.max_log_bytes, self._renew_log, self._open_log_copy, self._state_of)
         self._sinks = open_sinks(settings, SinkHealth())
         table = AgentTable()
         self._pipeline = pipeline = Pipeline(settings, table, self._log, [self._sinks])
@@ -202,12 +202,15 @@ class Worker:
             before = self._pipeline.settings
             self._context.settings = settings = dataclasses.replace(before, file=message.file)
             judges_afresh = settings.detection != before.detection
+            introductions = self._log.introductions(self._pipeline.now)  # while the old analyzer can still be asked
             self._pipeline.reconfigure(settings)
             self._sinks.reroute(settings.config.notify)
             for agent in self._agents.live.values():
                 self._pipeline.masker.learn_environment(agent.process.program.variables())
             if judges_afresh:
                 self.start()
+                for agent_running in introductions:
+                    self._pipeline.introduce(agent_running)
             self._act(self._breaker.on_reload(judges_afresh=judges_afresh))
         self._pipeline.emit("status", self._clock.now(), {"type": "reload", "reason": message.reason})
 
@@ -248,6 +251,9 @@ class Worker:
             self._agents.sample(now)
         self._log.check(max(now, self._pipeline.now), may_be_stale=message.log_needs_care)
         self._report_unwritten(now)
+
+    def _state_of(self, agent: str) -> AgentState:
+        return self._pipeline.analyzer.state_of(agent)
 
     def _renew_log(self, rotate: bool) -> int | None:
         return self._root.ask(messages.RenewLog(rotate)).file

@@ -80,6 +80,12 @@ class Pipeline:
         self.prices.update(settings.config.prices, assume_unknown=settings.has_dollar_limit)
         self.settings = settings
 
+    def introduce(self, running: Event) -> None:
+        """Tells a new analyzer, and a replay, of an agent that is running. The other sinks know of it."""
+        running["timestamp"] = self.now
+        self.analyzer.feed(running)
+        self._log.emit(running)
+
     def _new_analyzer(self, settings: Settings) -> Analyzer:
         return Analyzer(settings.config.detection, on_notice=lambda notice: self._deliver(notice, None, logged=True))
 

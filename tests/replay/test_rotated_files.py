@@ -60,4 +60,4 @@ def test_the_files_together_count_each_agent_and_sub_agent_once(tmp_path):
     assert [(one["calls"], one["commands"]) for one in report(earlier, trace.log)["agents"]] == [(2, 0), (1, 1)]
     story = subprocess.check_output([*COLLECTOR, "show", agent.name, earlier, trace.log], text=True)
     assert story.count("Go on.") == 1
-    assert [event["pid"] for event in trace.events("agent", "running")] == [helper.process.pid]
+    assert [event["pid"] for event in trace.events("agent", "running")] == [agent.pid, helper.process.pid]

@@ -1,5 +1,6 @@
 """What a trace logs and whom it tells, where the kernel only supplies the events."""
 
+import copy
 import json
 import os
 import re
@@ -169,3 +170,15 @@ def test_an_agent_that_forks_into_the_background_is_still_judged(tmp_path):
         agent.pid, trace.processes[99] = 99, agent
         agent.run(TOOL, 1, times=3, seconds=1.5)
     assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3]
+
+
+@pytest.mark.parametrize(("argv", "is_stopped"), [(("sh", "./watch.sh"), False), (("bash",), True)])
+def test_of_what_ran_before_the_trace_only_a_shell_that_is_fed_starts_commands(tmp_path, argv, is_stopped):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        agent = trace.start("python3", "agent.py")
+        trace.tell(Appeared(trace.time, 99, agent.pid, 0, agent.uid, Program(argv, comm=argv[0])))
+        earlier = copy.copy(agent)
+        earlier.pid, earlier.parent, trace.processes[99] = 99, agent, earlier
+        earlier.run("make", 2, times=8)
+    assert agent.is_alive != is_stopped
+    assert trace.replayed_alerts() == trace.live_alerts()

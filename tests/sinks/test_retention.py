@@ -93,7 +93,7 @@ def test_the_logs_stay_within_their_size_and_keep_the_newest_events(tmp_path):
     def renew(rotate):
         return os.dup(file.descriptor) if file.renew(rotate=rotate) else None
 
-    log = Log(os.dup(file.descriptor), None, renew, file.open_copy)
+    log = Log(os.dup(file.descriptor), None, renew, file.open_copy, lambda agent: {})
     for number in range(3000):
         log.emit(new_event("status", number, {"type": "lost"}))
         if number % 20 == 0:
