@@ -8,7 +8,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from analyzer import loops
+from analyzer.budgets import Spending
 from analyzer.conversations import ACTIVE_MS, Conversation
 from analyzer.events import AgentState
 from analyzer.execs import Execs, Leftovers
@@ -37,6 +40,7 @@ class Agent:
         self.calls = self.tokens = 0
         self.usd: float | None = None
         self.has_called = self.uses_tools = self.blind = self.has_progressed = False
+        self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self.gaps_until = -1  # up to this time some of its events may be missing
         self.announced = False  # an `agent end` will come
@@ -105,16 +109,19 @@ class Agent:
 
     def state(self) -> AgentState:
         shells = self.execs.roots | (self.execs.leftovers.roots if self.execs.leftovers else set())
+        spent = {name: one.spending for name, one in self.traffic.conversations.by_name.items() if one.spending}
         return {
             "shells": sorted(shells - {self.pid}),
             "allowed": sorted(self.incidents.allowed),
             "blind": self.blind,
             "has_called": self.has_called,
             "uses_tools": self.uses_tools,
+            "spent": msgspec.to_builtins(self.spent_before | spent, str_keys=True),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.execs.leftovers = Leftovers(set(state.get("shells", ())), set())
+        self.spent_before = msgspec.convert(state.get("spent", {}), dict[str, Spending], str_keys=True)
         self.incidents.allowed.update(state.get("allowed", ()))
         self.blind, self.has_called, self.uses_tools = (
             bool(state.get(name)) for name in ("blind", "has_called", "uses_tools")

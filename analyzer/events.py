@@ -158,6 +158,7 @@ class AgentState(TypedDict, total=False):
     blind: bool
     has_called: bool
     uses_tools: bool
+    spent: dict[str, dict[str, Any]]  # by each conversation that has a budget
 
 
 class Alert(TypedDict, total=False):

@@ -33,7 +33,9 @@ class OverBudget(Watcher):
             self._spending.add_call(agent.now, call.usd or 0.0, call.tokens)
             agent.report(self._check(self._budget, self._spending, ahead), conversation)
             if self._budget.conversation:
-                spending = conversation.spending = conversation.spending or Spending()
+                if (spending := conversation.spending) is None:
+                    spending = conversation.spending = agent.spent_before.pop(conversation.name, Spending())
+                    conversation.began -= 1000 * spending.seconds
                 spending.add_call(agent.now, call.usd or 0.0, call.tokens)
                 spending.seconds = (agent.now - conversation.began) / 1000
                 findings = self._check(self._budget.conversation, spending, ahead | {"seconds": 0}, conversation.name)

@@ -59,3 +59,16 @@ def test_an_agent_that_is_judged_by_its_calls_is_not_stopped_for_its_helper_whil
             reload(trace, break_after=break_after)
         agent.run("./refresh", status, times=30)
     assert trace.replayed_alerts() == trace.live_alerts() == []
+
+
+@pytest.mark.parametrize(("limit", "before", "after"), [("usd", 0.02, 0.025), ("iterations", 8, 10), ("seconds", 7, 9)])
+def test_a_conversation_keeps_its_spending_when_its_limit_is_raised(tmp_path, limit, before, after):
+    config = {"detection": {"budget": {"conversation": {limit: before}}}}
+    with Replay(tmp_path, "--break", "kill", config=config) as trace:
+        chat = trace.start("python3", "agent.py").chat()
+        chat.repeat(6, shell="./part {turn}", seconds=0.9)
+        for break_after in (5, 6):
+            reload(trace, budget={"conversation": {limit: after}}, break_after=break_after)
+        chat.repeat(20, shell="./rest {turn}", seconds=0.9)
+    assert sum(message["role"] == "assistant" for message in chat.messages) == 10
+    assert trace.replayed_alerts() == trace.live_alerts()
