@@ -54,6 +54,7 @@ class Exec(TypedDict, total=False):
     ppid: int  # the nearest ancestor that is the agent or has an exec event; forks that never exec are skipped
     uid: int
     cwd: str
+    earlier: bool  # it ran before it was watched, and is logged when it first starts another
 
 
 class Exit(TypedDict, total=False):

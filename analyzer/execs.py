@@ -128,6 +128,9 @@ class Execs:
         if keys["kind"] == SHELL:
             self.promote(pid)
             return
+        if "earlier" in data:  # nobody saw it begin, so it is no try, and policy could not be asked
+            self.owners[pid] = Execution(pid, now, keys, data, is_housekeeping=True)
+            return
         is_housekeeping = "editor" in keys or agent.profile in keys.get("housekeeping", ())
         if "editor" in keys:
             self.history.doubt()

@@ -166,11 +166,11 @@ class Agents:
                 topmost = above
         return topmost if topmost and (topmost.named or topmost.program.is_interpreter) else None
 
-    def _log_exec(self, process: WatchedProcess, agent: LiveAgent, now: int) -> None:
+    def _log_exec(self, process: WatchedProcess, agent: LiveAgent, now: int, *, is_earlier: bool = False) -> None:
         program = process.program
         starter = next((it for it in self.tree.ancestors(process) if it.logged_under or it.own or not it.is_fork), None)
         if starter and starter.belongs_to is agent and not (starter.logged_under or starter.own):
-            self._log_exec(starter, agent, now)  # it ran before it was watched, and what it starts is no new command
+            self._log_exec(starter, agent, now, is_earlier=True)  # or what it starts would pass for new commands
         known = (above.pid for above in self.tree.ancestors(process) if above.logged_under or above.own)
         # `sh -c 'server &'` may end before the server's exec. That is still its child, and no new command.
         is_orphan = process.origin and process.belongs_to and not self.tree.get(process.origin)
@@ -182,6 +182,7 @@ class Agents:
             "ppid": process.origin if is_orphan else next(known, process.ppid),
             "uid": process.uid,
             "cwd": program.cwd,
+            **({"earlier": True} if is_earlier else {}),
         }
         process.logged_under = agent
         if not program.argv:  # without their arguments, different commands would look like one

@@ -174,7 +174,7 @@ def test_an_agent_that_forks_into_the_background_is_still_judged(tmp_path):
 
 @pytest.mark.parametrize(("argv", "is_stopped"), [(("sh", "./watch.sh"), False), (("bash",), True)])
 def test_of_what_ran_before_the_trace_only_a_shell_that_is_fed_starts_commands(tmp_path, argv, is_stopped):
-    with Replay(tmp_path, "--break", "kill") as trace:
+    with Replay(tmp_path, "--break", "kill", config={"detection": {"policy": {"allow": ["make"]}}}) as trace:
         agent = trace.start("python3", "agent.py")
         trace.tell(Appeared(trace.time, 99, agent.pid, 0, agent.uid, Program(argv, comm=argv[0])))
         earlier = copy.copy(agent)
