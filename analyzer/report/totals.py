@@ -22,6 +22,7 @@ _REPEATED_SHOWN = 5
 _LONGEST_TEXT = 300
 _QUARTER_HOUR = 900_000  # every time zone's days begin at a multiple of it
 
+Owner = tuple[str | None, int | None]  # a folder and a uid
 UserName = Callable[[int, str | None], str]  # from a uid and its host
 
 
@@ -77,7 +78,7 @@ class AgentTotals:
         self.is_shown = self.has_ended = False  # shown: it did something in the stretch of time that was asked for
         self.commands = self.estimated_calls = self.timed_calls = self.first_call = self.last_call = 0
         self.successes: int | None = None  # counted from its first incident on, to tell whether it recovered
-        self.spend: dict[tuple[str, str], Spend] = {}  # by day and model
+        self.spend: dict[tuple[str, str, Owner | None], Spend] = {}  # by day and model, and owner unless it is `about`
         self.looped = Spend()  # the calls in its loops, each once however many loops it is part of
         self.waste: dict[tuple[str, str], Charge] = defaultdict(Charge)  # by kind and detail
         # For each set of tool schemas (names and tokens): what one token in it has cost over all calls.
@@ -91,12 +92,25 @@ class AgentTotals:
             if type(value := data.get(name)) is kind and value != "":
                 self.about.setdefault(name, value)
 
+    def begin(self, start: dict[str, Any]) -> None:
+        """A pid comes round again, and the name with it. What the earlier process spent stays its owner's."""
+        if self.about and self.owner != (start.get("cwd"), start.get("uid")):
+            for key in [key for key in self.spend if key[2] is None]:
+                earlier = (key[0], key[1], self.owner)
+                self.spend[earlier] = Spend.sum([self.spend.pop(key), self.spend.get(earlier, Spend())])
+            self.about, self.aliases = {}, ()
+        self.describe(start)
+
+    @property
+    def owner(self) -> Owner:
+        return self.about.get("cwd"), self.about.get("uid")
+
     @property
     def label(self) -> str | None:
         return next(iter(self.aliases), None)
 
     def add_call(self, now: int, usage: CallUsage, data: dict[str, Any]) -> None:
-        key = _day(now // _QUARTER_HOUR), usage.model
+        key = _day(now // _QUARTER_HOUR), usage.model, None
         (self.spend.get(key) or self.spend.setdefault(key, Spend())).add(usage)
         self.is_shown = True
         if "estimated" in data and data["estimated"] and usage.usd:
@@ -177,13 +191,12 @@ def spend_groups(agents: list[AgentTotals], user_name: UserName) -> dict[str, li
     parts: dict[str, dict[str, list[Spend]]] = defaultdict(lambda: defaultdict(list))
     has_hosts = len({agent.host for agent in agents}) > 1
     for agent in agents:
-        own = {
-            "project": agent.about.get("cwd"),
-            "user": user_name(agent.about["uid"], agent.host) if "uid" in agent.about else None,
-            "agent": f"{agent.name}@{agent.host}" if has_hosts and agent.host else agent.name,
-        }
-        for (day, model), spend in agent.spend.items():
-            for dimension, key in ({"model": model} | own | _periods(day)).items():
+        name = f"{agent.name}@{agent.host}" if has_hosts and agent.host else agent.name
+        for (day, model, owner), spend in agent.spend.items():
+            folder, uid = owner or agent.owner
+            user = None if uid is None else user_name(uid, agent.host)
+            own = {"model": model, "project": folder, "user": user, "agent": name}
+            for dimension, key in (own | _periods(day)).items():
                 parts[dimension][key or UNKNOWN].append(spend)
     groups = {}
     for dimension, by_key in parts.items():

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from analyzer import DetectionConfig
 from analyzer.events import Event
+from analyzer.report.replay import is_start
 from analyzer.report.replays import Replays
 from analyzer.report.selection import Selection
 from analyzer.report.tally import Tally
@@ -66,7 +67,7 @@ class Feed:
         unread = self._logs.unread_bytes()
         if is_first and unread > _LONG_BYTES:
             self._end, self._backlog = _LiveReplay(self.ratios), unread
-            self._end.add(self._logs.latest(_END_BYTES))
+            self._end.add(_with_start(self._logs.latest(_END_BYTES), events))
         elif not events or unread < _END_BYTES // 4:
             self._end = None
         return bool(events)
@@ -95,3 +96,10 @@ class Feed:
         }
         shown = snapshot(live.model, report, agent, has_story) if agent or not name else None
         return encoded({"version": version, "source": source, "snapshot": shown})
+
+
+def _with_start(latest: list[Event], first: list[Event]) -> list[Event]:
+    """The log's end as a rotated file would hold it, so that it is judged by the log's settings."""
+    if not (latest and first and is_start(first[0])):
+        return latest
+    return [{**first[0], "timestamp": latest[0]["timestamp"], "data": first[0]["data"] | {"continued": True}}, *latest]

@@ -185,3 +185,10 @@ def test_without_a_price_groups_and_agents_both_rank_by_all_their_tokens(log):
     found = report(log(reader, writer), "--by", "agent")
     assert [row["key"] for row in found["groups"]] == [row["agent"] for row in found["agents"]]
     assert found["groups"][0]["key"] == "writer-2"
+
+
+def test_processes_that_got_one_pid_each_pay_for_their_own_calls(log):
+    owners = [{}, {"cwd": "/srv/blog", "uid": 0}] * 2
+    path = log(*(Chat("a-1", at=T0 + 10**6 * turn, **owner).work(turn + 1) for turn, owner in enumerate(owners)))
+    for by, calls in (("project", {"/srv/shop": 4, "/srv/blog": 6}), ("user", {"54321": 4, "root": 6})):
+        assert {group["key"]: group["calls"] for group in report(path, "--by", by)["groups"]} == calls
