@@ -76,7 +76,7 @@ class Agents:
             process.belongs_to = None
         if not process.program.interactive and not process.agent and (message.selected or is_replaced):
             self.promote(process, now)
-        elif process.belongs_to and (worker := self._wrapped_worker(process)):
+        elif process.belongs_to and (worker := self._wrapped_worker(process) or self._daemon_above(process)):
             self.promote(worker, now)
         if agent := process.belongs_to or process.own:
             self._transcripts.on_command(agent, now)
@@ -165,6 +165,16 @@ class Agents:
             if not (above.is_fork or above.program.is_shell or above.program.is_launcher):
                 topmost = above
         return topmost if topmost and (topmost.named or topmost.program.is_interpreter) else None
+
+    def _daemon_above(self, process: WatchedProcess) -> WatchedProcess | None:
+        """A fork that carries on an ended agent's program, as a daemon does. Only a live agent can be stopped.
+
+        Where the program's calls can be read, the fork is found by its own.
+        """
+        if not (ended := process.belongs_to) or not ended.has_ended or ended.has_called:
+            return None
+        forks = [above for above in self.tree.ancestors(process) if above.is_fork and above.belongs_to is ended]
+        return forks[-1] if forks and forks[-1].origin == ended.pid == process.origin else None
 
     def _log_exec(self, process: WatchedProcess, agent: LiveAgent, now: int, *, is_earlier: bool = False) -> None:
         program = process.program

@@ -12,7 +12,7 @@ import pytest
 from collector.errors import UserError
 from collector.host import records
 from collector.host.programs import Program
-from collector.messages import Answer, Appeared, Executed, FindFolder, Finished
+from collector.messages import Answer, Appeared, Executed, FindFolder, Finished, SendSignal
 from tests.replay.seam import Replay
 from tests.sinks.receivers import Web, log_daemon
 from tests.support.harness import COLLECTOR, read_events
@@ -162,14 +162,15 @@ def test_a_kill_that_falls_before_a_commands_last_exec_adds_no_command(tmp_path)
     assert commands_in(trace) == [2]
 
 
-def test_an_agent_that_forks_into_the_background_is_still_judged(tmp_path):
-    with Replay(tmp_path) as trace:
+def test_an_agent_that_forks_into_the_background_is_still_stopped(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
         agent = trace.start("python3", "agent.py")
         trace.tell(Appeared(trace.time, 99, agent.pid, trace.time, agent.uid, agent.program, is_fork=True))
         agent.exit()
         agent.pid, trace.processes[99] = 99, agent
-        agent.run(TOOL, 1, times=3, seconds=1.5)
-    assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3]
+        agent.run(TOOL, 1, times=9, seconds=1.5)
+    assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3, 5]
+    assert [(request.pid, request.action) for request in trace.requests(SendSignal)] == [(99, "kill")]
 
 
 @pytest.mark.parametrize(("argv", "is_stopped"), [(("sh", "./watch.sh"), False), (("bash",), True)])
