@@ -9,6 +9,8 @@ from typing import Any, TypedDict
 
 import msgspec
 
+from analyzer.budgets import Spending
+
 FORMAT_VERSION = 1
 
 
@@ -159,7 +161,7 @@ class AgentState(TypedDict, total=False):
     blind: bool
     has_called: bool
     uses_tools: bool
-    spent: dict[str, dict[str, Any]]  # by each conversation that has a budget
+    spent: dict[str, Spending]  # by each conversation that has a budget
 
 
 class Alert(TypedDict, total=False):
@@ -227,7 +229,9 @@ def is_well_formed(event: Any, keys_type: type) -> bool:
     """Whether its fields have the types above. Too slow for every event: it tells bad input from a bug."""
     try:
         data = msgspec.convert({"v": 1, "comm": "", "agent": "", **event}, Event)["data"]
-        msgspec.convert(data, _DATA_TYPES.get(data["type"]) or _DATA_TYPES.get(event["event_type"], dict))
+        msgspec.convert(
+            data, _DATA_TYPES.get(data["type"]) or _DATA_TYPES.get(event["event_type"], dict), str_keys=True
+        )
         msgspec.convert(data.get("keys", {}), keys_type)
     except (msgspec.ValidationError, TypeError, LookupError, RecursionError):
         return False

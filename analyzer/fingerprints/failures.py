@@ -14,7 +14,7 @@ _ABSENT = re.compile(
     r"|introuvable|no (existe|encontrad)|não (existe|encontrad)|non trovat|не найден"
     r"|不存在|未找到|找不到|見つかりません"
 )
-_PRESENT = re.compile(r"\balready|(?<!not )\bexists\b|\bduplicate|\btaken\b|\b409\b|bereits|déjà|уже|已存在|既に")
+_PRESENT = re.compile(r"\balready|(?<!not )\bexists\b|\bduplicate|\btaken\b|\b409\b|bereits|déjà|\bуже\b|已存在|既に")
 _DETAIL = re.compile(r"err|fail|assert|expect|exception")
 # How a line says what is wrong in any language: a compiler's `file:line: `, or a failed test's mark.
 _MARKED = re.compile(r"\S+\.[a-z]{1,4}(?::\d+){1,2}: |[✗✘✕✖×●❌]|not ok\b")

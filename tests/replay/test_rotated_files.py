@@ -3,6 +3,10 @@
 import json
 import subprocess
 
+import pytest
+
+from analyzer import Analyzer
+from analyzer.events import new_event
 from collector.messages import Unseen
 from tests.replay.seam import Replay
 from tests.support.harness import COLLECTOR
@@ -61,3 +65,9 @@ def test_the_files_together_count_each_agent_and_sub_agent_once(tmp_path):
     story = subprocess.check_output([*COLLECTOR, "show", agent.name, earlier, trace.log], text=True)
     assert story.count("Go on.") == 1
     assert [event["pid"] for event in trace.events("agent", "running")] == [agent.pid, helper.process.pid]
+
+
+@pytest.mark.parametrize("state", [{"spent": {"main": {"usd": "a lot"}}}, {"shells": [[1]]}, {"allowed": 3}])
+def test_a_damaged_state_is_bad_input_and_no_bug(state):
+    (analyzer := Analyzer()).feed(new_event("agent", 1, {"type": "running", **state}, pid=2, agent="python3-2"))
+    assert (analyzer.malformed, analyzer.faults) == (1, 0)
