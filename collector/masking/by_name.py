@@ -196,19 +196,20 @@ _VALUE_FIELD = re.compile(
     rf"(?i)(?:value|default|<string|--body)(?={QUOTE}? {{0,16}}[:=>]|(?<=--value){GAP}|(?<=body){GAP})"
 )
 _OTHER_RECORD = re.compile(rf"(?i)[}}]|/>|{LINE_BREAK} *(?:- |\r?\n)|(?<![/a-z-])(?:name|key){QUOTE}? *[:=>]")
-
-
 _OPENS_RECORD = re.compile(rf"{QUOTE}? ?[:=] ?(?:{{|(?={LINE_BREAK} ))")
+
+
+def _value_field_after(text: str, at: int) -> re.Match[str] | None:
+    """The next one, unless it belongs to another record."""
+    field = _VALUE_FIELD.search(text, at, at + NEAR)
+    return None if not field or _OTHER_RECORD.search(text, at, field.start()) else field
 
 
 def _own_record(name: Name) -> list[Span]:
     """The name is the key of a record with a field for the value: "db_password": {"type": "string", "value": "x"}"""
-    if not (opening := _OPENS_RECORD.match(name.text, name.end)):
-        return []
-    field = _VALUE_FIELD.search(name.text, opening.end(), opening.end() + NEAR)
-    if not field or _OTHER_RECORD.search(name.text, opening.end(), field.start()):
-        return []
-    return _assigned(Name(name.text, *field.span(), name.loosely))
+    opening = _OPENS_RECORD.match(name.text, name.end)
+    field = opening and _value_field_after(name.text, opening.end())
+    return _assigned(Name(name.text, *field.span(), name.loosely)) if field else []
 
 
 def _value_field(name: Name) -> list[Span]:
@@ -216,8 +217,7 @@ def _value_field(name: Name) -> list[Span]:
     text = name.text
     if not _ENDS_A_VALUE.match(text, name.end) or not (label := name.follows(_IS_LABELLED, LONGEST_NAME)):
         return []
-    field = _VALUE_FIELD.search(text, name.end, name.end + NEAR)
-    if not field or _OTHER_RECORD.search(text, name.end, field.start()):
+    if not (field := _value_field_after(text, name.end)):
         field = next(reversed(list(_VALUE_FIELD.finditer(text, max(0, name.start - NEAR), label.start()))), None)
         if not field or _OTHER_RECORD.search(text, field.end(), label.start()):
             return []

@@ -56,9 +56,9 @@ def _mask_for(secret: str) -> str:
     return f"[masked:{digest.hex().translate(_LETTERS)}]"
 
 
-def _secrets(text: str, is_id: bool) -> tuple[Span, ...]:
+def _secrets(text: str, is_id: bool) -> list[Span]:
     if len(found := list(islice(_KEYWORDS.find(text), _MOST_HITS + 1))) > _MOST_HITS:
-        return ((0, len(text)),)
+        return [(0, len(text))]
     hits: dict[Rule, list[Hit]] = {}
     for hit in found:
         for rule in _RULES_OF[hit[1]]:
@@ -68,7 +68,7 @@ def _secrets(text: str, is_id: bool) -> tuple[Span, ...]:
     spans += () if is_id else by_randomness.random_words(text)
     for rule, its_hits in hits.items():
         spans.extend(rule(text, its_hits))
-    return tuple(spans) if len(spans) <= _MOST_SECRETS else ((0, len(text)),)
+    return spans if len(spans) <= _MOST_SECRETS else [(0, len(text))]
 
 
 def _label_in(record: dict[Any, Any]) -> str | None:

@@ -1,6 +1,5 @@
 """A file of a rotated log may be read alone: the earlier ones are deleted in time."""
 
-import json
 import subprocess
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from analyzer import Analyzer
 from analyzer.events import new_event
 from collector.messages import Unseen
+from tests.readers.logs import report
 from tests.replay.seam import Replay
 from tests.support.harness import COLLECTOR
 
@@ -17,10 +17,6 @@ def rotate(trace):
     trace.log.rename(earlier := trace.log.with_name("events.jsonl.1"))
     trace.wait(70)
     return earlier
-
-
-def report(*given):
-    return json.loads(subprocess.run([*COLLECTOR, "analyze", *given, "--format", "json"], capture_output=True).stdout)
 
 
 def test_an_earlier_agent_keeps_its_folder_its_user_and_its_override(tmp_path):

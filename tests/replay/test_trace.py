@@ -4,7 +4,6 @@ import copy
 import json
 import os
 import re
-import subprocess
 import time
 
 import pytest
@@ -13,9 +12,10 @@ from collector.errors import UserError
 from collector.host import records
 from collector.host.programs import Program
 from collector.messages import Answer, Appeared, Executed, FindFolder, Finished, SendSignal
+from tests.readers.logs import report
 from tests.replay.seam import Replay
 from tests.sinks.receivers import Web, log_daemon
-from tests.support.harness import COLLECTOR, read_events
+from tests.support.harness import read_events
 
 TOOL = "./failing_tool.py --input data.json"
 COMMAND = r"printf '<!channel> @everyone <b>x</b>\r\nBcc: a@example.com\nPRIORITY=7'; exit 1"
@@ -134,8 +134,7 @@ def test_an_agent_is_shown_in_the_folder_that_it_has_changed_to(tmp_path):
 
 
 def commands_in(trace):
-    report = subprocess.check_output([*COLLECTOR, "analyze", trace.log, "--format", "json"])
-    return [agent["commands"] for agent in json.loads(report)["agents"]]
+    return [agent["commands"] for agent in report(trace.log)["agents"]]
 
 
 @pytest.mark.parametrize("has_ended", [False, True])
