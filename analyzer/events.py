@@ -225,6 +225,12 @@ _DATA_TYPES: dict[str, Any] = {
 }  # fmt: skip
 
 
+def continued_start(start: Event, timestamp: int) -> Event:
+    """A `status start` as a later part of its trace begins with it."""
+    data = {name: value for name, value in start["data"].items() if name != "unwatched_since"}
+    return {**start, "timestamp": timestamp, "data": data | {"continued": True}}
+
+
 def is_well_formed(event: Any, keys_type: type) -> bool:
     """Whether its fields have the types above. Too slow for every event: it tells bad input from a bug."""
     try:

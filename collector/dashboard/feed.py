@@ -9,7 +9,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 
 from analyzer import DetectionConfig
-from analyzer.events import Event
+from analyzer.events import Event, continued_start
 from analyzer.report.replay import is_start
 from analyzer.report.replays import Replays
 from analyzer.report.selection import Selection
@@ -102,4 +102,4 @@ def _with_start(latest: list[Event], first: list[Event]) -> list[Event]:
     """The log's end as a rotated file would hold it, so that it is judged by the log's settings."""
     if not (latest and first and is_start(first[0])):
         return latest
-    return [{**first[0], "timestamp": latest[0]["timestamp"], "data": first[0]["data"] | {"continued": True}}, *latest]
+    return [continued_start(first[0], latest[0]["timestamp"]), *latest]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 import orjson
 from cachetools import FIFOCache
 
-from analyzer.events import AgentState, Event
+from analyzer.events import AgentState, Event, continued_start
 
 _BATCH_BYTES = 1 << 18
 _QUIET_MS = 300_000
@@ -77,8 +77,7 @@ class _LogWriter:
         """Each file says how it was made, for when the earlier ones are gone."""
         tick, self._tick = self._tick, b""
         when = orjson.loads(tick)["timestamp"] if tick else now
-        data = {name: value for name, value in start["data"].items() if name != "unwatched_since"}
-        self.add(_line({**start, "timestamp": when, "data": data | {"continued": True}}), now)
+        self.add(_line(continued_start(start, when)), now)
         self._tick, self.unintroduced = tick, set(agents)
 
 

@@ -111,22 +111,24 @@ def test_rotated_files_and_a_windows_editor_change_nothing(tmp_path, seen):
     assert snapshot_of(log) == expected
 
 
-@pytest.mark.parametrize("ignored", [[], ["retry"]])
+@pytest.mark.parametrize("ignored", [None, [], ["retry"]])  # None: the log has no start
 def test_the_end_of_a_long_log_is_judged_by_its_settings_before_all_of_it_is_read(tmp_path, monkeypatch, ignored):
     monkeypatch.setattr(feed, "_LONG_BYTES", 1 << 18)
     monkeypatch.setattr(feed, "_END_BYTES", 1 << 16)
     filler = [new_event("file", T0 - 1, {"type": "write", "path": "x" * 5000}, agent="old-1")] * 400
-    began = new_event("status", T0 - 1, {"type": "start", "detection": {"ignore": ignored}})
+    about = {"type": "start", "detection": {"ignore": ignored}, "unwatched_since": T0 - 5000}
+    began = [] if ignored is None else [new_event("status", T0 - 1, about)]
     loop = [event for event in logged(looping()) if event["event_type"] not in ("status", "alert")]
-    logs = NamedLogs(str(save(tmp_path / "run.log", [began, *filler, *loop])))
+    logs = NamedLogs(str(save(tmp_path / "run.log", began + filler + loop)))
     fed = feed.Feed(logs)
     fed.advance()
     early = json.loads(fed.snapshot("", ""))
-    assert ("looping" in states(early["snapshot"]), early["source"]["progress"] < 1) == (not ignored, True)
+    assert "looping" not in states(early["snapshot"]) if ignored else states(early["snapshot"])[0] == "looping"
+    assert (early["snapshot"]["gaps"], early["source"]["progress"] < 1) == ([], True)
     while fed.advance():
         pass
     late = json.loads(fed.snapshot("", early["version"]))
-    assert (late["snapshot"]["totals"]["events"], late["source"]["progress"]) == (401 + len(loop), 1)
+    assert (late["snapshot"]["totals"]["events"], late["source"]["progress"]) == (len(began) + 400 + len(loop), 1)
     assert fed.snapshot("", late["version"]) is None
     logs.close()
 
