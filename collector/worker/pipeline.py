@@ -1,4 +1,4 @@
-"""The one way that every event goes: masked, fingerprinted and cut, judged, then handed to the sinks and the breaker.
+"""The one way that every event goes: masked, fingerprinted and cut, handed to the sinks, judged, then to the breaker.
 
 The analyzer sees exactly what an unfiltered log holds, which is why a log replays to the alerts that it raised.
 """
@@ -56,20 +56,20 @@ class Pipeline:
         name = agent.name if agent else ""
         whole = new_event(event_type, self.now, self.masker.mask(data), pid=pid, comm=comm, agent=name)
         event = for_log(whole, self.settings.content, self.settings.config.detection)
+        wanted = self._filters.get(event_type)
+        # Logged before it is judged, since a new file puts the judge's state in front of it.
+        self._deliver(event, agent, logged=not wanted or wanted(whole))
         # A replay lacks the lines that the log could not take, but this analyzer has seen them.
         is_about_log = event_type == "status" and "log_events" in data.get("counts", ())
-        alerts = [] if is_about_log else self.analyzer.feed(event)
-        wanted = self._filters.get(event_type)
-        self._deliver(event, agent, logged=not wanted or wanted(whole))
-        for alert in alerts:
+        for alert in [] if is_about_log else self.analyzer.feed(event):
             self._deliver(alert, self._table.live.get(alert["agent"]), logged=True)
 
     def log_shared(self, timestamp: int, agent: LiveAgent, data: dict[str, Any]) -> None:
         """Writes another collector's action to the log alone, since that collector has told its own sinks."""
         self.now = max(self.now, timestamp)
         whole = new_event("breaker", self.now, data, pid=agent.pid, comm=agent.process.program.comm, agent=agent.name)
-        self.analyzer.feed(whole)
         self._log.emit(self._placed(whole, agent))
+        self.analyzer.feed(whole)
 
     def reconfigure(self, settings: Settings) -> None:
         """New detection settings judge afresh, as a replay does at the `status start` that must follow."""

@@ -67,3 +67,12 @@ def test_the_files_together_count_each_agent_and_sub_agent_once(tmp_path):
 def test_a_damaged_state_is_bad_input_and_no_bug(state):
     (analyzer := Analyzer()).feed(new_event("agent", 1, {"type": "running", **state}, pid=2, agent="python3-2"))
     assert (analyzer.malformed, analyzer.faults) == (1, 0)
+
+
+def test_a_call_that_begins_a_file_counts_once_towards_its_conversation(tmp_path):
+    with Replay(tmp_path, config={"detection": {"budget": {"conversation": {"iterations": 10}}}}) as trace:
+        chat = trace.start("python3", "agent.py").chat()
+        chat.repeat(3, shell="./part {turn}")
+        rotate(trace)
+        chat.repeat(20, shell="./rest {turn}")
+    assert trace.replayed_alerts() == trace.live_alerts() != []
