@@ -143,6 +143,7 @@ class AgentState(TypedDict, total=False):
     cpu_seconds: float
     rss_bytes: int
     processes: int
+    stopped: bool  # it cannot run: it is paused, waits for a held command, or the host is suspended
     container: str
     uid: int
     cwd: str

@@ -1,4 +1,4 @@
-"""A request or a command that stays open while the agent shows no sign of life."""
+"""A request or a command that stays open while the agent could run, and shows no sign of life."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ class Hanging(Watcher):
         super().__init__(agent)
         self._sample: tuple[int, float] | None = None
         self._quiet_since: int | None = None
+        self._stopped_since: int | None = None
+        self._stopped_ms: dict[int, int] = {}  # one entry: how long it has been stopped since this last sign of life
 
     def asked(self, data: dict[str, Any]) -> None:
         agent = self.agent
@@ -30,7 +32,11 @@ class Hanging(Watcher):
         agent.host.timed[agent.name] = None
 
     def sampled(self, data: dict[str, Any]) -> None:
-        cpu, now = data.get("cpu_seconds"), self.agent.now
+        cpu, now, last_life = data.get("cpu_seconds"), self.agent.now, self.agent.last_life
+        if self._stopped_since is not None:
+            stopped_ms = now - max(self._stopped_since, last_life)
+            self._stopped_ms = {last_life: self._stopped_ms.get(last_life, 0) + stopped_ms}
+        self._stopped_since = now if data.get("stopped") else None
         if type(cpu) is float or type(cpu) is int:
             if self._sample and cpu - self._sample[1] > _BUSY * (now - self._sample[0]) / 1000:
                 self.agent.last_life = now
@@ -41,6 +47,8 @@ class Hanging(Watcher):
         if self._quiet_since not in (None, agent.last_life):
             agent.incidents.close("hang")
         self._quiet_since = agent.last_life
+        if self._stopped_since is not None:
+            return None
         if agent.traffic.requests:
             return self._finding("A model request", agent.limits, "open_request")
         # With no call pending, an open command is a server that the agent left running.
@@ -54,7 +62,7 @@ class Hanging(Watcher):
 
     def _finding(self, what: str, limits: Limits, situation: str) -> Finding | None:
         agent, hang = self.agent, limits.hang
-        seconds = (agent.now - agent.last_life) / 1000
+        seconds = (agent.now - agent.last_life - self._stopped_ms.get(agent.last_life, 0)) / 1000
         critical = hang.critical_seconds is not None and seconds >= hang.critical_seconds
         if limits.ignores("hang") or not (critical or seconds >= hang.warn_seconds):
             return None

@@ -15,7 +15,7 @@ from collector.host.channel import Root
 from collector.messages import Appeared, Changed, Executed, Exited, FindFolder, WatchFiles
 from collector.worker.clock import Clock
 from collector.worker.pipeline import Pipeline
-from collector.worker.sampling import SampleFilter, usage_of
+from collector.worker.sampling import STOPPED, SampleFilter, usage_of
 from collector.worker.supervisors import Supervisors
 from collector.worker.transcripts import Transcripts
 
@@ -140,10 +140,10 @@ class Agents:
         )
         return agent
 
-    def sample(self, now: int) -> None:
+    def sample(self, now: int, *, are_stopped: bool = False) -> None:
         for agent in list(self.live.values()):
             processes = [agent.process, *self.tree.descendants(agent.process, lambda it: it.program.interactive)]
-            use = usage_of([process.pid for process in processes])
+            use = usage_of([process.pid for process in processes]) | (STOPPED if are_stopped else {})
             if not self._sample_filters.setdefault(agent, SampleFilter()).is_news(now, use):
                 continue
             container = {"container": agent.process.container} if agent.process.container else {}

@@ -96,6 +96,8 @@ class Worker:
     def handle(self, batch: Iterable[messages.Message]) -> None:
         for message in batch:
             try:
+                if self._clock.was_suspended():  # the judge must know before it sees the time leap
+                    self._agents.sample(self._time, are_stopped=True)
                 self._handlers[type(message)](message)
                 self._feed_breaker()
             except Exception:  # one odd message must not end the watch over every other agent

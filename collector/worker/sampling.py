@@ -7,18 +7,26 @@ from typing import Any
 
 import psutil
 
+STOPPED = {"stopped": True}
 _BUSY = 0.02  # of one core, as for the hang watcher
 _CHANGE = 0.02  # of memory or CPU time, so that limits on them are kept this closely
 _QUIET_MS = 900_000
 
 
 def usage_of(pids: list[int]) -> dict[str, Any]:
-    cpu_seconds, rss_bytes = 0.0, 0
+    """The first pid is the agent's. A command that waits for approval, or a paused sub-agent, stops it too.
+
+    A command that a signal has stopped does not: one that wants the terminal hangs in just that way.
+    """
+    cpu_seconds, rss_bytes, is_stopped = 0.0, 0, False
     for pid in pids:
         with contextlib.suppress(psutil.Error), (process := psutil.Process(pid)).oneshot():
             cpu_seconds += sum(process.cpu_times()[:4])
             rss_bytes += process.memory_info().rss
-    return {"cpu_seconds": round(cpu_seconds, 2), "rss_bytes": rss_bytes, "processes": len(pids)}
+            status = process.status()
+            is_stopped |= status == psutil.STATUS_TRACING_STOP or (status == psutil.STATUS_STOPPED and pid == pids[0])
+    usage = {"cpu_seconds": round(cpu_seconds, 2), "rss_bytes": rss_bytes, "processes": len(pids)}
+    return usage | STOPPED if is_stopped else usage
 
 
 @dataclass
@@ -47,5 +55,6 @@ class SampleFilter:
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> Iterable[bool]:
+    yield before.get("stopped") != after.get("stopped")
     for name, least in (("cpu_seconds", 2), ("rss_bytes", 1 << 20)):
         yield abs(after[name] - before[name]) > max(least, _CHANGE * before[name])

@@ -300,6 +300,16 @@ def test_a_silent_command_is_a_hang_and_a_busy_one_is_not():
         assert kinds(ticking(run, 30, cpu)) == expected
 
 
+def test_time_in_which_an_agent_is_stopped_is_left_out_of_its_hang():
+    run = ticking(Run().emit("ssl", type="api_start", conversation="main"), 12)
+    run.emit("agent", type="sample", stopped=True)
+    for _ in range(100):
+        run.wait(60).emit("status", type="tick")
+    warning, critical = alerts(ticking(run, 20), DetectionConfig(hang=Hang(critical_seconds=1790)))
+    assert warning["data"]["incident"] == critical["data"]["incident"]
+    assert critical["data"]["summary"] == "A model request has been open for 1,800 s with no sign of life."
+
+
 def test_an_answered_request_and_a_server_left_running_are_no_hang():
     run = Run().emit("ssl", type="api_start", conversation="main").bash("./serve &", "")
     run.exec("./serve")

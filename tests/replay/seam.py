@@ -41,10 +41,17 @@ _TOOLS = [{"type": "function", "function": {"name": "bash", "parameters": {"type
 
 class FakeClock:
     def __init__(self, epoch_ms):
-        self.since_boot, self._epoch_ms = 0, epoch_ms
+        self.since_boot, self._epoch_ms, self._has_slept = 0, epoch_ms, False
 
     def set(self):
         pass
+
+    def suspend(self, seconds):
+        self.since_boot, self._has_slept = self.since_boot + seconds * 10**9, True
+
+    def was_suspended(self):
+        has_slept, self._has_slept = self._has_slept, False
+        return has_slept
 
     def at(self, since_boot):
         return self._epoch_ms + since_boot // _MS

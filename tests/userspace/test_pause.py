@@ -3,6 +3,7 @@
 import os
 import shlex
 import signal
+import subprocess
 import time
 
 from tests.breaker.cast import (
@@ -113,3 +114,29 @@ def test_only_its_owner_acts_on_an_agent_and_no_agent_resumes(stage):
         ("resume", "resumed"),
     ]
     assert "uid 1501" in trace.events("breaker")[-1]["data"]["reason"]
+
+
+def test_an_agent_that_is_paused_stopped_or_waits_for_approval_does_not_hang(stage):
+    names = ("paused", "stopped", "held", "stuck")
+    for name in names:
+        then = "cat /dev/null" if name == "held" else "wait"
+        stage.write(name, f"#!/bin/sh\nread go\ntail -f /dev/null & echo $! >{name}.pid\n{then}\n")
+    hang = {"hang": {"warn_seconds": 3, "critical_seconds": 6}}
+    config = {"capture": {"sample_seconds": 1}, "detection": hang, "breaker": {"hold": ["cat"]}}
+    trace = stage.trace("--break", "kill", "--comm", ",".join(names), config=config)
+    agents = {}
+    for name in names:
+        agents[name] = agent = stage.start(f"./{name}", stdin=subprocess.PIPE)
+        eventually(lambda: len(trace.events("agent", "start")) == len(agents), "the agent to be found")
+        agent.stdin.write(b"\n")
+        agent.stdin.close()
+        command = pid_in(stage, f"{name}.pid")
+        eventually(lambda pid=command: pid in [it["pid"] for it in trace.events("process", "exec")], "its command")
+        if name == "paused":
+            assert collector("pause", agent.pid)[0] == 0
+        elif name == "stopped":
+            os.killpg(agent.pid, signal.SIGSTOP)
+    assert agents["stuck"].wait(WAIT) == -signal.SIGKILL
+    assert {alert["pid"] for alert in trace.events("alert")} == {agents["stuck"].pid}
+    assert collector("resume", agents["paused"].pid)[0] == 0
+    assert agents["paused"].wait(WAIT) == -signal.SIGKILL  # its command does hang
