@@ -34,7 +34,7 @@ class Conversation:
         self.pid, self.comm = 0, ""
         self.calls, self.tokens, self.usd = 0, 0, 0.0
         self.replies = 0  # the calls that were not refused
-        self.last_time = 0
+        self.last_start, self.last_time = began, 0  # of its latest call
         self.pause = math.inf  # before its latest request, if that is known
         self.context = 0  # input tokens of its latest call
         self.previous: Turn | None = None  # the call before the one being judged, of those that had usage

@@ -101,6 +101,8 @@ class Analyzer:
                 action, pid, owners = data["type"], event["pid"], agent.execs.owners
                 if action == "exec":
                     owner, keys = owners.get(data.get("ppid", 0)), data.get("keys")
+                    if event.get("comm") == "sleep":
+                        agent.execs.excuse_silence(pid)
                     # A command's own children are most of a log. Now and then one takes the long way, which tidies up.
                     if owner and keys and self._default_lists and pid & 255 and "policy" not in keys:
                         owners[pid] = owner
@@ -268,6 +270,8 @@ class Analyzer:
         agent.announced = "ppid" in data
         if not agent.parent and not agent.announced:
             agent.parent = next((other for other in self._agents.values() if agent.pid in other.execs.owners), None)
+        if agent.parent:
+            agent.parent.execs.excuse_silence(agent.pid)
         agent.supervisor = brief(data.get("supervisor")) or agent.supervisor
         if agent.command and ("supervisor" in data or not agent.announced):
             agent.lineage = f"{data.get('supervisor')} {agent.command} {data.get('uid')}"

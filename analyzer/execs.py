@@ -42,7 +42,8 @@ class Execs:
         self.history = History(agent.host.history_length)
         self.roots = {agent.pid}  # the agent, and shells that it feeds commands to
         self.owners: dict[int, Execution] = {}  # by the pid of each process under it
-        self.idle_since = agent.now
+        self.idle_since = self.last_start = agent.now
+        self._may_be_silent: set[int] = set()
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
         self.leftovers: Leftovers | None = None
@@ -54,8 +55,15 @@ class Execs:
         self._write_pause: int | None = None
         self._last_write_pause = 0
 
-    def running(self) -> list[Execution]:
-        return [command for pid, command in self.owners.items() if pid == command.pid]
+    def should_be_active(self) -> list[Execution]:
+        """The running commands, less the agent's housekeeping and those that wait on purpose."""
+        silent = {self.owners[pid].pid for pid in self._may_be_silent if pid in self.owners}
+        running = (command for pid, command in self.owners.items() if pid == command.pid and pid not in silent)
+        return [command for command in running if command.keys["kind"] != WAIT and not command.is_housekeeping]
+
+    def excuse_silence(self, pid: int) -> None:
+        """The process is a sleep, or an agent that is judged by itself. Its exec may be yet to come."""
+        self._may_be_silent = self._may_be_silent & self.owners.keys() | {pid}
 
     def promote(self, pid: int) -> None:
         """The process turns out to be the agent itself, or its shell: its children are commands."""
@@ -134,7 +142,8 @@ class Execs:
         is_housekeeping = "editor" in keys or agent.profile in keys.get("housekeeping", ())
         if "editor" in keys:
             self.history.doubt()
-        self.owners[pid] = Execution(pid, int(agent.backdated(now)), keys, data, is_housekeeping)
+        self.owners[pid] = command = Execution(pid, int(agent.backdated(now)), keys, data, is_housekeeping)
+        self.last_start = self.last_start if is_housekeeping else command.start
         self.roots.discard(pid)
         host.timed[agent.name] = None
         if host.on_command and (agent.blind or not agent.uses_tools) and not is_housekeeping:

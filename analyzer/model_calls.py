@@ -87,6 +87,7 @@ class ModelCalls:
         else:
             self._add(finished, conversation)
         tokens, usd = self._account(conversation, turn)
+        conversation.last_start = start
         agent.busy.append((start, now))
         if keys["calls"]:
             self._last_action = conversation.name, start, now

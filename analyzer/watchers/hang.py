@@ -1,8 +1,8 @@
 """A request or a command that stays open while the agent could run, and shows no sign of life."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
-from analyzer.fingerprints import WAIT
 from analyzer.fingerprints.text import as_text
 from analyzer.incidents import Finding
 from analyzer.limits import CRITICAL, WARNING, Limits
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from analyzer.agent import Agent
 
 _MOST_REQUESTS = 256
+_STARTUP_MS = 60_000  # in which a known agent starts its MCP and language servers
 _BUSY = 0.02  # of one core
 
 
@@ -51,14 +52,20 @@ class Hanging(Watcher):
             return None
         if agent.traffic.requests:
             return self._finding("A model request", agent.limits, "open_request")
-        # With no call pending, an open command is a server that the agent left running.
-        if agent.uses_tools and not agent.traffic.awaiting:
-            return None
-        for command in reversed(agent.execs.running()):
-            if command.keys["kind"] != WAIT:
+        since = self._waiting_since()
+        for command in reversed(agent.execs.should_be_active()):
+            if command.start >= since:
                 text = brief(command_text(command.keys, command.data))
                 return self._finding(f"`{text}`", agent.limits_of(command.keys), "hang")
         return None
+
+    def _waiting_since(self) -> float:
+        """The agent has gone on since it started any earlier command, so that one is a server or a background job."""
+        agent = self.agent
+        if agent.blind or not agent.has_called:
+            return max(agent.execs.last_start, agent.born + _STARTUP_MS if agent.profile else 0)
+        asking = agent.traffic.awaiting if agent.uses_tools else filter(None, [agent.traffic.latest])
+        return min((conversation.last_start for conversation in asking), default=math.inf)
 
     def _finding(self, what: str, limits: Limits, situation: str) -> Finding | None:
         agent, hang = self.agent, limits.hang
