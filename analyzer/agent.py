@@ -5,7 +5,7 @@ asked for are its housekeeping. Any other agent is judged by its commands.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -39,7 +39,7 @@ class Agent:
         self.busy: deque[tuple[float, int]] = deque(maxlen=4)  # when its last commands and calls ran
         self.calls = self.tokens = 0
         self.usd: float | None = None
-        self.has_called = self.uses_tools = self.blind = self.has_progressed = False
+        self.has_called = self.uses_tools = self.blind = self.has_progressed = self.has_ended = False
         self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self.gaps_until = -1  # up to this time some of its events may be missing
@@ -133,6 +133,12 @@ class Agent:
         self.execs.history, self.execs.idle_since = predecessor.commands or self.execs.history, predecessor.ended
         self.incidents.take_over(predecessor.incidents, self.supervisor)
 
+    def ancestors(self) -> Iterator["Agent"]:
+        above = self.parent
+        while above and not above.has_ended:
+            yield above
+            above = above.parent
+
     def end(self, code: int | None) -> Predecessor | None:
         """What it leaves to the process that may replace it."""
         ending, commands, latest = None, self.execs.history, self.traffic.latest
@@ -146,10 +152,23 @@ class Agent:
             task = latest.task["like"] if latest and latest.task else ""
             ending = Predecessor(self.now, code, kept, left, self.incidents, self.has_progressed, looped, task)
             self.report(watcher.ended(ending) for watcher in self.watchers)
+        self._move_scripts_on()
         # Its children still ask after it, and should not keep its steps alive.
         del self.traffic, self.execs
-        self.predecessor = self.parent = None
+        self.predecessor, self.parent, self.has_ended = None, None, True
         return ending
+
+    def _move_scripts_on(self) -> None:
+        """A script that starts an agent again and again repeats itself, whatever that agent gets done.
+
+        The agent's own loops are followed across its runs. One that only asks for text is the script's model client.
+        """
+        latest = self.traffic.latest
+        for script in self.ancestors():
+            if self.uses_tools or self.blind or (self.profile and not latest):
+                script.execs.history.start_afresh()
+            elif latest and latest.task:
+                script.traffic.bear_on_commands(latest.task, may_set_a_task=True)
 
     def _record(self, finding: Finding, limits: Limits, conversation: Conversation | None) -> None:
         if limits.ignores(finding.loop_type):

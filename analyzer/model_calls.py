@@ -145,6 +145,16 @@ class ModelCalls:
                 conversation.history.add(step)
         return self.conversations.leave_behind(crashed=bool(code))
 
+    def bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:
+        """An agent without tool calls is judged by its commands. A prompt unlike the last few has moved it on."""
+        if all(similarity(prompt["sketch"], earlier) < RELATED for earlier in self._prompts):
+            commands = self._agent.execs.history
+            if may_set_a_task:
+                commands.start_afresh()
+            elif "failed" not in prompt:
+                commands.doubted = True
+        self._prompts.append(prompt["sketch"])
+
     def _is_a_hook(self, command: Execution) -> bool:
         """A command that no call spells out is a hook's once it has run beside two different tools or programs."""
         action, pending = command.keys["action"], self.latest.pending if self.latest else ()
@@ -181,7 +191,7 @@ class ModelCalls:
         is_typed = is_typed and not (is_machine or is_hooked)
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
         if is_new and not self._agent.uses_tools:
-            self._bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
+            self.bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
         is_consulted = timed and not beside_results and self._is_consulted(conversation, data, start)
         # Requests that overlap are not one dialogue.
         if (is_typed and not turn.clockwork) or is_consulted or (pause < -1 and not history.acts):
@@ -207,16 +217,6 @@ class ModelCalls:
             return False
         is_at_once = abs(start - ended) < HAND_OVER_MS
         return actor == data.get("parent_conversation") or (is_at_once and not conversation.history.acts)
-
-    def _bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:
-        """An agent without tool calls is judged by its commands. A prompt unlike the last few has moved it on."""
-        if all(similarity(prompt["sketch"], earlier) < RELATED for earlier in self._prompts):
-            commands = self._agent.execs.history
-            if may_set_a_task:
-                commands.start_afresh()
-            elif "failed" not in prompt:
-                commands.doubted = True
-        self._prompts.append(prompt["sketch"])
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history
@@ -245,6 +245,8 @@ class ModelCalls:
         conversation.usd += usd or 0.0
         history.calls += 1
         history.tokens += tokens
+        for script in () if agent.calls else agent.ancestors():
+            script.execs.child_has_called = True
         agent.calls, agent.has_called = agent.calls + 1, True
         agent.tokens += tokens
         turn.cost, turn.asked_anew = (tokens, usd or 0.0), conversation.asked_anew

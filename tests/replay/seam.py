@@ -243,8 +243,8 @@ class FakeProcess:
     def tree(self):
         return [other for other in self.trace.processes.values() if self in other.lineage]
 
-    def start(self, *argv, **traits):
-        return FakeProcess(self.trace, self, argv, self.uid, False, **{"cwd": self.program.cwd} | traits)
+    def start(self, *argv, named=False, **traits):
+        return FakeProcess(self.trace, self, argv, self.uid, named, **{"cwd": self.program.cwd} | traits)
 
     def run(self, command, code=0, *, times=1, seconds=0.1):
         """Runs a command to its end."""

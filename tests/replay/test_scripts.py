@@ -1,0 +1,73 @@
+"""A script that runs agents, as under `trace -- ./nightly.sh`, is an agent too."""
+
+import pytest
+
+from tests.analyzer.runs import prose, word
+from tests.replay.seam import Replay
+
+TASK = "Do the next task in PLAN.md."
+
+
+def laps(script, most=40):
+    return (lap for lap in range(most) if script.is_running)
+
+
+@pytest.mark.parametrize("script", [("sh", "nightly.sh"), ("python3", "nightly.py")])
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_script_may_run_one_command_all_night_while_its_agent_gets_work_done(tmp_path, script, code):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for lap in laps(script := trace.start(*script)):
+            script.run("npm test", 1)
+            chat = (agent := script.start("claude", "-p", TASK)).chat(TASK)
+            chat.turn(shell="cat PLAN.md", result=prose(lap))
+            chat.turn(shell=f"sed -i s/old/new/ {word(lap)}.py")
+            chat.turn(text=prose(lap + 100, 30))
+            agent.exit(code)
+            script.run("git push")
+    assert trace.replayed_alerts() == trace.live_alerts() == []
+
+
+def test_a_script_may_run_one_command_that_asks_a_new_question_each_time(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for lap in laps(script := trace.start("sh", "batch.sh")):
+            (agent := script.start("python3", "next.py")).chat(f"{prose(0)} {word(lap)}").turn(text=prose(lap))
+            agent.exit()
+    assert trace.live_alerts() == []
+
+
+@pytest.mark.parametrize("overrides", [[], [{"agent": "claude", "ignore": ["all"]}]])
+def test_a_loop_across_a_scripts_runs_is_the_agents_alone(tmp_path, overrides):
+    with Replay(tmp_path, "--break", "kill", config={"detection": {"overrides": overrides}}) as trace:
+        for _ in laps(script := trace.start("sh", "nightly.sh")):
+            chat = (agent := script.start("claude", "-p", TASK)).chat(TASK)
+            chat.turn(shell="cat PLAN.md", result="All done.")
+            chat.turn(text="Nothing is left to do.")
+            agent.exit()
+    assert script.is_alive == bool(overrides)
+    assert script.name not in {alert["agent"] for alert in trace.events("alert")}
+
+
+def test_a_script_that_asks_a_model_how_to_mend_one_failure_is_stopped(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for lap in laps(script := trace.start("sh", "agent.sh")):
+            (client := script.start("python3", "ask.py")).chat(f"{prose(0)} {word(lap)}").turn(text=prose(lap))
+            client.exit()
+            script.run("make", 2)
+    assert (script.is_alive, lap) == (False, 19)
+
+
+def test_a_script_may_look_after_its_agents_while_they_work(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        chat = (script := trace.start("python3", "dispatcher.py")).start("claude", "-p", TASK).chat(TASK)
+        for lap in laps(script):
+            chat.turn(shell=f"./part {lap}")
+            script.run("git fetch")
+    assert trace.live_alerts() == []
+
+
+def test_a_script_may_run_a_known_agent_whose_traffic_is_not_watched(tmp_path):
+    with Replay(tmp_path, "--break", "kill", "--no-ssl") as trace:
+        for lap in laps(script := trace.start("sh", "nightly.sh")):
+            (agent := script.start("claude", "-p", TASK, named=True)).run(f"./{word(lap)}")
+            agent.exit()
+    assert trace.live_alerts() == []
