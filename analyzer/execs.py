@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec import Struct
 
 from analyzer.events import exit_code_of
-from analyzer.fingerprints import READ, SHELL, WAIT, Keys
+from analyzer.fingerprints import EDIT, READ, RUN, SHELL, WAIT, Keys
 from analyzer.pacing import may_have_thought
 from analyzer.progress import History
 from analyzer.steps import Turn, exit_outcome, new_step
@@ -27,6 +27,11 @@ class Execution(Struct):
     data: dict[str, Any]
     is_housekeeping: bool
     exit_code: int = 0
+
+    @property
+    def has_input(self) -> bool:
+        """Unseen input may make it another command each time. An agent may give its shells a pipe and send nothing."""
+        return "has_input" in self.data and "shell" not in self.keys
 
 
 class Leftovers(NamedTuple):
@@ -56,10 +61,10 @@ class Execs:
         self._last_write_pause = 0
 
     def should_be_active(self) -> list[Execution]:
-        """The running commands, less the agent's housekeeping and those that wait on purpose."""
+        """The running commands, less the agent's housekeeping and those that wait on purpose or for a pipe."""
         silent = {self.owners[pid].pid for pid in self._may_be_silent if pid in self.owners}
         running = (command for pid, command in self.owners.items() if pid == command.pid and pid not in silent)
-        return [command for command in running if command.keys["kind"] != WAIT and not command.is_housekeeping]
+        return [one for one in running if not (one.keys["kind"] == WAIT or one.is_housekeeping or one.has_input)]
 
     def excuse_silence(self, pid: int) -> None:
         """The process is a sleep, or an agent that is judged by itself. Its exec may be yet to come."""
@@ -102,7 +107,7 @@ class Execs:
             agent.traffic.lend_status(command)
         elif command.keys["kind"] == WAIT:
             self._slept = True
-        else:
+        elif not command.has_input or command.keys["kind"] in (RUN, EDIT):  # a filter is part of another's step
             self._take_as_step(command, now)
 
     def on_write(self, pid: int, data: dict[str, Any]) -> None:
@@ -143,7 +148,7 @@ class Execs:
         if "editor" in keys:
             self.history.doubt()
         self.owners[pid] = command = Execution(pid, int(agent.backdated(now)), keys, data, is_housekeeping)
-        self.last_start = self.last_start if is_housekeeping else command.start
+        self.last_start = self.last_start if is_housekeeping or command.has_input else command.start
         self.roots.discard(pid)
         host.timed[agent.name] = None
         if host.on_command and (agent.blind or not agent.uses_tools) and not is_housekeeping:
@@ -170,7 +175,7 @@ class Execs:
     def _take_as_step(self, command: Execution, now: int) -> None:
         agent, history, code = self._agent, self.history, command.exit_code
         history.paused += max(0, command.start - self.idle_since)
-        history.doubted |= self.idle_since <= agent.gaps_until
+        history.doubted |= self.idle_since <= agent.gaps_until or command.has_input
         self.idle_since = now
         if self._write_pause is not None:
             self._last_write_pause, self._write_pause = self._write_pause, None

@@ -67,6 +67,7 @@ struct exec_record {
     u32 names_bytes;
     u32 is_script;
     u32 cwd_is_whole;
+    u64 has_input;   /* its standard input is a pipe or a file, and not its parent's */
     char comm[16];
     char names[4352]; /* the path given to exec, then the cwd's parts from leaf to root, each ended by a NUL */
 };

@@ -4,6 +4,9 @@
 #define NAME_BYTES 256
 #define DEEPEST_FOLDER 48
 #define PIDTYPE_PGID 2
+#define S_IFMT 0170000
+#define S_IFREG 0100000
+#define S_IFIFO 0010000
 #define AS_GROUP (1u << 31) /* tells a process group from a process, in `shares` */
 
 /* The process groups whose records were dropped since the collector last looked. */
@@ -66,6 +69,18 @@ INLINE void add_cwd(struct exec_record *record, u64 task) {
     }
 }
 
+INLINE u64 stdin_of(u64 task) {
+    u64 table = FIELD(u64, FIELD(u64, task, task_struct, files), files_struct, fdt);
+    return READ_AT(u64, FIELD(u64, table, fdtable, fd));
+}
+
+/* A socket does not count: Node.js gives one to every child, with or without input. */
+INLINE bool has_input(u64 task, u64 parent) {
+    u64 file = stdin_of(task);
+    u16 type = FIELD(u16, FIELD(u64, file, file, f_inode), inode, i_mode) & S_IFMT;
+    return (type == S_IFIFO || type == S_IFREG) && file != stdin_of(parent);
+}
+
 int on_sched_process_exec(u64 *args) {
     u32 pid = current_pid();
     if (!pid)
@@ -96,7 +111,9 @@ int on_sched_process_exec(u64 *args) {
     record->time = head.time;
     record->birth = birth_of(task);
     record->inode = FIELD(u64, FIELD(u64, FIELD(u64, binprm, linux_binprm, file), file, f_inode), inode, i_ino);
-    record->ppid = pid_of(FIELD(u64, task, task_struct, real_parent));
+    u64 parent = FIELD(u64, task, task_struct, real_parent);
+    record->ppid = pid_of(parent);
+    record->has_input = has_input(task, parent);
     record->uid = bpf_get_current_uid_gid();
     record->argv_bytes = FIELD(u64, memory, mm_struct, arg_end) - start;
     record->is_script = FIELD(u64, binprm, linux_binprm, interp) != path;

@@ -25,6 +25,7 @@ class Program:
     interpreter: str = ""  # of a script
     interactive: bool = False  # a shell that reads a person's typing
     environment: bytes = field(default=b"", repr=False)
+    has_input: bool = False  # its parent gave it a pipe or a file to read
 
     @property
     def name(self) -> str:

@@ -193,6 +193,7 @@ class Agents:
             "uid": process.uid,
             "cwd": program.cwd,
             **({"earlier": True} if is_earlier else {}),
+            **({"has_input": True} if program.has_input else {}),
         }
         process.logged_under = agent
         if not program.argv:  # without their arguments, different commands would look like one

@@ -70,6 +70,20 @@ def test_a_command_is_logged_with_its_whole_argv_folder_and_ending(stage):
 
 
 @pytest.mark.core
+def test_a_command_that_is_given_input_is_told_from_one_that_inherits_it(stage):
+    given = "echo x | cat -; cat - <lines; cat - <<<x; x=$(echo x | cat -)"
+    inherited = "cat -u; cat -u </dev/null; echo x | while read x; do cat -u; done"
+    stage.write("lines", "x\n")
+    stage.write("feeder", f"#!/bin/bash\n{given}\n{inherited}\ntrue\n")
+    trace = stage.trace("--comm", "feeder")
+    with open(stage.folder / "lines") as lines:
+        assert stage.run("./feeder", stdin=lines) == 0
+    trace.stop()
+    cats = [(it["data"]["exec"], "has_input" in it["data"]) for it in trace.events("process", "exec")][1:]
+    assert cats == [("cat -", True)] * 4 + [("cat -u", False)] * 3
+
+
+@pytest.mark.core
 def test_flags_select_by_long_name_and_by_user(stage):
     shutil.copy("/bin/sleep", stage.folder / "a_program_with_a_long_name")
     shutil.copy("/bin/sleep", stage.folder / "a_program_with_another_name")

@@ -211,11 +211,11 @@ class Replay(Trace):
 class FakeProcess:
     """It catches SIGINT and SIGTERM. Paused or killed, it does nothing more."""
 
-    def __init__(self, trace, parent, argv, uid, selected, cwd="/work", env=None, ports=(), interactive=False):
+    def __init__(self, trace, parent, argv, uid, selected, cwd="/work", env=None, ports=(), **traits):
         self.trace, self.parent, self.uid, self.ports = trace, parent, uid, list(ports)
         self.pid, self.is_paused, self.signals = next(trace.pids), False, []
         environment = "".join(f"{name}={value}\0" for name, value in (env or {}).items()).encode()
-        self.program = Program(argv, argv[0], cwd, os.path.basename(argv[0])[:15], "", interactive, environment)
+        self.program = Program(argv, argv[0], cwd, os.path.basename(argv[0])[:15], environment=environment, **traits)
         trace.processes[self.pid] = self
         ppid, before = (parent.pid, parent.program) if parent else (1, Program())
         trace.tell(
@@ -246,11 +246,11 @@ class FakeProcess:
     def start(self, *argv, named=False, **traits):
         return FakeProcess(self.trace, self, argv, self.uid, named, **{"cwd": self.program.cwd} | traits)
 
-    def run(self, command, code=0, *, times=1, seconds=0.1):
+    def run(self, command, code=0, *, times=1, seconds=0.1, **traits):
         """Runs a command to its end."""
         for _ in range(times):
             if self.is_running:
-                child = self.start(*shlex.split(command))
+                child = self.start(*shlex.split(command), **traits)
                 self.trace.wait(seconds)
                 child.exit(code)
 

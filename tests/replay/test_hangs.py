@@ -66,5 +66,6 @@ def test_a_script_does_not_hang_while_its_agent_works(tmp_path, launcher):
     with Replay(tmp_path, config=CONFIG) as trace:
         script = trace.start("sh", "nightly.sh")
         chat = (script.start(*launcher) if launcher else script).start("claude").chat()
+        script.start("tee", "out.txt", has_input=True)
         chat.repeat(60, shell="./part {turn}", seconds=25)
     assert trace.live_alerts() == []

@@ -71,3 +71,25 @@ def test_a_script_may_run_a_known_agent_whose_traffic_is_not_watched(tmp_path):
             (agent := script.start("claude", "-p", TASK, named=True)).run(f"./{word(lap)}")
             agent.exit()
     assert trace.live_alerts() == []
+
+
+@pytest.mark.parametrize(("command", "code"), [("jq -r .id", 0), ("grep -q result", 1), ("tee -a out.log", 0)])
+def test_a_script_may_send_line_after_line_through_one_filter(tmp_path, command, code):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        trace.start("sh", "nightly.sh").run(command, code, times=200, has_input=True)
+    assert trace.live_alerts() == []
+
+
+@pytest.mark.parametrize(("command", "tries"), [("python3 -", 20), ("git apply", 20), ("sh -c make", 5)])
+def test_a_failure_on_unseen_input_is_only_a_likely_loop(tmp_path, command, tries):
+    with Replay(tmp_path) as trace:
+        trace.start("python3", "agent.py").run(command, 1, times=30, has_input=True)
+    assert trace.events("alert")[-1]["data"]["iterations"] == tries
+
+
+def test_a_filter_does_not_hide_the_loop_of_the_command_that_feeds_it(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for _ in laps(script := trace.start("sh", "nightly.sh")):
+            script.run("make", 2)
+            script.run("tail -5", has_input=True)
+    assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3, 5]

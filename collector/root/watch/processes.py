@@ -239,4 +239,4 @@ def _program(fields: Any, block: bytes) -> Program:
         interpreter, argv = argv[0], argv[argv.index(given, 1) :]
     interactive = not interpreter and is_interactive_shell(pid, comm, argv)
     path = os.path.normpath(os.path.join(cwd, given))
-    return Program(tuple(argv), path, cwd, comm, interpreter, interactive, block[argv_bytes:])
+    return Program(tuple(argv), path, cwd, comm, interpreter, interactive, block[argv_bytes:], bool(fields.has_input))
