@@ -266,6 +266,7 @@ class ModelCalls:
                 del self.awaiting[next(iter(self.awaiting))]
         else:
             self.awaiting.pop(conversation, None)
+            agent.uses_tools |= bool(agent.profile and "tools" in turn.data)  # a known agent acts through them alone
             conversation.asked_anew = False  # it has been answered
             # A machine broke in on the work, and asked for a long text.
             turn.compacted |= bool(turn.prompted and keys["results"] and pending and pending[0].is_long)

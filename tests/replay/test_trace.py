@@ -182,3 +182,10 @@ def test_of_what_ran_before_the_trace_only_a_shell_that_is_fed_starts_commands(t
         earlier.run("make", 2, times=8)
     assert agent.is_alive != is_stopped
     assert trace.replayed_alerts() == trace.live_alerts()
+
+
+def test_a_failing_hook_of_a_known_agent_that_has_only_talked_is_no_loop(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        (agent := trace.start("claude")).chat("What is a monad?").turn(text="A monoid.")
+        agent.run("sh -c ./footer.sh", 1, times=30)
+    assert trace.live_alerts() == []
