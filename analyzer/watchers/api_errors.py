@@ -1,5 +1,6 @@
 """A request that the provider refuses, sent again without backing off."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ _LONG_PAUSE_MS = 2000  # more than an SDK waits by itself
 _SHORT_MS, _UNEVEN = 1000, 1.5
 _MOST_STREAKS = 4096
 _KEPT_GAPS = 8
+_MOST_VARIANTS = 64
 _OBEYED = 0.9  # of a Retry-After, since clocks and jitter differ
 
 
@@ -40,11 +42,14 @@ class _Streak:
     was_critical: bool = False
     gaps: list[float] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
+    tries: Counter[str] = field(default_factory=Counter)  # of each variant of the request
 
     def add(self, call: Call) -> None:
         usd = self.last.usd if call.usd is None else call.usd + (self.last.usd or 0)
         self.last = Turn(call.turn.time, self.count, self.last.tokens + call.tokens, usd, {})
         self.count += 1
+        if len(self.tries) < _MOST_VARIANTS:
+            self.tries[_variant(call)] += 1
         self.gaps.append(max(0, call.start - self.ended))
         del self.gaps[_KEPT_GAPS // 2 : -_KEPT_GAPS // 2]  # the first and the latest show whether they grow
         self.ended = call.turn.time
@@ -69,7 +74,7 @@ class ApiErrors(Watcher):
         if streak is None or _is_from_a_person(call, streak) or _backs_off_anew(call, streak):
             self.agent.incidents.close("api_errors", topic)
             began = Turn(call.turn.time, 0, 0, None, {})
-            streak = self._streaks[topic] = _Streak(began, began, call.turn.time)
+            streak = self._streaks[topic] = _Streak(began, began, call.turn.time, tries=Counter([_variant(call)]))
         elif call.start < streak.ended - 1:
             streak.senders += streak.count == 1
             return None  # it left before the last one failed, so it is no retry
@@ -78,6 +83,8 @@ class ApiErrors(Watcher):
             return None  # each sender has its own back-off, so a retry by all of them counts once
         elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended or _plans_to_wait(call):
             streak.ended = call.turn.time  # it waited as it was told to
+        elif refusal["cause"] == "context_length" and call.turn.data.get("trimmed"):
+            streak.ended = call.turn.time  # it drops one message after another until the request fits, as Codex does
         else:
             streak.add(call)
         streak.prompt, streak.uncounted = call.keys.get("prompt"), 0
@@ -95,15 +102,16 @@ class ApiErrors(Watcher):
             return None
         # A random pause below a limit that doubles is the usual advice, and a few of those need not grow.
         may_be_jitter = _may_pass(call) and not streak.was_critical and max(gaps) >= max(_SHORT_MS, _UNEVEN * min(gaps))
-        if may_be_jitter:
-            if streak.count < limits.break_after or grows_with_jitter(gaps):
+        is_likely = may_be_jitter or limits.severity(max(streak.tries.values())) != severity
+        if is_likely:
+            if streak.count < limits.break_after or (may_be_jitter and grows_with_jitter(gaps)):
                 return None
             severity = CRITICAL if limits.is_at_ceiling(streak.count, streak.last.usd or 0) else WARNING
         streak.was_critical |= severity == CRITICAL
         summary = f"A request has failed {streak.count} times ({said}) and is sent again without backing off"
         return Finding(
             "api_errors", severity, streak.count, summary, streak.first, streak.last,
-            evidence=streak.evidence, cause=refusal["cause"], topic=topic, likely=may_be_jitter,
+            evidence=streak.evidence, cause=refusal["cause"], topic=topic, likely=is_likely,
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip
 
@@ -126,6 +134,11 @@ def _is_from_a_person(call: Call, streak: _Streak) -> bool:
     return (
         call.keys.get("prompt") not in (None, streak.prompt) and not call.turn.prompted and call.conversation.calls > 1
     )
+
+
+def _variant(call: Call) -> str:
+    """A client may fall back on one model or provider after another."""
+    return f"{call.turn.data.get('host')} {call.turn.data.get('model')}"
 
 
 def _may_pass(call: Call) -> bool:

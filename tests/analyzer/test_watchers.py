@@ -160,6 +160,15 @@ def test_equal_requests_in_parallel_are_stopped_only_if_they_do_not_back_off(see
     assert critical(samples_refused_in_parallel(random.Random(seed), [0.2] * 30)) == [("api_errors", "critical", 5)]
 
 
+@pytest.mark.parametrize("field", ["model", "host"])
+@pytest.mark.parametrize(("fallbacks", "stopped_at"), [(2, 9), (8, 20), (100, 20)])
+def test_a_request_that_falls_back_on_other_models_is_stopped_later(field, fallbacks, stopped_at):
+    run = Run()
+    for n in range(30):
+        run.call(seconds=0.05, prompt="Hi", status=429, error="Slow down", **{field: word(n % fallbacks)})
+    assert verdicts(run) == [("api_errors", "warning", 5), ("api_errors", "critical", stopped_at)]
+
+
 def test_an_answer_ends_a_streak_of_errors():
     run = Run()
     for n in range(10):

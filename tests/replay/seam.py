@@ -342,6 +342,11 @@ class FakeChat:
             self.process.run(shlex.join(["sh", "-c", shell]), code, times=execs)
             self.messages.append({"role": "tool", "tool_call_id": name, "content": f"{result}\nExit code {code}"})
 
+    def refuse(self, status, message):
+        """A request, and the provider's refusal."""
+        if self.ask(0.2):
+            self.connection.receive(_http(f"HTTP/1.1 {status} Refused", json.dumps({"error": {"message": message}})))
+
     def ask(self, seconds):
         """Says whether the reply can come."""
         if not self.process.is_alive:

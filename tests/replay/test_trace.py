@@ -189,3 +189,14 @@ def test_a_failing_hook_of_a_known_agent_that_has_only_talked_is_no_loop(tmp_pat
         (agent := trace.start("claude")).chat("What is a monad?").turn(text="A monoid.")
         agent.run("sh -c ./footer.sh", 1, times=30)
     assert trace.live_alerts() == []
+
+
+@pytest.mark.parametrize("dropped", [2, 0])
+def test_an_agent_may_drop_old_messages_until_its_request_fits(tmp_path, dropped):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        chat = (agent := trace.start("codex")).chat(session="one")
+        chat.repeat(40, shell="./part {turn}", seconds=2)
+        for _ in range(30):
+            chat.refuse(400, "Your input exceeds the context window of this model.")
+            del chat.messages[1 : 1 + dropped]
+    assert (agent.is_alive, len(trace.live_alerts())) == ((True, 0) if dropped else (False, 2))

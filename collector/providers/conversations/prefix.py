@@ -26,13 +26,15 @@ class Prefix:
     checksum: int = 0
 
     def update(self, prompt: Prompt) -> dict[str, Any]:
-        """Returns the api_call's `prompt_changed` and `tools`, where there is something to say."""
+        """Returns the api_call's `prompt_changed`, `trimmed` and `tools`, where there is something to say."""
         parts = {"model": prompt.model, "tools": prompt.tools, "system": prompt.system}
         # A request that adds to a stored history need not repeat these.
         setup = {name: hash(_encoded(part)) for name, part in parts.items() if part or not prompt.partial}
         changed = next((name for name, value in setup.items() if self.setup.get(name, value) != value), None)
-        in_messages = self._update_messages(prompt)
+        count, in_messages = len(self.messages), self._update_messages(prompt)
         fields: dict[str, Any] = {"prompt_changed": changed or in_messages} if changed or in_messages else {}
+        if 0 < len(self.messages) < count:
+            fields["trimmed"] = True
         if "tools" in setup and setup["tools"] != self.setup.get("tools", hash(b"{}")):
             # The schema of a deferred tool is not shown to the model until it searches for it.
             shown = [(name, tool) for name, tool in prompt.tools.items() if not tool.get("defer_loading")]
