@@ -28,8 +28,8 @@ PROGRESS_OUTWEIGHS = 3  # stale steps that one new step makes up for
 
 
 def same_success(one: Step, other: Step) -> bool:
-    if (one.kind == EDIT and "checks_out" not in one.keys) or one.result["like"] == other.result["like"]:
-        return True  # the same edit is the same edit, whatever is echoed back
+    if (one.kind == EDIT and "programs" not in one.keys) or one.result["like"] == other.result["like"]:
+        return True  # the same edit is the same edit, whatever is echoed back. A command may also read, or move on
     if one.by_prompt:
         return False
     # A call that brings its own content gets a receipt, whose id need not hold a digit. A bare call gets what is next.

@@ -93,3 +93,13 @@ def test_a_filter_does_not_hide_the_loop_of_the_command_that_feeds_it(tmp_path):
             script.run("make", 2)
             script.run("tail -5", has_input=True)
     assert [alert["data"]["iterations"] for alert in trace.events("alert")] == [3, 5]
+
+
+def test_one_command_may_read_and_remove_item_after_item(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for lap in laps(script := trace.start("sh", "nightly.sh")):
+            chat = (agent := script.start("claude", "-p", TASK)).chat(TASK)
+            chat.turn(shell="head -1 PLAN.md; sed -i 1d PLAN.md", result=prose(lap, 6))
+            chat.turn()
+            agent.exit()
+    assert trace.live_alerts() == []
