@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from analyzer.agent import Agent
 
 _MOST_PROCESSES = 8192
-_MOST_DEPARTED = 64
+_MOST_DEPARTED = _MOST_TRIES = 64
 
 
 class Execution(Struct):
@@ -49,6 +49,7 @@ class Execs:
         self.owners: dict[int, Execution] = {}  # by the pid of each process under it
         self.idle_since = self.last_start = agent.now
         self._may_be_silent: set[int] = set()
+        self._tries: dict[str, tuple[Turn, int]] = {}  # the latest of each command, and when its first copy ended
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
         self.leftovers: Leftovers | None = None
@@ -172,6 +173,18 @@ class Execs:
         self._script = keys
         return keys
 
+    def _try_of(self, command: Execution, now: int) -> tuple[Turn, int]:
+        """Its turn, and its index there. Copies that run side by side, as a pool's workers do, are one try."""
+        agent, history, action = self._agent, self.history, command.keys.get("unnumbered", command.keys["action"])
+        if (latest := self._tries.get(action)) and command.start < latest[1]:
+            return latest[0], 1
+        turn = Turn(command.start, history.calls + agent.calls, history.tokens + agent.tokens, agent.usd, command.data)
+        turn.paused = history.paused
+        if len(self._tries) >= _MOST_TRIES:
+            self._tries.clear()
+        self._tries[action] = turn, now
+        return turn, 0
+
     def _take_as_step(self, command: Execution, now: int) -> None:
         agent, history, code = self._agent, self.history, command.exit_code
         history.paused += max(0, command.start - self.idle_since)
@@ -179,9 +192,7 @@ class Execs:
         self.idle_since = now
         if self._write_pause is not None:
             self._last_write_pause, self._write_pause = self._write_pause, None
-        turn = Turn(command.start, history.calls + agent.calls, history.tokens + agent.tokens, agent.usd, command.data)
-        turn.paused = history.paused
-        step = new_step(self._without_script_number(command.keys), turn)
+        step = new_step(self._without_script_number(command.keys), *self._try_of(command, now))
         step.is_command, step.exit_code, step.slept, self._slept = True, code, self._slept, False
         step.action += command.keys.get("place", "")  # the same command in another folder is other work
         step.finish(exit_outcome(code))

@@ -500,3 +500,26 @@ def test_unseen_edits_of_file_after_file_go_on_beside_one_failing_check(files, e
 
 def test_a_check_whose_output_is_unseen_may_fail_otherwise_after_much_reading():
     assert critical(edits_then(lambda n: [*((f"cat {word(9 * n + k)}.py", 0) for k in range(8)), ("mypy .", 1)])) == []
+
+
+@pytest.mark.parametrize(("code", "argument"), [(0, "--quiet"), (1, "--quiet"), (1, "--pipe={}")])
+def test_copies_of_a_command_that_run_side_by_side_are_one_try(code, argument):
+    def pools(count):
+        run = Run()
+        for _ in range(count):
+            workers = [run.wait(0.001).exec("node", "worker.js", argument.format(n)) for n in range(32)]
+            for pid in workers:
+                run.wait(0.001).exit(pid, code)
+        return run
+
+    assert verdicts(pools(2)) == []
+    assert [count for _, _, count in critical(pools(25))] == [5 if code else 20]
+
+
+def test_tries_that_each_overlap_the_next_are_still_a_loop():
+    run = Run()
+    running = [run.exec("./deploy")]
+    for _ in range(20):
+        running.append(run.wait(0.02).exec("./deploy"))
+        run.wait(0.02).exit(running.pop(0), 1)
+    assert critical(run) == [("retry", "critical", 5)]
