@@ -59,6 +59,7 @@ class LiveAgent:
     born: int = 0  # when its process began, in the log's time
     calls: dict[int, CallInFlight] = field(default_factory=dict)
     has_called: bool = False  # a request of its own to a model has been read
+    child_has_called: bool = False  # or one of an agent that it started
     script: str = ""  # the script or module that it runs, if it is an interpreter
     folder: str = ""  # where it worked when root was last asked
     supervisor: str = ""  # "<program>-<pid>" of what started it, unless a person did

@@ -164,7 +164,9 @@ class Agents:
                 break
             if not (above.is_fork or above.program.is_shell or above.program.is_launcher):
                 topmost = above
-        return topmost if topmost and (topmost.named or topmost.program.is_interpreter) else None
+        # Where a script's agent is known by its calls, its other interpreters are tools, such as a test runner.
+        may_be_the_agent = topmost and topmost.program.is_interpreter and not process.belongs_to.child_has_called
+        return topmost if topmost and (topmost.named or may_be_the_agent) else None
 
     def _daemon_above(self, process: WatchedProcess) -> WatchedProcess | None:
         """A fork that carries on an ended agent's program, as a daemon does. Only a live agent can be stopped.

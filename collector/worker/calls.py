@@ -194,6 +194,8 @@ class CallReader:
         agent = self._agents.promote(client.process, now, gateway=is_gateway)
         agent.gateway |= is_gateway
         agent.has_called = True
+        if agent.outer:
+            agent.outer.child_has_called = True
         if asked.session:
             agent.sessions[asked.conversation] = asked.session
         if stream:

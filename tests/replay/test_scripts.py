@@ -103,3 +103,13 @@ def test_one_command_may_read_and_remove_item_after_item(tmp_path):
             chat.turn()
             agent.exit()
     assert trace.live_alerts() == []
+
+
+@pytest.mark.parametrize("has_called", [True, False])
+def test_a_test_runner_is_no_agent_once_a_scripts_agent_has_called(tmp_path, has_called):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        script = trace.start("sh", "nightly.sh")
+        if has_called:
+            script.start("claude", "-p", TASK).chat(TASK).turn()
+        (runner := script.start("python3", "-m", "pytest")).run("app --check", 1, times=10)
+    assert runner.is_alive == has_called
