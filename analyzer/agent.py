@@ -14,7 +14,7 @@ from analyzer import loops
 from analyzer.budgets import Spending
 from analyzer.conversations import ACTIVE_MS, Conversation
 from analyzer.events import AgentState
-from analyzer.execs import Execs, Leftovers
+from analyzer.execs import Execs
 from analyzer.fingerprints import RUN, Action
 from analyzer.incidents import Finding, Incidents
 from analyzer.limits import Limits, limits_for
@@ -108,10 +108,9 @@ class Agent:
         return bool(self.execs.owners or self.traffic.requests or self.limits.budget.seconds)
 
     def state(self) -> AgentState:
-        shells = self.execs.roots | (self.execs.leftovers.roots if self.execs.leftovers else set())
         spent = {name: one.spending for name, one in self.traffic.conversations.by_name.items() if one.spending}
         return {
-            "shells": sorted(shells - {self.pid}),
+            "shells": sorted(self.execs.roots - {self.pid}),
             "allowed": sorted(self.incidents.allowed),
             "blind": self.blind,
             "has_called": self.has_called,
@@ -120,7 +119,8 @@ class Agent:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.execs.leftovers = Leftovers(set(state.get("shells", ())), set())
+        self.execs.roots.update(state.get("shells", ()))
+        self.execs.leftovers = set()
         self.spent_before = msgspec.convert(state.get("spent", {}), dict[str, Spending], str_keys=True)
         self.incidents.allowed.update(state.get("allowed", ()))
         self.blind, self.has_called, self.uses_tools = (

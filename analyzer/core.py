@@ -11,7 +11,6 @@ from analyzer.agent import Agent
 from analyzer.config import DetectionConfig, Override
 from analyzer.conversations import ACTIVE_MS, MOST_CONVERSATIONS
 from analyzer.events import LOSSES_WITH_OWNERS, AgentState, Event, exit_code_of, is_well_formed, new_event
-from analyzer.execs import Leftovers
 from analyzer.fingerprints import VERSION, Keys
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
 from analyzer.fingerprints.text import as_text
@@ -146,7 +145,7 @@ class Analyzer:
     def _begin(self, config: DetectionConfig) -> None:
         self._host = Host(config, self)
         self._agents: dict[str, Agent] = {}
-        self._leftovers: FIFOCache[str, Leftovers] = FIFOCache(_MOST_PREDECESSORS)
+        self._leftovers: FIFOCache[str, tuple[set[int], set[int]]] = FIFOCache(_MOST_PREDECESSORS)  # shells, commands
         self._default_lists = self._host.fingerprinter.settings is None
         self._next_sweep: float = 0
         self._next_clearing = _FEW_AGENTS
@@ -246,7 +245,9 @@ class Analyzer:
         own = int(number) if number.isdecimal() else 0 if event["event_type"] in ("process", "file") else pid
         agent = self._agents[name] = Agent(name, own, program or name, now, self._host)
         agent.gaps_until = self._gaps_until
-        agent.execs.leftovers = self._leftovers.get(name, Leftovers(set(), set()) if self._announces else None)
+        if event["data"]["type"] != "start" and (self._announces or name in self._leftovers):
+            shells, agent.execs.leftovers = self._leftovers.get(name, (set(), set()))
+            agent.execs.roots |= shells
         return agent
 
     def _start(self, agent: Agent, pid: int, data: dict[str, Any]) -> None:
@@ -284,7 +285,7 @@ class Analyzer:
     def _end(self, agent: Agent, data: dict[str, Any]) -> None:
         del self._agents[agent.name]
         if agent.announced:
-            self._leftovers[agent.name] = Leftovers(agent.execs.roots, set(agent.execs.owners))
+            self._leftovers[agent.name] = agent.execs.roots, set(agent.execs.owners)
         if ending := agent.end(exit_code_of(data)):
             self._host.predecessors[agent.lineage] = ending
 

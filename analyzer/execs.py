@@ -1,6 +1,6 @@
 """An agent's execs, exits and writes become steps. A command is a process that it started, with all under it."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -34,13 +34,6 @@ class Execution(Struct):
         return "has_input" in self.data and "shell" not in self.keys
 
 
-class Leftovers(NamedTuple):
-    """Processes that began before the agent's events: it has ended since, or they began in mid-trace."""
-
-    roots: set[int]
-    commands: set[int]
-
-
 class Execs:
     def __init__(self, agent: "Agent") -> None:
         self._agent, self._fingerprinter = agent, agent.host.fingerprinter
@@ -52,7 +45,8 @@ class Execs:
         self._tries: dict[str, tuple[Turn, int]] = {}  # the latest of each command, and when its first copy ended
         # A command's background children outlive it, and stay its own business.
         self._departed: dict[int, Execution] = {}
-        self.leftovers: Leftovers | None = None
+        # The commands that are known to run already, if its events begin after its end or in mid-trace.
+        self.leftovers: set[int] | None = None
         self.child_has_called = self._slept = False
         self._wrote_script = False  # since the last command
         self._script: Keys | None = None  # of the last command that followed such a write
@@ -133,9 +127,8 @@ class Execs:
                 self._edited = keys["file"] if keys["role"] == "source" else ""
 
     def _is_under_leftover(self, pid: int, parent: int) -> bool:
-        """Of those processes only the agent, its forks and the shells that it feeds start commands."""
-        left = self.leftovers
-        return left is not None and (pid in left.commands or not (parent in left.roots or parent in self.roots))
+        """Of the processes that ran already, only the agent, its forks and the shells that it feeds start commands."""
+        return self.leftovers is not None and (pid in self.leftovers or parent not in self.roots)
 
     def _begin(self, pid: int, now: int, data: dict[str, Any]) -> None:
         keys, agent, host = self._fingerprinter.current(data), self._agent, self._agent.host
