@@ -85,11 +85,15 @@ class Agent:
             self.report_loop(finding, history, conversation)
 
     def report_loop(self, finding: Finding, history: History, conversation: Conversation | None) -> None:
-        step = finding.steps[-1]
-        # Its commands may be the loop already, or it may be a hook's question about another conversation's.
-        is_aside = conversation and (self.execs.history.incident or (conversation.growth and self.uses_tools))
-        if is_aside and not history.acts and not history.incident:
-            return
+        step, of_commands, latest = finding.steps[-1], self.execs.history.incident, self.traffic.latest
+        # Without tool calls, a loop of replies and a loop of commands are one loop. The first to show has the incident.
+        if conversation and not (history.acts or history.incident):
+            if of_commands and of_commands.critical:
+                history.incident = of_commands  # so that the breaker can cut this conversation
+            elif of_commands or (conversation.growth and self.uses_tools):
+                return  # or it is a hook's question about another conversation
+        elif not conversation and latest and not latest.history.acts:
+            history.incident = history.incident or latest.history.incident
         step.incident = step.incident or history.incident  # with no progress since, it is still the same loop
         self._record(finding, self.limits_of(step.keys), conversation)
         history.incident = step.incident

@@ -93,7 +93,7 @@ class Incidents:
             if not self.allowed.isdisjoint(incident.repetitions):
                 incident.open = False
                 return None
-        incident.conversation = conversation
+        incident.conversation = conversation or incident.conversation
         is_further = finding.iterations > incident.iterations
         incident.iterations = max(incident.iterations, finding.iterations)
         if finding.first.time < incident.first.time or not finding.steps:

@@ -57,9 +57,9 @@ class SharedProcesses:
             return ""
         if agent.is_unnamed_gateway:
             return "it is a gateway"
-        if self._context.settings.breaker.stop_shared or not alert.get("conversation"):
+        if self._context.settings.breaker.stop_shared or not (alert.get("conversation") or "actions" in alert):
             return ""
-        if self._has_other_work(agent, alert):
+        if alert.get("conversation") and self._has_other_work(agent, alert):
             return "another conversation in it is at work"
         # Without its traffic a server cannot be cut, and is stopped unless somebody else is seen to use it.
         if agent.has_called and (agent.is_server or (yield ListPorts(agent.pid)).ports):

@@ -149,3 +149,26 @@ def test_a_gateways_own_prompt_after_a_failed_request_lifts_no_cut(tmp_path):
             chat.turn(**FAILURE)
             assert chat.has_failed
     assert trace.actions() == [("cut", "its requests are cut off")]
+
+
+@pytest.mark.parametrize("ports", [[8000], []])
+def test_a_server_outlives_a_helper_that_keeps_failing(tmp_path, ports):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        (server := trace.start("python3", "app.py", ports=ports)).chat("Hello.").turn()
+        server.run("nvidia-smi", 9, times=10)
+    spared = "spared: it is a server, and none of its conversations is part of this"
+    assert trace.actions() == [("kill", spared if ports else "stopped")]
+
+
+@pytest.mark.parametrize("tries_a_reply", [1, 3])
+def test_a_servers_conversation_is_cut_for_the_command_that_its_replies_keep_asking_for(tmp_path, tries_a_reply):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        chat = (server := trace.start("python3", "app.py", ports=[8000])).chat("Build it.")
+        for _ in range(20):
+            chat.turn(text="Run make.")
+            if chat.has_failed:
+                break
+            server.run("make", 2, times=tries_a_reply)
+            chat.say("Error: no rule to make target")
+    assert (server.is_alive, chat.has_failed) == (True, True)
+    assert len({alert["data"]["incident"] for alert in trace.events("alert")}) == 1

@@ -75,8 +75,10 @@ class Cut(Rung):
 
     def take(self, trip: Trip) -> Effects[Answer]:
         agent, conversation = trip.agent, trip.alert.get("conversation")
-        if not conversation or not agent.has_called:
+        if not agent.has_called:
             return Answer(failed="its requests to a model cannot be seen")
+        if not conversation:
+            return Answer(failed="none of its conversations is part of this")
         cuts, is_for_budget = self._agents[agent], trip.alert["type"] == "budget"
         if conversation not in cuts.ended:
             line = trip.cause.line(f"cut off a conversation of {agent.name}")
