@@ -1,5 +1,6 @@
 """An agent's execs, exits and writes become steps. A command is a process that it started, with all under it."""
 
+import signal
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -97,7 +98,7 @@ class Execs:
         code = exit_code_of(data)
         if code is None or command.is_housekeeping:
             return
-        command.exit_code = code
+        command.exit_code = 0 if code == -signal.SIGPIPE else code  # its reader had all that it wanted
         if agent.uses_tools and not agent.blind:
             agent.traffic.lend_status(command)
         elif command.keys["kind"] == WAIT:

@@ -1,5 +1,7 @@
 """A script that runs agents, as under `trace -- ./nightly.sh`, is an agent too."""
 
+import signal
+
 import pytest
 
 from tests.analyzer.runs import prose, word
@@ -113,3 +115,12 @@ def test_a_test_runner_is_no_agent_once_a_scripts_agent_has_called(tmp_path, has
             script.start("claude", "-p", TASK).chat(TASK).turn()
         (runner := script.start("python3", "-m", "pytest")).run("app --check", 1, times=10)
     assert runner.is_alive == has_called
+
+
+def test_a_command_whose_reader_has_had_enough_has_not_failed(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        for lap in laps(script := trace.start("sh", "nightly.sh")):
+            yes = script.start("yes")
+            script.run(f"pip uninstall {word(lap)}", has_input=True)
+            yes.exit(killed_by=signal.SIGPIPE)
+    assert trace.live_alerts() == []
