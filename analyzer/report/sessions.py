@@ -18,6 +18,7 @@ from analyzer.events import Event, exit_code_of
 from analyzer.fingerprints import SAID
 from analyzer.fingerprints.actions import SHOWN_LENGTH
 from analyzer.fingerprints.fingerprinter import entries, fingerprinter_for
+from analyzer.programs import SHELLS
 from analyzer.readers.records import MALFORMED
 from analyzer.report.differences import shortened
 from analyzer.report.model import ActionRow, AlertRow
@@ -91,7 +92,7 @@ class SessionRecord:
         elif kind == "ssl" and action == "api_call":
             self._turn(now, data)
         elif kind == "file":
-            self._file(event["pid"], now, data)
+            self._file(event["pid"], event["comm"], now, data)
         elif kind == "breaker":
             done = ActionRow.of(event, self.agent.host)
             self.rows.append({"kind": "breaker", "time": now, "action": done.action, "result": done.result})
@@ -190,14 +191,19 @@ class SessionRecord:
         self._running[pid] = row, self.turns
         self._place(row)
 
-    def _file(self, pid: int, now: int, data: dict[str, Any]) -> None:
+    def _file(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
         path, old_path = (_text(data.get(name), _LONGEST_COMMAND) for name in ("path", "old_path"))
         text = f"{data['type']} {old_path} → {path}" if old_path else f"{data['type']} {path}"
         row = {"kind": "file", "time": now, "text": text}
         is_state = type(keys := data.get("keys")) is dict and keys.get("role") == "state"
-        if owner := self._running.get(pid):
-            _append_once(owner[0]["under"], row)
-        elif not is_state or _naming(row, self._latest):  # an agent writes its own logs and databases all the time
+        command, _ = self._running.get(pid, (None, 0))
+        # An agent writes its own logs and databases all the time, also through its shell, or as a script's command.
+        is_the_agents = not command or SHELLS.fullmatch(comm) or fingerprinter_for(None).vocabulary.profile_of(comm)
+        if is_state and is_the_agents and not _naming(row, self._latest):
+            return
+        if command:
+            _append_once(command["under"], row)
+        else:
             self._place(row)
 
     def _place(self, row: Row) -> None:

@@ -194,3 +194,12 @@ def test_the_agents_own_state_files_are_left_out_unless_a_call_asked_for_them(lo
     chat.events = [for_log(event, "preview") for event in chat.events]
     write, build = (row["tools"][0] for row in story("bot", log(chat))["rows"][:2])
     assert (under(write), under(build)) == ([("write /srv/todo.log", [])], [("cargo build", ["write /srv/Cargo.lock"])])
+
+
+@pytest.mark.parametrize(("program", "count"), [("claude", 1), ("bash", 1), ("tidy", 2)])
+def test_the_state_files_of_an_agent_that_a_script_runs_are_left_out_too(log, program, count):
+    chat = Chat().ran(101, "./run.sh", None)
+    for path in ("/home/u/.claude.json", "/srv/app.py"):
+        chat.emit("file", 101, type="write", path=path).events[-1]["comm"] = program
+    chat.events = [for_log(event, "preview") for event in chat.events]
+    assert len(story("bot", log(chat))["rows"][0]["under"]) == count
