@@ -86,6 +86,7 @@ class ApiStart(TypedDict, total=False):
     host: str
     path: str
     conversation: str
+    streaming: bool  # its reply has grown since the last such event
 
 
 class ApiCall(TypedDict, total=False):

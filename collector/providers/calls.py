@@ -131,8 +131,8 @@ class CallTracker:
                 patience = WAITING_AFTER_MS if call.unread == _UNKNOWN_FORMAT else AWAIT_HISTORY_MS
                 if now_ms - call.ended >= (AWAIT_FETCH_MS if call.runs_in_background else patience):
                     seen += self.end(call, None, now_ms)
-            elif not (call.announced or call.withheld) and now_ms - call.started >= WAITING_AFTER_MS:
-                call.announced = True
+            elif not call.withheld and call.is_due_for_announcing(now_ms - WAITING_AFTER_MS):
+                call.announced = now_ms, call.reply.size
                 if self._reads_replies or not self._misses_replies:
                     seen.append(Waiting(call.number, call.api_start()))
         return seen

@@ -20,7 +20,7 @@ class Asked:
 
 @dataclass(slots=True)
 class Waiting:
-    """A request is still unanswered after 30 s."""
+    """A request is still unanswered after 30 s, or its reply has grown in another 30."""
 
     call: int
     data: dict[str, Any]  # an analyzer.events.ApiStart

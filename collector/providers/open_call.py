@@ -47,7 +47,7 @@ class OpenCall:
     reply_bytes: int = 0
     unread: str | None = None  # why the reply could not be read here, though the client may have it
     ended: int | None = None  # when its stream ended, if the call stays open: it is unread, or in the background
-    announced: bool = False  # as still waiting
+    announced: tuple[int, int] | None = None  # when it was last reported as unanswered, and the reply's size then
     is_whole: bool = False  # nothing cut the reply short
     opening: str = ""  # the reply's first text, which is all that is kept of a proxy's error page
     seller: str = ""  # whom Hugging Face's router passed the call to
@@ -122,8 +122,14 @@ class OpenCall:
             return "the stream ended before the reply did"
         return cut_short or (None if self.understood else "the reply is empty")
 
+    def is_due_for_announcing(self, before: int) -> bool:
+        """A slow call is announced once, and again while its reply grows: that is a sign of life."""
+        since, size = self.announced or (self.started, -1)
+        return since <= before and self.reply.size > size
+
     def api_start(self) -> dict[str, Any]:
-        return {"type": "api_start", "host": self.host, "path": self.path, "conversation": self.record.conversation.id}
+        start = {"type": "api_start", "host": self.host, "path": self.path, "conversation": self.record.conversation.id}
+        return start | {"streaming": True} if self.reply.size else start
 
     def api_call(self, said: ChatTurn, error: str | None, prices: Prices, now_ms: int) -> dict[str, Any]:
         reply = self.reply

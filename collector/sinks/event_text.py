@@ -72,7 +72,8 @@ def _process(data: Data) -> list[str]:
 
 def _ssl(data: Data) -> list[str]:
     if data.get("type") == "api_start":
-        return ["waiting", f"no answer yet from {data.get('host', '')}{data.get('path', '')}"]
+        state = "still streaming" if data.get("streaming") else "no answer yet"
+        return ["waiting", f"{state} from {data.get('host', '')}{data.get('path', '')}"]
     if data.get("type") != "api_call":
         return _unknown(data)
     tools = " ".join(str(call.get("name", "?")) for call in data.get("tool_calls") or ())

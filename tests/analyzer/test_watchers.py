@@ -302,6 +302,13 @@ def test_a_request_without_an_answer_is_a_hang():
     assert kinds(run, DetectionConfig(hang=Hang(critical_seconds=1800))) == worse_and_worse("hang")
 
 
+def test_a_reply_that_streams_for_an_hour_is_no_hang():
+    run = Run()
+    for _ in range(60):
+        ticking(run.emit("ssl", type="api_start", conversation="main", streaming=True), 1)
+    assert verdicts(run) == []
+
+
 def test_a_silent_command_is_a_hang_and_a_busy_one_is_not():
     for cpu, expected in ((0, [("hang", "warning")]), (50, [])):
         run = Run().bash("./build", "")

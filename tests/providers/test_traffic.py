@@ -52,6 +52,18 @@ def test_a_request_unanswered_for_30_seconds_is_announced_once():
     assert client.column("duration_ms") == [90_010]
 
 
+def test_a_slow_stream_is_announced_again_while_it_grows_and_not_for_a_ping():
+    client = Client()
+    client.ask(Anthropic().request(TASK), Anthropic.path)
+    client.answer(events(Anthropic().stream(Model("abcdefgh"))[:7]), ends=False)
+    announced = []
+    for event in [{"type": "ping"}, *[{"type": "content_block_delta", "index": 0, "delta": {"text": "x"}}] * 2]:
+        announced += [seen.data["streaming"] for seen in client.do("tick", after_ms=30_000)] or [False]
+        _, body = events([event])
+        client.do("received", 1, b"%x\r\n%s\r\n" % (len(body), body))
+    assert announced == [True, False, True]
+
+
 def test_a_timeout_is_reported_when_the_client_gives_up():
     client = Client()
     step(client, TASK, runs("a"))
