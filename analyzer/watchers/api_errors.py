@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from analyzer.agent import Agent
 
 _PATIENT_MS = 20_000  # a pause this long is taken for a Retry-After that was honoured
-_LONG_PAUSE_MS = 2000  # more than an SDK waits by itself
+_LONG_PAUSE_MS = 1200  # the OpenAI and Anthropic SDKs wait a second at most by themselves
 _SHORT_MS, _UNEVEN = 1000, 1.5
 _MOST_STREAKS = 4096
 _KEPT_GAPS = 8
@@ -151,8 +151,9 @@ def _backs_off_anew(call: Call, streak: _Streak) -> bool:
     gaps = streak.gaps
     if streak.was_critical or not gaps or not _may_pass(call):  # the breaker pauses too
         return False
-    has_waited = gaps[-1] >= (_LONG_PAUSE_MS if backs_off(gaps) else _PATIENT_MS)
-    return has_waited and call.start - streak.ended < gaps[-1] / 2
+    longest = max(gaps[-2:])  # an outer back-off may have put its own pause after the inner one's last
+    has_waited = longest >= (_LONG_PAUSE_MS if backs_off(gaps) else _PATIENT_MS)
+    return has_waited and call.start - streak.ended < longest / 2
 
 
 def _plans_to_wait(call: Call) -> bool:

@@ -77,6 +77,12 @@ def test_a_back_off_that_begins_anew_during_a_long_outage_raises_nothing(pauses,
     assert verdicts(refused([*pauses, between] * 6, status=529)) == []
 
 
+def test_one_back_off_inside_another_raises_nothing():
+    """As Codex retries a request inside each retry of its stream."""
+    pauses = [pause for outer in (0.2, 0.4, 0.8, 1.6, 3.2, 0) for pause in (0.2, 0.4, 0.8, 1.45, outer)]
+    assert verdicts(refused(pauses, status=503)) == []
+
+
 def test_a_back_off_with_full_jitter_is_hardly_ever_critical():
     def pauses(chance):
         return [chance.uniform(0, min(60, 2**n)) for n in range(30)]
