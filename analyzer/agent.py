@@ -40,6 +40,7 @@ class Agent:
         self.calls = self.tokens = 0
         self.usd: float | None = None
         self.has_called = self.uses_tools = self.blind = self.has_progressed = self.has_ended = False
+        self.child_has_called = False
         self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self.gaps_until = -1  # up to this time some of its events may be missing
@@ -118,6 +119,7 @@ class Agent:
             "allowed": sorted(self.incidents.allowed),
             "blind": self.blind,
             "has_called": self.has_called,
+            "child_has_called": self.child_has_called,
             "uses_tools": self.uses_tools,
             "spent": msgspec.to_builtins(self.spent_before | spent, str_keys=True),
         }
@@ -127,8 +129,8 @@ class Agent:
         self.execs.leftovers = set()
         self.spent_before = msgspec.convert(state.get("spent", {}), dict[str, Spending], str_keys=True)
         self.incidents.allowed.update(state.get("allowed", ()))
-        self.blind, self.has_called, self.uses_tools = (
-            bool(state.get(name)) for name in ("blind", "has_called", "uses_tools")
+        self.blind, self.has_called, self.child_has_called, self.uses_tools = (
+            bool(state.get(name)) for name in ("blind", "has_called", "child_has_called", "uses_tools")
         )
 
     def succeed(self, predecessor: Predecessor) -> None:

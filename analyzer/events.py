@@ -164,6 +164,7 @@ class AgentState(TypedDict, total=False):
     allowed: list[str]  # the repetitions that a person has allowed
     blind: bool
     has_called: bool
+    child_has_called: bool
     uses_tools: bool
     spent: dict[str, Spending]  # by each conversation that has a budget
 

@@ -48,7 +48,7 @@ class Execs:
         self._departed: dict[int, Execution] = {}
         # The commands that are known to run already, if its events begin after its end or in mid-trace.
         self.leftovers: set[int] | None = None
-        self.child_has_called = self._slept = False
+        self._slept = False
         self._wrote_script = False  # since the last command
         self._script: Keys | None = None  # of the last command that followed such a write
         self._edited = ""  # the source file that was written since the last command, after a pause like a model's
@@ -195,6 +195,6 @@ class Execs:
             step.failed = step.proven = False
         world_moved = bool(step.edited) or agent.is_meant_to_repeat(step)
         # Beside calls for text alone, a command that succeeds may be anyone's routine: only failures can loop.
-        if history.add(step, world_moved) and (code or agent.blind or not (agent.has_called or self.child_has_called)):
+        if history.add(step, world_moved) and (code or agent.blind or not (agent.has_called or agent.child_has_called)):
             agent.judge(step, history, None)
         agent.has_progressed |= step.progress

@@ -246,7 +246,7 @@ class ModelCalls:
         history.calls += 1
         history.tokens += tokens
         for script in () if agent.calls else agent.ancestors():
-            script.execs.child_has_called = True
+            script.child_has_called = True
         agent.calls, agent.has_called = agent.calls + 1, True
         agent.tokens += tokens
         turn.cost, turn.asked_anew = (tokens, usd or 0.0), conversation.asked_anew

@@ -76,3 +76,11 @@ def test_a_call_that_begins_a_file_counts_once_towards_its_conversation(tmp_path
         rotate(trace)
         chat.repeat(20, shell="./rest {turn}")
     assert trace.replayed_alerts() == trace.live_alerts() != []
+
+
+def test_a_script_whose_agent_called_in_an_earlier_file_may_go_on_looking_after_it(tmp_path):
+    with Replay(tmp_path) as trace:
+        (script := trace.start("python3", "dispatcher.py")).start("claude").chat().turn()
+        rotate(trace)
+        script.run("git fetch", times=30)
+    assert trace.replayed_alerts() == trace.live_alerts() == []
