@@ -27,6 +27,8 @@ from analyzer.watchers.base import Predecessor, Watcher
 if TYPE_CHECKING:
     from analyzer.core import Host
 
+_MOST_ANCESTORS = 16
+
 
 class Agent:
     def __init__(self, name: str, pid: int, comm: str, now: int, host: "Host") -> None:
@@ -141,7 +143,9 @@ class Agent:
 
     def ancestors(self) -> Iterator["Agent"]:
         above = self.parent
-        while above and not above.has_ended:
+        for _ in range(_MOST_ANCESTORS):  # in a damaged log they may form a circle
+            if not above or above.has_ended:
+                return
             yield above
             above = above.parent
 
@@ -158,13 +162,13 @@ class Agent:
             task = latest.task["like"] if latest and latest.task else ""
             ending = Predecessor(self.now, code, kept, left, self.incidents, self.has_progressed, looped, task)
             self.report(watcher.ended(ending) for watcher in self.watchers)
-        self._move_scripts_on()
+        self._reset_ancestors_loops()
         # Its children still ask after it, and should not keep its steps alive.
         del self.traffic, self.execs
         self.predecessor, self.parent, self.has_ended = None, None, True
         return ending
 
-    def _move_scripts_on(self) -> None:
+    def _reset_ancestors_loops(self) -> None:
         """A script that starts an agent again and again repeats itself, whatever that agent gets done.
 
         The agent's own loops are followed across its runs. One that only asks for text is the script's model client.

@@ -248,6 +248,14 @@ def test_handing_out_new_tasks_or_working_between_is_no_delegation():
     assert verdicts(run) == []
 
 
+def test_an_agent_that_a_damaged_log_makes_its_own_parent_is_still_judged():
+    run = Run()
+    run.emit("agent", type="start", command="python3 a.py", ppid=1, parent_agent=run.name)
+    for _ in range(5):
+        run.bash("./deploy", "Exit code 1\nError: no such host")
+    assert verdicts(run.done().emit("agent", type="end", exit_code=0)) == loop("retry")
+
+
 def test_a_script_that_starts_copies_of_itself_is_a_spawn():
     events = []
     for depth in range(7):
