@@ -57,7 +57,7 @@ class Exec(TypedDict, total=False):
     uid: int
     cwd: str
     earlier: bool  # it ran before it was watched, and is logged when it first starts another
-    has_input: bool  # its parent gave it a pipe or a file as its standard input
+    input_from: str  # shell or program: which kind of parent gave it a pipe or a file as its standard input
 
 
 class Exit(TypedDict, total=False):

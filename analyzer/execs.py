@@ -32,7 +32,12 @@ class Execution(Struct):
     @property
     def has_input(self) -> bool:
         """Unseen input may make it another command each time. An agent may give its shells a pipe and send nothing."""
-        return "has_input" in self.data and "shell" not in self.keys
+        return "input_from" in self.data and "shell" not in self.keys
+
+    @property
+    def is_filter(self) -> bool:
+        """It only reads what a shell feeds it, so it is part of another command. Java gives every child a pipe."""
+        return self.has_input and self.data["input_from"] == "shell" and self.keys["kind"] not in (RUN, EDIT)
 
 
 class Execs:
@@ -103,7 +108,7 @@ class Execs:
             agent.traffic.lend_status(command)
         elif command.keys["kind"] == WAIT:
             self._slept = True
-        elif not command.has_input or command.keys["kind"] in (RUN, EDIT):  # a filter is part of another's step
+        elif not command.is_filter:
             self._take_as_step(command, now)
 
     def on_write(self, pid: int, data: dict[str, Any]) -> None:

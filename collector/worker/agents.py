@@ -195,8 +195,10 @@ class Agents:
             "uid": process.uid,
             "cwd": program.cwd,
             **({"earlier": True} if is_earlier else {}),
-            **({"has_input": True} if program.has_input else {}),
         }
+        if program.has_input:
+            parent = self.tree.get(process.ppid)
+            data["input_from"] = "shell" if parent and parent.program.is_shell else "program"
         process.logged_under = agent
         if not program.argv:  # without their arguments, different commands would look like one
             self._pipeline.counts["lost_arguments"] += 1

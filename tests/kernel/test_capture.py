@@ -79,8 +79,8 @@ def test_a_command_that_is_given_input_is_told_from_one_that_inherits_it(stage):
     with open(stage.folder / "lines") as lines:
         assert stage.run("./feeder", stdin=lines) == 0
     trace.stop()
-    cats = [(it["data"]["exec"], "has_input" in it["data"]) for it in trace.events("process", "exec")][1:]
-    assert cats == [("cat -", True)] * 4 + [("cat -u", False)] * 3
+    cats = [(it["data"]["exec"], it["data"].get("input_from")) for it in trace.events("process", "exec")][1:]
+    assert cats == [("cat -", "shell")] * 4 + [("cat -u", None)] * 3
 
 
 @pytest.mark.core

@@ -82,7 +82,7 @@ def test_a_script_may_send_line_after_line_through_one_filter(tmp_path, command,
     assert trace.live_alerts() == []
 
 
-@pytest.mark.parametrize(("command", "tries"), [("python3 -", 20), ("git apply", 20), ("sh -c make", 5)])
+@pytest.mark.parametrize(("command", "tries"), [("python3 -", 20), ("cat missing", 20), ("sh -c make", 5)])
 def test_a_failure_on_unseen_input_is_only_a_likely_loop(tmp_path, command, tries):
     with Replay(tmp_path) as trace:
         trace.start("python3", "agent.py").run(command, 1, times=30, has_input=True)
