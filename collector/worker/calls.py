@@ -194,8 +194,9 @@ class CallReader:
         agent = self._agents.promote(client.process, now, gateway=is_gateway)
         agent.gateway |= is_gateway
         agent.has_called = True
-        if agent.outer:
-            agent.outer.child_has_called = True
+        outer = agent.outer
+        while outer:
+            outer.child_has_called, outer = True, outer.outer
         if asked.session:
             agent.sessions[asked.conversation] = asked.session
         if stream:

@@ -112,7 +112,7 @@ def test_a_test_runner_is_no_agent_once_a_scripts_agent_has_called(tmp_path, has
     with Replay(tmp_path, "--break", "kill") as trace:
         script = trace.start("sh", "nightly.sh")
         if has_called:
-            script.start("claude", "-p", TASK).chat(TASK).turn()
+            script.start("node", "launcher.js").start("codex", "exec", TASK).chat(TASK).turn()
         (runner := script.start("python3", "-m", "pytest")).run("app --check", 1, times=10)
     assert runner.is_alive == has_called
 
