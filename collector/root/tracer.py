@@ -188,7 +188,9 @@ class Tracer:
         self._services.on_exit(process)
         if process.pid == self._settings.launched and self._command_ended_at is None:
             self._command_ended_at = time.monotonic()
-            self._is_finished = not (self._settings.stops_command and self._left_running())
+            # A wrapper is stopped before its agent, whose own signal is then yet to come.
+            goes_on = self._settings.stops_command or self._enforcer.has_stopped_an_agent
+            self._is_finished = not (goes_on and self._left_running())
 
     def _left_running(self) -> int:
         """How many of the command's processes have outlived it."""

@@ -43,6 +43,19 @@ def test_the_limit_holds_for_an_agent_that_the_command_leaves_running(stage):
     assert (launcher.returncode, len(server.calls()), state(pid_in(stage, "agent.pid"))) == (0, 4, "")
 
 
+def test_once_the_breaker_has_stopped_part_of_a_command_it_guards_what_outlives_it(stage):
+    write_tools(stage)
+    with ModelServer({"loop": LOOP}) as server:
+        later = "(while [ ! -e go ]; do sleep 1; done; exec ./spender loop) >/dev/null 2>&1 & echo $! >agent.pid"
+        launcher = launch(stage, server, f"{later}; ./spender loop", "--break", "kill")
+        launcher.communicate(timeout=WAIT)
+        (stage.folder / "go").touch()
+        eventually(lambda: not state(pid_in(stage, "agent.pid")), "the second agent to end")
+        eventually(lambda: read_events(stage.folder / "log", "status", "stop"), "the trace to end")
+    assert launcher.returncode == 3
+    assert [event["data"]["result"] for event in read_events(stage.folder / "log", "breaker")] == ["stopped"] * 2
+
+
 def test_a_command_is_held_while_the_worker_hangs_and_ended_when_it_dies(stage):
     with ModelServer(work(150)) as server:
         launcher = launch(stage, server, "./spender work & echo $! >agent.pid; wait", "--max-cost", 1000)
