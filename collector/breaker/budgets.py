@@ -3,7 +3,8 @@ session's, and that of an agent which an earlier trace knew. The analyzer cannot
 here, with a `scope`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import product
@@ -124,7 +125,7 @@ class SavedBudgets:
             self._last_calls[conversation] = ahead
             growth = {name: min(max(0, ahead[name] - before[name]), before[name]) for name in ("usd", "tokens")}
             self._ahead |= {name: ahead[name] + more for name, more in growth.items()}
-        yield from self.check_command(now)
+        yield from self.check_command(now, self._in_flight())
 
     def on_request(self, agent: LiveAgent, now: int) -> Effects[None]:
         if self._context.settings.may_halt and not self.spending_of(agent).iterations:
@@ -146,24 +147,34 @@ class SavedBudgets:
         scopes = [self._command_scope()] if settings.stops_command else []
         if settings.may_halt and not agent.is_unnamed_gateway:
             scopes += [self._own_scope(agent), *self._scopes(agent, now)]
-        ahead = self._ahead.items()
-        if any(self._grade(scope, name, now, _NEAR_CALLS * call) for scope in scopes for name, call in ahead):
+        in_flight = self._in_flight()
+        ahead = [(name, _NEAR_CALLS * max(call, in_flight[name])) for name, call in self._ahead.items()]
+        if any(self._grade(scope, name, now, soon) for scope in scopes for name, soon in ahead):
             self._near_limit.add(agent)
             yield NearLimit(agent.pid)
 
-    def check_command(self, now: int) -> Effects[None]:
+    def _in_flight(self) -> Counter[str]:
+        """What the command's open calls will cost, each by the last of its conversation. A kill does not save that."""
+        total: Counter[str] = Counter()
+        for agent in self._context.table.live.values() if self._context.settings.command_budget else ():
+            for call in agent.calls.values():
+                total.update(self._last_calls.get(call.conversation, {"iterations": 1}))
+        return total
+
+    def check_command(self, now: int, in_flight: Mapping[str, float] | None = None) -> Effects[None]:
         """Once the command's budget is spent, each of its agents trips, unless an agent above it already has."""
         settings = self._context.settings
         if not settings.command_budget:
             return
         scope = self._command_scope()
-        if not any(self._grade(scope, name, now, ahead) for name, ahead in self._ahead.items()):
+        ahead = {name: call + (in_flight or {}).get(name, 0) for name, call in self._ahead.items()}
+        if not any(self._grade(scope, name, now, ahead[name]) for name in ahead):
             return
         for agent in sorted(self._context.table.live.values(), key=lambda agent: agent.process.birth):
             if not (
                 agent.outer if settings.only_alerts or settings.dry_run else self._ladder.is_halted_from_above(agent)
             ):
-                yield from self._check(agent, [scope], now, self._ahead, {})
+                yield from self._check(agent, [scope], now, ahead, {})
 
     def on_end(self, agent: LiveAgent) -> None:
         key = _key(agent)

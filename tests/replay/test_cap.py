@@ -248,3 +248,18 @@ def test_a_live_warning_prices_lost_caches_as_the_report_does(tmp_path):
         chat.repeat(11, shell="echo part {turn}", result="part {turn}")
     (alert,) = (event["data"] for event in trace.events("alert", "cache_miss"))
     assert alert["wasted_usd"] == pytest.approx(9 * (100_000 - 1024) * (2.50 - 1.25) / 1e6)  # gpt-4o's list prices
+
+
+@pytest.mark.parametrize("limit", [("--max-calls", 10), ("--max-tokens", 10_000), ("--max-cost", 0.025)])
+@pytest.mark.parametrize("is_one_process", [True, False])
+def test_a_commands_limit_counts_the_calls_that_are_in_flight(tmp_path, limit, is_one_process):
+    with Replay(tmp_path, *limit, launched=True) as trace:
+        script = trace.start("python3", "nightly.py")
+        chats = [(script if is_one_process else script.start("python3", "a.py")).chat(task) for task in "wxyz"]
+        for chat in chats:
+            chat.ask(0)
+        for turn, chat in enumerate(chats * 10):
+            if chat.process.is_alive:
+                chat.answer(f"./part {turn}", execs=False)
+                chat.ask(0.1)
+    assert sum(chat.calls for chat in chats) == 10
