@@ -48,7 +48,7 @@ class Spending:
         return sum(usd for minute, usd in self.minutes.items() if minute > now // _MINUTE_MS - 60)
 
 
-def next_call(usd: float, tokens: int) -> dict[str, float]:
+def next_call(usd: float, tokens: float) -> dict[str, float]:
     """What the call after this one will add to each limit. It resends this one's context, so it costs as much."""
     return {"usd": usd, "usd_per_hour": usd, "tokens": tokens, "iterations": 1}
 

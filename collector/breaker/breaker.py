@@ -56,7 +56,7 @@ class Breaker:
     def on_request(self, agent: LiveAgent, request: Requested) -> Effects[None]:
         for rung in self._rungs:
             yield from rung.on_request(agent, request)
-        yield from self.budgets.on_request(agent, request.time)
+        yield from self.budgets.on_request(agent, request)
 
     def on_socket_found(self, agent: LiveAgent) -> Effects[None]:
         return self._rungs[Cut].cut_calls(agent)

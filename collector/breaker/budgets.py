@@ -4,13 +4,11 @@ here, with a `scope`.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import product
 from typing import Any
-
-from cachetools import LRUCache
 
 from analyzer.budgets import UNITS, Spending, describe, next_call, severity
 from analyzer.config import SpendingLimits
@@ -18,7 +16,8 @@ from analyzer.events import Event
 from analyzer.fingerprints.text import digest
 from analyzer.limits import CRITICAL, WARNING, limits_for
 from analyzer.printable import printable
-from collector.breaker.context import Context, Effects, Emit
+from collector.breaker.context import Context, Effects, Emit, Requested
+from collector.breaker.forecast import Forecast
 from collector.breaker.ladder import Ladder
 from collector.breaker.resumed_sessions import ResumedSessions
 from collector.config.settings import LIMIT_FLAGS
@@ -27,9 +26,9 @@ from collector.host.spending import AGENTS, SHARED, SpendingFile, process_key
 from collector.messages import NearLimit, Restored, Save
 
 _SAVE_EVERY_MS = 30_000  # while only time is spent
-_REACHED = 1e-6  # replies do not say what a call adds to a quota, so its limit trips when it is reached
-_MOST_CONVERSATIONS = 1024
+_REACHED = 1e-6  # a limit that is reached trips, also if nothing says what the next call will add
 _NEAR_CALLS = 3
+_NO_CALL: dict[str, float] = dict.fromkeys(UNITS, 0)
 _CHUNK = 30_000  # characters in one request to root
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 
@@ -44,6 +43,18 @@ class _Scope:
     spending: Spending
     most_quota: float | None = None
     quota: dict[str, float] = field(default_factory=dict)
+    warn_only: bool = False
+    in_flight: Counter[str] = field(default_factory=Counter)
+
+    def grade(self, name: str, now: int, ahead: float) -> str | None:
+        if (limit := self.limit(name)) is None:
+            return None
+        ahead = 0 if name == "seconds" else max(ahead + self.in_flight[name], _REACHED)
+        grade = severity(self.spent(name, now), ahead, limit)
+        return WARNING if grade and self.warn_only else grade
+
+    def crossed(self, now: int, ahead: dict[str, float]) -> dict[str, float]:
+        return {name: more for name, more in ahead.items() if self.grade(name, now, more) == CRITICAL}
 
     def limit(self, name: str) -> float | None:
         return self.most_quota if name == "quota" else getattr(self.budget, name)
@@ -73,10 +84,9 @@ class SavedBudgets:
         self._exceeded: dict[LiveAgent, dict[tuple[str, str], dict[str, Any]]] = {}
         self._last_tick = self._next_save = 0
         self._command = Spending()  # of `trace -- CMD`
-        self._last_calls: LRUCache[str, dict[str, float]] = LRUCache(_MOST_CONVERSATIONS)
+        self._forecast = Forecast()
         self._near_limit: set[LiveAgent] = set()
         self._command_quota: dict[str, float] = {}
-        self._ahead: dict[str, float] = {"iterations": 1, "seconds": 0, "quota": _REACHED}  # the next call's share
 
     def spending_of(self, agent: LiveAgent) -> Spending:
         return self._files[AGENTS].accounts.setdefault(_key(agent), Spending())
@@ -117,27 +127,35 @@ class SavedBudgets:
         ahead = next_call(usd, tokens)
         if data.get("quota"):
             agent.quota = self._command_quota = data["quota"]
-            ahead["quota"] = _REACHED
-        yield from self._check(agent, self._scopes(agent, now), now, ahead, about)
+            ahead["quota"] = 0
         if tokens:  # a refused request says nothing of what the next one costs
-            # A conversation grows, so its next call is taken to cost as much more as this one did.
-            before = self._last_calls.get(conversation := data.get("conversation", ""), ahead)
-            self._last_calls[conversation] = ahead
-            growth = {name: min(max(0, ahead[name] - before[name]), before[name]) for name in ("usd", "tokens")}
-            self._ahead |= {name: ahead[name] + more for name, more in growth.items()}
-        yield from self.check_command(now, self._in_flight())
+            self._forecast.on_reply(data.get("conversation", ""), usd, tokens)
+        self._carry_if_crossed_in_flight(agent, now, ahead)
+        scopes = [self._with_open_calls(scope, agent) for scope in self._scopes(agent, now)]
+        yield from self._check(agent, scopes, now, ahead, about)
+        yield from self._check_command(self._with_open_calls(self._command_scope(), agent), now, self._next_call())
 
-    def on_request(self, agent: LiveAgent, now: int) -> Effects[None]:
-        if self._context.settings.may_halt and not self.spending_of(agent).iterations:
+    def on_request(self, agent: LiveAgent, request: Requested) -> Effects[None]:
+        """A limit trips at a reply, which is paid for anyway. That is too late for a first request, since the agent may
+        exit right after the reply, and for requests that leave side by side.
+        """
+        self._forecast.on_request(request)
+        now, may_halt, is_first = request.time, self._context.settings.may_halt, not self.spending_of(agent).iterations
+        if may_halt and is_first:
             self.resumed.on_first_request(agent)
-            yield from self._check_newcomer(agent, now)
+        if is_first or len(agent.calls) > 1:
+            self._carry_if_crossed_in_flight(agent, now, _NO_CALL)
+            for scope in (self._with_open_calls(it, agent) for it in self._scopes(agent, now)) if may_halt else ():
+                yield from self._check(agent, [scope], now, scope.crossed(now, _NO_CALL), {})
+            yield from self._check_command(self._with_open_calls(self._command_scope(), agent), now, _NO_CALL)
         yield from self._gate_if_near(agent, now)
 
-    def _check_newcomer(self, agent: LiveAgent, now: int) -> Effects[None]:
-        """A shared budget that is spent trips at an agent's first request, since it may exit right after the reply."""
-        for scope in self._scopes(agent, now):
-            spent = {name: _REACHED for name in UNITS if self._grade(scope, name, now, _REACHED) == CRITICAL}
-            yield from self._check(agent, [scope], now, spent, {})
+    def _carry_if_crossed_in_flight(self, agent: LiveAgent, now: int, ahead: dict[str, float]) -> None:
+        """The analyzer judges an agent's own budget, but knows nothing of its calls in flight."""
+        if agent.calls and self._context.settings.may_halt and not agent.is_unnamed_gateway:
+            own = self._own_scope(agent)
+            if self._with_open_calls(own, agent).crossed(now, ahead) and not own.crossed(now, ahead):
+                self._carried.add(_key(agent))
 
     def _gate_if_near(self, agent: LiveAgent, now: int) -> Effects[None]:
         """Near a limit that would halt it, asks root to hold each request until the last reply has been counted."""
@@ -147,28 +165,31 @@ class SavedBudgets:
         scopes = [self._command_scope()] if settings.stops_command else []
         if settings.may_halt and not agent.is_unnamed_gateway:
             scopes += [self._own_scope(agent), *self._scopes(agent, now)]
-        in_flight = self._in_flight()
-        ahead = [(name, _NEAR_CALLS * max(call, in_flight[name])) for name, call in self._ahead.items()]
-        if any(self._grade(scope, name, now, soon) for scope in scopes for name, soon in ahead):
+        if any(
+            scope.grade(name, now, (_NEAR_CALLS - 1) * max(call, scope.in_flight[name]))
+            for scope in (self._with_open_calls(scope, agent) for scope in scopes)
+            for name, call in self._next_call().items()
+        ):
             self._near_limit.add(agent)
             yield NearLimit(agent.pid)
 
-    def _in_flight(self) -> Counter[str]:
-        """What the command's open calls will cost, each by the last of its conversation. A kill does not save that."""
-        total: Counter[str] = Counter()
-        for agent in self._context.table.live.values() if self._context.settings.command_budget else ():
-            for call in agent.calls.values():
-                total.update(self._last_calls.get(call.conversation, {"iterations": 1}))
-        return total
+    def _next_call(self) -> dict[str, float]:
+        return self._forecast.next_call | {"seconds": 0, "quota": 0}
 
-    def check_command(self, now: int, in_flight: Mapping[str, float] | None = None) -> Effects[None]:
+    def _with_open_calls(self, scope: _Scope, agent: LiveAgent) -> _Scope:
+        if not any(vars(scope.budget).values()):
+            return scope
+        everyone = self._context.table.live.values()
+        sharers = {"host": everyone, "command": everyone, "user": (it for it in everyone if it.uid == agent.uid)}
+        return replace(scope, in_flight=self._forecast.in_flight(sharers.get(scope.kind, [agent])))
+
+    def check_command(self, now: int) -> Effects[None]:
+        return self._check_command(self._command_scope(), now, self._next_call())
+
+    def _check_command(self, scope: _Scope, now: int, ahead: dict[str, float]) -> Effects[None]:
         """Once the command's budget is spent, each of its agents trips, unless an agent above it already has."""
         settings = self._context.settings
-        if not settings.command_budget:
-            return
-        scope = self._command_scope()
-        ahead = {name: call + (in_flight or {}).get(name, 0) for name, call in self._ahead.items()}
-        if not any(self._grade(scope, name, now, ahead[name]) for name in ahead):
+        if not settings.command_budget or not any(scope.grade(name, now, more) for name, more in ahead.items()):
             return
         for agent in sorted(self._context.table.live.values(), key=lambda agent: agent.process.birth):
             if not (
@@ -224,8 +245,11 @@ class SavedBudgets:
         )
 
     def _own_scope(self, agent: LiveAgent) -> _Scope:
-        budget = limits_for(self._context.settings.detection, agent.name, aliases=agent.aliases).budget
-        return _Scope("agent", _key(agent), "The agent has", "detection.budget", budget, self.spending_of(agent))
+        limits = limits_for(self._context.settings.detection, agent.name, aliases=agent.aliases)
+        budget, own = SpendingLimits() if limits.ignores("budget") else limits.budget, self.spending_of(agent)
+        return _Scope(
+            "agent", _key(agent), "The agent has", "detection.budget", budget, own, warn_only=limits.warn_only
+        )
 
     def _scopes(self, agent: LiveAgent, now: int) -> Iterator[_Scope]:
         settings = self._context.settings
@@ -247,17 +271,13 @@ class SavedBudgets:
             yield _Scope("user", f"user {agent.uid}", who, f"breaker.budgets.{setting}", budget, shared[0])
             yield _Scope("host", "host", "This host's agents have", "breaker.budgets.host", budgets.host, shared[1])
 
-    def _grade(self, scope: _Scope, name: str, now: int, ahead: float) -> str | None:
-        limit = scope.limit(name)
-        return None if limit is None else severity(scope.spent(name, now), ahead, limit)
-
     def _check(
         self, agent: LiveAgent, scopes: Iterable[_Scope], now: int, ahead: dict[str, float], about: dict[str, str]
     ) -> Effects[None]:
         for scope in scopes:
             exceeded = self._exceeded.setdefault(agent, {})
             for name in ahead:
-                grade, topic = self._grade(scope, name, now, ahead[name]), (scope.key, name)
+                grade, topic = scope.grade(name, now, ahead[name]), (scope.key, name)
                 if not grade:
                     exceeded.pop(topic, None)
                     self._warned.pop(topic, None)
@@ -277,7 +297,8 @@ class SavedBudgets:
         is_below = name != "quota" and round(scope.spent(name, now), 9) <= (scope.limit(name) or 0)
         is_periodic = scope.kind in ("user", "host") and name != "usd_per_hour"
         when = f" in {self._files[SHARED].period}" if is_periodic else ""
-        ahead = ", and the next call would cross the limit" if grade == CRITICAL and is_below else ""
+        flying = f"with {count:,} in flight, " if (count := scope.in_flight["iterations"]) else ""
+        ahead = f", and {flying}the next call would cross the limit" if grade == CRITICAL and is_below else ""
         summary, evidence = f"{scope.who} used {used}{when}{ahead}.", f"{setting}: {used}"
         advice = f"Look at what has been done so far. If the work is sound, raise {setting}."
         about = about | {"incident": digest(agent.name, setting, str(self._warned[scope.key, name]))}

@@ -56,6 +56,7 @@ class Requested(NamedTuple):
     conversation: str = ""
     body: bytes = b""
     prompt: str = ""
+    model: str = ""
 
 
 class SocketFound(NamedTuple):

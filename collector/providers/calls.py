@@ -61,7 +61,7 @@ class CallTracker:
         self._open[placed.record] = call
         newest = fingerprint(history.input(history.length))
         sent = Asked(call.number, conversation.id, request.host, newest, credentials(request.headers), request.body)
-        sent.session, sent.prompt = conversation.session, placed.delta.prompt
+        sent.session, sent.prompt, sent.model = conversation.session, placed.delta.prompt, prompt.model
         if prompt.prewarm and (call.websocket or asked.dialect.PROVIDER == "ollama"):
             call.withheld = sent  # it may only open a session, or load a model
         else:

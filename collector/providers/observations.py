@@ -16,6 +16,7 @@ class Asked:
     body: bytes = field(default=b"", repr=False)  # the whole request, decompressed
     session: str = ""  # the client's own id for the conversation, if it sends one
     prompt: str = field(default="", repr=False)  # the user text that is new in it
+    model: str = ""
 
 
 @dataclass(slots=True)

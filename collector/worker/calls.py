@@ -206,7 +206,8 @@ class CallReader:
             is_replying = functools.partial(client.traffic.is_replying, asked.call)
             agent.calls[asked.call] = CallInFlight(asked.conversation, stream.connection, is_replying)
         self._blind.on_heard(agent, asked.host)
-        self._pipeline.for_breaker.append((agent, Requested(now, asked.conversation, asked.body, asked.prompt)))
+        request = Requested(now, asked.conversation, asked.body, asked.prompt, asked.model)
+        self._pipeline.for_breaker.append((agent, request))
 
     def _take_abandoned(self, fingerprint: str, now: int) -> bool:
         """A gateway forwards a request even if its client has hung up, or was killed, in the meantime."""

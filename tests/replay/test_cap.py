@@ -263,3 +263,82 @@ def test_a_commands_limit_counts_the_calls_that_are_in_flight(tmp_path, limit, i
                 chat.answer(f"./part {turn}", execs=False)
                 chat.ask(0.1)
     assert sum(chat.calls for chat in chats) == 10
+
+
+def scoped(scope, limit):
+    """The flags and options of a Replay with a limit of ten calls, or of their price, for a whole scope."""
+    setting, flag, most = {"usd": ("usd", "--max-cost", 0.025), "calls": ("iterations", "--max-calls", 10)}[limit]
+    if scope in ("user", "host"):
+        return ["--break", "kill"], {"config": {"breaker": {"budgets": {scope: {setting: most}}}}}
+    return ["--break", "kill", flag, most], {"launched": scope == "command"}
+
+
+@pytest.mark.parametrize("limit", ["usd", "calls"])
+@pytest.mark.parametrize(("scope", "processes"), [("agent", 1), ("user", 1), ("user", 4), ("host", 4)])
+def test_every_budget_counts_the_calls_that_are_in_flight(tmp_path, scope, processes, limit):
+    flags, options = scoped(scope, limit)
+    with Replay(tmp_path, *flags, **options) as trace:
+        agents = [trace.start("python3", f"job{number}.py") for number in range(processes)]
+        chats = [agents[number % processes].chat(task) for number, task in enumerate("wxyz")]
+        for chat in chats:
+            chat.ask(0)
+        for turn, chat in enumerate(chats * 10):
+            if chat.process.is_alive:
+                chat.answer(f"./part {turn}", execs=False)
+                chat.ask(0.1)
+    assert sum(chat.calls for chat in chats) == 10
+    alert = next(event["data"] for event in trace.events("alert") if event["data"]["severity"] == "critical")
+    assert alert["summary"].endswith("and with 3 in flight, the next call would cross the limit.")
+
+
+@pytest.mark.parametrize("limit", ["usd", "calls"])
+@pytest.mark.parametrize("scope", ["command", "agent", "user", "host"])
+def test_a_burst_of_requests_is_stopped_at_the_first_one_past_the_limit(tmp_path, scope, limit):
+    flags, options = scoped(scope, limit)
+    with Replay(tmp_path, *flags, **options) as trace:
+        script = trace.start("python3", "batch.py")
+        chats = [script.chat(f"Label the item {number}.") for number in range(50)]
+        for chat in chats[:3]:
+            chat.turn()
+        for chat in chats[3:]:
+            chat.ask(0.01)
+    assert (sum(chat.calls for chat in chats), script.signals) == (11, ["kill"])
+
+
+@pytest.mark.parametrize(
+    ("plans", "planner"), [(1, {}), (4, {"model": "gpt-4.1"}), (4, {"prompt": "Sum up this report. " * 200})]
+)
+def test_dear_calls_do_not_stop_the_many_cheap_ones_that_follow_them(tmp_path, plans, planner):
+    with Replay(tmp_path, "--max-cost", 1, launched=True) as trace:
+        script = trace.start("python3", "batch.py")
+        for number in range(plans):
+            script.chat(**{"prompt": f"Plan the part {number}.", "output_tokens": 8000} | planner).turn()
+        chats = [script.chat(f"Label the item {number}.") for number in range(50)]
+        for chat in chats:
+            chat.ask(0.01)
+        for chat in chats:
+            chat.answer()
+    assert (len(trace.events("ssl", "api_call")), script.signals) == (plans + 50, [])
+
+
+@pytest.mark.parametrize("limit", ["usd", "calls"])
+@pytest.mark.parametrize("scope", ["command", "agent", "user"])
+def test_parallel_calls_within_the_limit_all_get_their_replies(tmp_path, scope, limit):
+    flags, options = scoped(scope, limit)
+    with Replay(tmp_path, *flags, **options) as trace:
+        script = trace.start("python3", "batch.py")
+        chats = [script.chat(f"Label the item {number}.") for number in range(9)]
+        for chat in chats:
+            chat.ask(0.01)
+        for chat in chats:
+            chat.answer()
+    assert (len(trace.events("ssl", "api_call")), script.signals) == (9, [])
+
+
+def test_one_users_calls_in_flight_do_not_count_for_another(tmp_path):
+    flags, options = scoped("user", "calls")
+    with Replay(tmp_path, *flags, **options) as trace:
+        busy = trace.start("python3", "batch.py", uid=1502)
+        for number in range(8):
+            busy.chat(f"Label the item {number}.").ask(0.01)
+        assert trace.start("python3", "job.py").chat().repeat(20, shell="./part {turn}", result="{turn}") == 10
