@@ -115,7 +115,12 @@ class Settings:
 
     @property
     def _rungs(self) -> set[str]:
-        """Every rung that can be taken. A command's limit implies kill, and a conversation's limit cut."""
+        """Every rung that can be taken. A command's limit implies kill, and a conversation's limit cut.
+
+        Any other limit takes a pause in place of a cut.
+        """
         rungs: set[str] = {*self.breaker.ladder, *(rung for rule in self.breaker.rules for rung in rule.ladder or ())}
         implied = {"kill": self.stops_command, "cut": any(budget.conversation for budget in self._agent_budgets)}
+        has_limit = self.has_agent_budgets or self.breaker.budgets.are_set or self.breaker.quota_percent is not None
+        implied["pause"] = "cut" in rungs and has_limit
         return rungs | {rung for rung, is_implied in implied.items() if is_implied}

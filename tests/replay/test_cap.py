@@ -1,6 +1,7 @@
 """Limits hold: for a whole command, for every process that they were set for, and for models without a price."""
 
 import json
+import random
 
 import msgspec
 import pytest
@@ -265,12 +266,12 @@ def test_a_commands_limit_counts_the_calls_that_are_in_flight(tmp_path, limit, i
     assert sum(chat.calls for chat in chats) == 10
 
 
-def scoped(scope, limit):
+def scoped(scope, limit, ladder="kill"):
     """The flags and options of a Replay with a limit of ten calls, or of their price, for a whole scope."""
     setting, flag, most = {"usd": ("usd", "--max-cost", 0.025), "calls": ("iterations", "--max-calls", 10)}[limit]
     if scope in ("user", "host"):
-        return ["--break", "kill"], {"config": {"breaker": {"budgets": {scope: {setting: most}}}}}
-    return ["--break", "kill", flag, most], {"launched": scope == "command"}
+        return ["--break", ladder], {"config": {"breaker": {"budgets": {scope: {setting: most}}}}}
+    return ["--break", ladder, flag, most], {"launched": scope == "command"}
 
 
 @pytest.mark.parametrize("limit", ["usd", "calls"])
@@ -342,3 +343,32 @@ def test_one_users_calls_in_flight_do_not_count_for_another(tmp_path):
         for number in range(8):
             busy.chat(f"Label the item {number}.").ask(0.01)
         assert trace.start("python3", "job.py").chat().repeat(20, shell="./part {turn}", result="{turn}") == 10
+
+
+def test_under_a_ladder_of_cut_a_new_agent_is_paused_at_its_first_request_past_a_shared_limit(tmp_path):
+    with Replay(tmp_path, "--break", "cut", config={"breaker": {"budgets": {"host": {"iterations": 3}}}}) as trace:
+        trace.start("python3", "job.py").chat().repeat(5, shell="./part {turn}", result="{turn}")
+        (late := trace.start("python3", "once.py")).chat().ask(0.1)
+        assert late.is_paused
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_in_any_order_of_requests_and_replies_a_limit_stops_only_what_reaches_it(tmp_path, seed):
+    chance = random.Random(seed)
+    scope, planned = chance.choice(["command", "agent", "user", "host"]), chance.choice([9, 60])
+    flags, options = scoped(scope, "calls", chance.choice(["kill", "pause", "cut", "pause,kill"]))
+    with Replay(tmp_path, *flags, **options) as trace:
+        script = trace.start("bash", "nightly.sh", selected=scope == "command")
+        agents = [script.start("python3", f"job{n}.py") for n in range(1 if scope == "agent" else chance.randint(1, 4))]
+        chats = [agent.chat(f"Task {chance.random()}") for agent in agents for _ in range(chance.randint(1, 4))]
+        waiting = set()
+        for turn, chat in enumerate(chance.choices(chats, k=300)):
+            if chat.process.is_running and chat in waiting:
+                waiting.remove(chat)
+                chat.answer(f"./part {turn}", execs=False)
+            elif chat.process.is_running and sum(chat.calls for chat in chats) < planned:
+                waiting.add(chat)
+                chat.ask(0.02)
+        running = [agent.is_running for agent in agents]
+    assert running == [planned < 10] * len(agents)
+    assert min(planned, 10) <= sum(chat.calls for chat in chats) <= 10 + len(agents)  # a request leaves first
