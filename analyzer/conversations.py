@@ -42,6 +42,7 @@ class Conversation:
         self.task: Outcome | None = None  # its first prompt
         self.prompt: Outcome | None = None  # the latest
         self.asked_anew = False
+        self.asked_after: dict[str, int] = {}  # how many of its prompts came right after each other one's action
         self.growth = 0  # for how many steps its rebuilt prompt has grown
         self.spending: Spending | None = None  # kept only under a limit
         self.is_orphan = False  # its process has ended

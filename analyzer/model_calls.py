@@ -38,7 +38,6 @@ class ModelCalls:
         self.requests: dict[str, int] = {}  # since when each conversation's request has been unanswered
         # The start, the end, the fingerprint and the totals of each of the last calls.
         self.recent: deque[tuple[float, int, str | None, int, float | None]] = deque(maxlen=agent.host.recent_calls)
-        self._last_action: tuple[str, float, int] = ("", 0, 0)  # whose call last asked for a tool, and when it ran
         self._unclaimed: list[Execution] = []
         self._run_beside: FIFOCache[str, str | None] = FIFOCache(_MOST_UNCLAIMED)  # None for a hook
         self._prompts: deque[str] = deque(maxlen=8)  # the sketches of the latest new ones
@@ -89,8 +88,6 @@ class ModelCalls:
         tokens, usd = self._account(conversation, turn)
         conversation.last_start = start
         agent.busy.append((start, now))
-        if keys["calls"]:
-            self._last_action = conversation.name, start, now
         recent = self.recent
         if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
             recent.append((start, now, keys.get("turn"), agent.tokens, agent.usd))
@@ -192,7 +189,7 @@ class ModelCalls:
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
         if is_new and not self._agent.uses_tools:
             self.bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
-        is_consulted = timed and not beside_results and self._is_consulted(conversation, data, start)
+        is_consulted = timed and not beside_results and self._is_consulted(conversation, data, start, is_new)
         # Requests that overlap are not one dialogue.
         if (is_typed and not turn.clockwork) or is_consulted or (pause < -1 and not history.acts):
             history.start_afresh()
@@ -210,13 +207,21 @@ class ModelCalls:
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted = turn.time, True
 
-    def _is_consulted(self, conversation: Conversation, data: dict[str, Any], start: float) -> bool:
-        """A reviewer is asked about each action of another conversation, and may well approve them all alike."""
-        actor, began, ended = self._last_action
-        if actor == conversation.name or not 0 < conversation.last_time <= began + 1:
-            return False
-        is_at_once = abs(start - ended) < HAND_OVER_MS
-        return actor == data.get("parent_conversation") or (is_at_once and not conversation.history.acts)
+    def _is_consulted(self, conversation: Conversation, data: dict[str, Any], start: float, is_new: bool) -> bool:
+        """A reviewer is asked about each action of another conversation, and may well approve them all alike.
+
+        On a busy server some action has always just come. So an old prompt must mostly follow the same conversation's.
+        """
+        times, is_reviewer = conversation.asked_after, False
+        for actor in self.awaiting:
+            if actor is conversation or not 0 < conversation.last_time <= actor.last_start + 1:
+                continue
+            if actor.name == data.get("parent_conversation"):
+                return True
+            if abs(start - actor.last_time) < HAND_OVER_MS and not conversation.history.acts:
+                times[actor.name] = times.get(actor.name, 0) + (start >= actor.last_time)
+                is_reviewer |= is_new or 2 * times[actor.name] > conversation.calls
+        return is_reviewer
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history

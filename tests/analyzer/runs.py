@@ -1,6 +1,7 @@
 """Builds the events of an agent's run, as the collector would log them."""
 
 import itertools
+import random
 
 from analyzer import Analyzer
 from analyzer.content import MODES, for_log
@@ -103,6 +104,20 @@ def told(turn, times=30, run=None):
     for number in range(times):
         turn(run, number)
     return run.done()
+
+
+def among_others(run, count=6):
+    """The run, while so many other conversations of its process do honest work with tools and commands."""
+    chance, began, ended = random.Random(count), run.events[0]["timestamp"], run.now
+    for number in range(count):
+        other = Run(run.program, run.pid, began + chance.randrange(3000), run.events)
+        first = step = 10_000 * (number + 1)
+        while other.now < ended:
+            command, task, step = f"./build {word(step)}", prose(step, 12) if step == first else "", step + 1
+            fields = {"conversation": f"other{number}", "seconds": chance.uniform(1, 6), "cost_usd": 0.001}
+            other.bash(command, success(prose(step, 12)), prompt=task, **fields).command(command, pause=chance.random())
+    run.events.sort(key=lambda event: event["timestamp"])
+    return run
 
 
 def replay(events, config=None):

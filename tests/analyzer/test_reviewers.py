@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.analyzer.runs import Run, critical, failure, success, word
+from tests.analyzer.runs import Run, among_others, critical, failure, success, word
 
 VERDICT = '{"outcome": "allow"}'
 OF_MAIN = {"conversation": "review", "parent_conversation": "main"}
 
 
-def reviewed(act, reviewer=OF_MAIN, looks_every=0):
+def reviewed(act, reviewer=OF_MAIN, looks_every=0, seconds=0.7):
     run = Run("codex")
     for number in range(60):
         command, result = act(number)
@@ -17,7 +17,7 @@ def reviewed(act, reviewer=OF_MAIN, looks_every=0):
         if looks_every and not number % looks_every:
             run.bash("cat policy.md", success("Allow what only reads."), prompt=question, **reviewer)
             question = ""
-        run.call(text=VERDICT, prompt=question, seconds=0.7, **reviewer).wait(20 if "sleep" in command else 0.3)
+        run.call(text=VERDICT, prompt=question, seconds=seconds, **reviewer).wait(20 if "sleep" in command else 0.3)
     return run
 
 
@@ -46,3 +46,16 @@ def test_a_sub_agent_that_is_sent_back_while_its_parent_waits_is_still_a_loop():
     for _ in range(30):
         run.call(text="It is done.", prompt="Error: the reply must be JSON.", **OF_MAIN)
     assert [kind for kind, _, _ in critical(run)] == ["reasoning"]
+
+
+@pytest.mark.parametrize(("reviewer", "looks_every"), [(OF_MAIN, 4), ({"conversation": "review"}, 0)], ids=str)
+def test_a_reviewer_is_no_loop_while_other_conversations_are_at_work(reviewer, looks_every):
+    assert critical(among_others(reviewed(work, reviewer, looks_every, seconds=5))) == []
+
+
+@pytest.mark.parametrize("others", [0, 3, 15])
+def test_a_loop_of_replies_on_a_busy_server_does_not_pass_for_a_reviewer(others):
+    run = Run()
+    for number in range(30):  # its first few prompts may follow one conversation's actions by chance
+        run.call(text="I will now go on with the task as you asked.", prompt=f"Continue (attempt {number}).").wait(5)
+    assert critical(among_others(run, others)) == [("reasoning", "critical", 20)]
