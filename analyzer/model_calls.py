@@ -62,8 +62,9 @@ class ModelCalls:
         if data.get("unsent"):  # no call: the last results of a transcript
             self._add(finished, conversation)
             return
-        if conversation.refused and "prompt" not in keys:  # a retry: the prompt came with the request that was refused
-            turn = replace(conversation.refused, time=now, data=data)
+        # A retry: the prompt came with the request that was refused, and the pause was the client's own.
+        if retried := "prompt" not in keys and conversation.refused:
+            turn = replace(retried, time=now, data=data)
         else:
             turn = Turn(now, history.calls, history.tokens, history.usd, data)
         conversation.refused = turn if "refusal" in keys else None
@@ -77,7 +78,7 @@ class ModelCalls:
             history.prompts.opening = history.prompts.opening or keys.get("prompt", steps.NO_ANSWER)["like"]
             conversation.pending = steps.opened_by(keys, turn)
             return
-        if 0 < conversation.last_time < start:
+        if 0 < conversation.last_time < start and not retried:
             history.paused += start - conversation.last_time
         if "prompt" in keys:
             self._hear(conversation, finished, keys, turn, start, is_machine)
@@ -248,7 +249,7 @@ class ModelCalls:
         conversation.calls += 1
         conversation.tokens += tokens
         conversation.usd += usd or 0.0
-        history.calls += 1
+        history.calls += not conversation.refused
         history.tokens += tokens
         for script in () if agent.calls else agent.ancestors():
             script.child_has_called = True

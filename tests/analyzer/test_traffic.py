@@ -396,3 +396,13 @@ def test_a_loop_of_which_every_fourth_call_is_lost_and_recovered_is_stopped_at_t
         event["data"] = {name: value for name, value in event["data"].items() if not name.endswith(("tokens", "usd"))}
         event["data"]["recovered"] = True
     assert critical(run) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_back_off_is_still_one_while_the_provider_refuses_some_requests(seed):
+    chance, run = random.Random(seed), Run()
+    for n in range(30):
+        for retry in range(chance.choice([0, 0, 1, 3])):
+            run.call(status=529, error="Overloaded", seconds=0.3, input_tokens=0, output_tokens=0).wait(0.5 * 2**retry)
+        run.bash("./upload.py", "Error: try later").wait(min(2**n, 60))
+    assert critical(run.done()) == []
