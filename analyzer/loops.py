@@ -38,8 +38,8 @@ def judge(step: Step, history: History, limits: Limits) -> Finding | None:
 
 def _grade(run: list[Step], may_stop: bool, history: History, limits: Limits) -> Finding | None:
     step = run[-1]
-    if not step.proven and run[0].turn.time < history.timer_fired <= run[-2].turn.time < step.turn.time:
-        run = [other for other in run if other.turn.time >= history.timer_fired]  # each run of a job counts apart
+    if run[0].turn.time < history.timer_fired <= run[-2].turn.time < step.turn.time and pacing.has_worked(step):
+        run = [other for other in run if other.turn.time >= history.timer_fired]  # each firing counts apart
     first, count = run[0].turn, len({other.turn for other in run})  # calls made in one reply are one try
     if run[0].origin and len(history.steps) == history.steps.maxlen:  # its beginning has left the history
         first, count = run[0].origin[0], run[0].origin[1] + count - 1

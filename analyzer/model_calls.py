@@ -206,7 +206,7 @@ class ModelCalls:
             turn.reported, history.unreported = True, history.unreported - 1
         # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
-            history.timer_fired, history.doubted = turn.time, True
+            history.timer_fired, history.doubted, history.staleness = turn.time, True, 0
 
     def _is_consulted(self, conversation: Conversation, data: dict[str, Any], start: float, is_new: bool) -> bool:
         """A reviewer is asked about each action of another conversation, and may well approve them all alike.

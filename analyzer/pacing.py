@@ -34,7 +34,7 @@ def pace_of(run: list[Step], previous: Step, lap: list[Step], timer_fired: int, 
         return None  # it has waited for the test of an edit, and that has ended
     # Once a loop is critical, its pauses may be the breaker's doing.
     is_free = not (previous.incident and previous.incident.critical)
-    if is_free and is_timed and _has_worked(step):
+    if is_free and is_timed and has_worked(step):
         return TIMER
     # A job that meets a known fault each time is not waiting for anything.
     if (is_free or previous.waits) and not (is_timed and step.cause) and _is_waiting(step, previous, lap, limits):
@@ -105,7 +105,7 @@ def _has_new_edit(lap: list[Step]) -> bool:
     return any(step.kind == EDIT and step.progress for step in lap)
 
 
-def _has_worked(step: Step) -> bool:
+def has_worked(step: Step) -> bool:
     """A look that finds nothing has, too. Many programs say so by their exit status alone."""
     return not step.proven or step.is_silent or (step.looks_up and "absent" in step.result)
 

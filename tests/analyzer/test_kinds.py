@@ -453,6 +453,21 @@ def test_a_job_on_a_timer_that_looks_and_finds_nothing_is_left_alone(name, argum
     assert critical(job_on_a_timer(name, arguments, failure(said))) == []
 
 
+@pytest.mark.parametrize("jobs", [2, 6])
+@pytest.mark.parametrize(
+    ("result", "stops"),
+    [(success("# nothing to do"), 0), (failure("File does not exist."), 0), (failure("401 Unauthorized"), 1)],
+)
+def test_one_timer_may_start_several_equal_jobs_in_a_row(jobs, result, stops):
+    run = Run()
+    for number in range(60 * jobs):
+        job = {"conversation": f"job{number}", "cost_usd": 0.0005}
+        run.wait(0.3 if number % jobs else 1800)
+        run.tool("Read", {"file_path": "HEARTBEAT.md"}, result, prompt="Follow HEARTBEAT.md.", **job)
+        run.call(text="HEARTBEAT_OK", **job)
+    assert len(critical(run)) == stops
+
+
 def test_an_id_without_digits_in_the_error_itself_hides_no_loop():
     run = Run()
     for number in range(25):
