@@ -32,7 +32,8 @@ class RapidApi(Watcher):
         first_of_these = Turn(since, agent.calls - self._size + 1, tokens, usd, {})
         self._chain = (self._chain or first_of_these) if is_chain else None
         if not (is_rapid or is_chain):
-            if self._rapid_at is not None and now - self._rapid_at > _MINUTE_MS:
+            # A busy server's pace comes and goes, so the incident lasts until it is below half the limit.
+            if self._rapid_at is not None and now - self._rapid_at > _MINUTE_MS and now - since > 2 * _MINUTE_MS:
                 self._rapid_at = None
                 agent.watching.discard(self)
                 agent.incidents.close("rapid_api")

@@ -204,6 +204,13 @@ def test_a_second_flood_after_a_quiet_minute_is_a_second_incident():
     assert len({alert["data"]["incident"] for alert in alerts(run)}) == 2
 
 
+def test_a_pace_that_hovers_about_the_limit_warns_once():
+    run = Run()
+    for n, seconds in enumerate(([0.8] * 70 + [1.5] * 100) * 3):
+        run.call(text="yes", prompt=f"Is {n} odd?", conversation=f"c{n}", seconds=seconds)
+    assert kinds(run) == [("rapid_api", "warning")]
+
+
 def test_rapid_calls_that_bring_nothing_new_are_critical():
     run = Run()
     for n in range(70):
