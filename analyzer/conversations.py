@@ -74,6 +74,8 @@ class Conversations:
         earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
         if earlier:
             conversation.history, earlier.history = earlier.history, conversation.history
+            if earlier.task:  # it may yet go on, and its next prompt is then not its task
+                earlier.history.prompts.open_with(earlier.task)
             conversation.pending, earlier.pending = earlier.pending, []
             conversation.last_time, earlier.last_time = earlier.last_time, 0
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.

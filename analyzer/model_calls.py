@@ -199,6 +199,8 @@ class ModelCalls:
             return
         if is_new and history.incident:  # it may set another task, so the loop has to show itself again
             history.incident.open = False
+        if conversation.replies:  # it goes on, so its first prompt only resembled a neighbour's
+            conversation.growth = 0
         turn.prompted, turn.compacted, turn.rebuilt = True, "summary" in prompt, conversation.growth > 0
         turn.hooked = (is_hooked or in_hooks > 0) and not (is_new and "report" in prompt)
         self._add(finished, conversation, world_moved=is_new and beside_results)

@@ -46,6 +46,9 @@ class Prompts:
         self._repeated = ""
         self._beats: deque[tuple[float, float]] = deque(maxlen=_BEATS)  # when it came, and after what pause
 
+    def open_with(self, task: Outcome) -> None:
+        self.opening, self._opening_gist = task["like"], task.get("gist")
+
     def as_answer(self, prompt: Outcome) -> Outcome:
         """The prompt as the outcome of the last reply. A task or template may speak of errors, but rejects nothing."""
         if "failed" in prompt and (self.opening in ("", prompt["like"]) or prompt["gist"] == self._opening_gist):
@@ -60,7 +63,7 @@ class Prompts:
         is_typed_again = prompt["outcome"] in seen and not beside_results
         is_known_complaint = prompt.get("gist") in seen
         if not self.opening:
-            self.opening, self._opening_gist = prompt["like"], prompt.get("gist")
+            self.open_with(prompt)
         seen[prompt["like"]] = seen[prompt["outcome"]] = seen[prompt.get("gist", "")] = None
         if "summary" in prompt or not (is_new or is_typed_again):
             return is_new, False

@@ -141,3 +141,13 @@ def test_new_commands_before_one_failing_program_are_tries_at_it(command, error,
         run.bash(f"apt-get install {word(n)}", success(f"Setting up {word(n)}")).bash(command, failure(error))
 
     assert [count for _, _, count in critical(told(lap))] == stops
+
+
+@pytest.mark.parametrize("stuck", ["first", "second"])
+def test_of_two_like_tasks_that_start_side_by_side_either_is_stopped_when_its_replies_are_rejected(stuck):
+    run, template = Run().tool("plan", {}, success("noted"), prompt="See to it.", conversation="earlier"), prose(1, 40)
+    for name, words in (("first", 3), ("second", 6)):
+        run.call(text=f"The {name} task is clear.", prompt=f"{template} {prose(words, words)}", conversation=name)
+    for _ in range(6):
+        run.call(text=f"The {stuck} task is clear.", prompt="Error: command parsing failed.", conversation=stuck)
+    assert [verdict[0] for verdict in critical(run)] == ["reasoning"]
