@@ -3,73 +3,32 @@ session's, and that of an agent which an earlier trace knew. The analyzer cannot
 here, with a `scope`.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import product
 from typing import Any
 
-from analyzer.budgets import UNITS, Spending, describe, next_call, severity
+from analyzer.budgets import UNITS, Spending, next_call
 from analyzer.config import SpendingLimits
 from analyzer.events import Event
 from analyzer.fingerprints.text import digest
 from analyzer.limits import CRITICAL, WARNING, limits_for
 from analyzer.printable import printable
+from collector.breaker.budget_scope import Scope
 from collector.breaker.context import Context, Effects, Emit, Requested
 from collector.breaker.forecast import Forecast
 from collector.breaker.ladder import Ladder
 from collector.breaker.resumed_sessions import ResumedSessions
-from collector.config.settings import LIMIT_FLAGS
 from collector.host.agent_table import LiveAgent
 from collector.host.spending import AGENTS, SHARED, SpendingFile, process_key
 from collector.messages import NearLimit, Restored, Save
 
 _SAVE_EVERY_MS = 30_000  # while only time is spent
-_REACHED = 1e-6  # a limit that is reached trips, also if nothing says what the next call will add
 _NEAR_CALLS = 3
 _NO_CALL: dict[str, float] = dict.fromkeys(UNITS, 0)
 _CHUNK = 30_000  # characters in one request to root
 _PERIODS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
-
-
-@dataclass(frozen=True, slots=True)
-class _Scope:
-    kind: str
-    key: str
-    who: str
-    setting: str
-    budget: SpendingLimits
-    spending: Spending
-    most_quota: float | None = None
-    quota: dict[str, float] = field(default_factory=dict)
-    warn_only: bool = False
-    in_flight: Counter[str] = field(default_factory=Counter)
-
-    def grade(self, name: str, now: int, ahead: float) -> str | None:
-        if (limit := self.limit(name)) is None:
-            return None
-        ahead = 0 if name == "seconds" else max(ahead + self.in_flight[name], _REACHED)
-        grade = severity(self.spent(name, now), ahead, limit)
-        return WARNING if grade and self.warn_only else grade
-
-    def crossed(self, now: int, ahead: dict[str, float]) -> dict[str, float]:
-        return {name: more for name, more in ahead.items() if self.grade(name, now, more) == CRITICAL}
-
-    def limit(self, name: str) -> float | None:
-        return self.most_quota if name == "quota" else getattr(self.budget, name)
-
-    def spent(self, name: str, now: int) -> float:
-        return max(self.quota.values(), default=0) if name == "quota" else self.spending.spent(name, now)
-
-    def describe(self, name: str, now: int) -> tuple[str, str]:
-        """What is used, and the setting that limits it."""
-        spent, limit = round(self.spent(name, now), 9), self.limit(name) or 0
-        if name != "quota":
-            return describe(name, spent, limit), f"{self.setting}.{name}" if self.setting else LIMIT_FLAGS[name]
-        window = printable(max(self.quota, key=self.quota.__getitem__), 20)
-        setting = "breaker.quota_percent" if self.setting else "--max-quota"
-        return f"{spent:.0%} of its subscription's {window} window, with a limit of {limit:.0%}", setting
 
 
 class SavedBudgets:
@@ -176,7 +135,7 @@ class SavedBudgets:
     def _next_call(self) -> dict[str, float]:
         return self._forecast.next_call | {"seconds": 0, "quota": 0}
 
-    def _with_open_calls(self, scope: _Scope, agent: LiveAgent) -> _Scope:
+    def _with_open_calls(self, scope: Scope, agent: LiveAgent) -> Scope:
         if not any(vars(scope.budget).values()):
             return scope
         everyone = self._context.table.live.values()
@@ -186,7 +145,7 @@ class SavedBudgets:
     def check_command(self, now: int) -> Effects[None]:
         return self._check_command(self._command_scope(), now, self._next_call())
 
-    def _check_command(self, scope: _Scope, now: int, ahead: dict[str, float]) -> Effects[None]:
+    def _check_command(self, scope: Scope, now: int, ahead: dict[str, float]) -> Effects[None]:
         """Once the command's budget is spent, each of its agents trips, unless an agent above it already has."""
         settings = self._context.settings
         if not settings.command_budget or not any(scope.grade(name, now, more) for name, more in ahead.items()):
@@ -237,25 +196,23 @@ class SavedBudgets:
         file.turn_to(datetime.fromtimestamp(now / 1000).strftime(_PERIODS[budgets.period]))
         return [file.accounts.setdefault(key, Spending()) for key in (f"user {agent.uid}", "host")]
 
-    def _command_scope(self) -> _Scope:
+    def _command_scope(self) -> Scope:
         settings = self._context.settings
         budget, most_quota = settings.command_budget or SpendingLimits(), (settings.quota_percent or 0) / 100 or None
-        return _Scope(
+        return Scope(
             "command", "command", "The command has", "", budget, self._command, most_quota, self._command_quota
         )
 
-    def _own_scope(self, agent: LiveAgent) -> _Scope:
+    def _own_scope(self, agent: LiveAgent) -> Scope:
         limits = limits_for(self._context.settings.detection, agent.name, aliases=agent.aliases)
         budget, own = SpendingLimits() if limits.ignores("budget") else limits.budget, self.spending_of(agent)
-        return _Scope(
-            "agent", _key(agent), "The agent has", "detection.budget", budget, own, warn_only=limits.warn_only
-        )
+        return Scope("agent", _key(agent), "The agent has", "detection.budget", budget, own, warn_only=limits.warn_only)
 
-    def _scopes(self, agent: LiveAgent, now: int) -> Iterator[_Scope]:
+    def _scopes(self, agent: LiveAgent, now: int) -> Iterator[Scope]:
         settings = self._context.settings
         key, own = _key(agent), self.spending_of(agent)
         if (percent := settings.breaker.quota_percent) and not (settings.launched and settings.quota_percent):
-            yield _Scope(
+            yield Scope(
                 "agent", f"{key} quota", "The agent has", "breaker", SpendingLimits(), own, percent / 100, agent.quota
             )
         if key in self._carried:
@@ -268,11 +225,11 @@ class SavedBudgets:
             named = next((name for name in (user, str(agent.uid)) if name in budgets.users), None)
             setting, budget = (f"users.{named}", budgets.users[named]) if named else ("user", budgets.user)
             who = f"The agents of {user} have"
-            yield _Scope("user", f"user {agent.uid}", who, f"breaker.budgets.{setting}", budget, shared[0])
-            yield _Scope("host", "host", "This host's agents have", "breaker.budgets.host", budgets.host, shared[1])
+            yield Scope("user", f"user {agent.uid}", who, f"breaker.budgets.{setting}", budget, shared[0])
+            yield Scope("host", "host", "This host's agents have", "breaker.budgets.host", budgets.host, shared[1])
 
     def _check(
-        self, agent: LiveAgent, scopes: Iterable[_Scope], now: int, ahead: dict[str, float], about: dict[str, str]
+        self, agent: LiveAgent, scopes: Iterable[Scope], now: int, ahead: dict[str, float], about: dict[str, str]
     ) -> Effects[None]:
         for scope in scopes:
             exceeded = self._exceeded.setdefault(agent, {})
@@ -289,10 +246,10 @@ class SavedBudgets:
                 if grade == CRITICAL:
                     yield from self._ladder.on_loop(agent, exceeded[topic], self._calls(agent, scope), now)
 
-    def _calls(self, agent: LiveAgent, scope: _Scope) -> int:
+    def _calls(self, agent: LiveAgent, scope: Scope) -> int:
         return (self._command if scope.kind == "command" else self.spending_of(agent)).iterations
 
-    def _alert(self, agent: LiveAgent, scope: _Scope, name: str, grade: str, now: int, about: dict[str, str]) -> Emit:
+    def _alert(self, agent: LiveAgent, scope: Scope, name: str, grade: str, now: int, about: dict[str, str]) -> Emit:
         used, setting = scope.describe(name, now)
         is_below = name != "quota" and round(scope.spent(name, now), 9) <= (scope.limit(name) or 0)
         is_periodic = scope.kind in ("user", "host") and name != "usd_per_hour"
