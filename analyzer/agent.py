@@ -44,6 +44,7 @@ class Agent:
         self.has_called = self.uses_tools = self.blind = self.has_progressed = self.has_ended = False
         self.child_has_called = False
         self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
+        self.breaker_has_budget = False  # it knows of more spending, and raises the alerts about the agent's budget
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self.gaps_until = -1  # up to this time some of its events may be missing
         self.announced = False  # an `agent end` will come

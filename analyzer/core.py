@@ -8,6 +8,7 @@ from typing import Any
 from cachetools import FIFOCache
 
 from analyzer.agent import Agent
+from analyzer.budgets import UNITS
 from analyzer.config import DetectionConfig, Override
 from analyzer.conversations import ACTIVE_MS, MOST_CONVERSATIONS
 from analyzer.events import LOSSES_WITH_OWNERS, AgentState, Event, exit_code_of, is_well_formed, new_event
@@ -119,6 +120,8 @@ class Analyzer:
             elif kind == "alert" or kind == "breaker":
                 if agent is not None and kind == "breaker":
                     self._on_breaker(agent, data, now)
+                elif agent is not None and data.get("scope") == "agent" and data.get("limit") in UNITS:
+                    agent.breaker_has_budget = True
                 return []
             else:
                 self._route(event, kind, now, data, agent)

@@ -58,6 +58,8 @@ class OverBudget(Watcher):
         conversation: str | None = None,
     ) -> list[Finding]:
         agent, findings = self.agent, []
+        if conversation is None and agent.breaker_has_budget:
+            return []
         who, prefix = ("agent", "budget") if conversation is None else ("conversation", "budget.conversation")
         for name in ahead:
             if (limit := getattr(budget, name)) is None:

@@ -1,6 +1,6 @@
 """Budgets that are more than one agent's within one trace: that of a whole command, a user's, the host's, a resumed
-session's, and that of an agent which an earlier trace knew. The analyzer cannot judge these, so their alerts are raised
-here, with a `scope`.
+session's, and that of an agent which an earlier trace knew or whose calls in flight cross it. The analyzer cannot judge
+these, so their alerts are raised here, with a `scope`.
 """
 
 from collections.abc import Iterable, Iterator

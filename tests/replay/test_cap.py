@@ -290,6 +290,7 @@ def test_every_budget_counts_the_calls_that_are_in_flight(tmp_path, scope, proce
     assert sum(chat.calls for chat in chats) == 10
     alert = next(event["data"] for event in trace.events("alert") if event["data"]["severity"] == "critical")
     assert alert["summary"].endswith("and with 3 in flight, the next call would cross the limit.")
+    assert len({event["data"]["incident"] for event in trace.events("alert")}) == processes
 
 
 @pytest.mark.parametrize("limit", ["usd", "calls"])
