@@ -251,35 +251,27 @@ def test_a_live_warning_prices_lost_caches_as_the_report_does(tmp_path):
     assert alert["wasted_usd"] == pytest.approx(9 * (100_000 - 1024) * (2.50 - 1.25) / 1e6)  # gpt-4o's list prices
 
 
-@pytest.mark.parametrize("limit", [("--max-calls", 10), ("--max-tokens", 10_000), ("--max-cost", 0.025)])
-@pytest.mark.parametrize("is_one_process", [True, False])
-def test_a_commands_limit_counts_the_calls_that_are_in_flight(tmp_path, limit, is_one_process):
-    with Replay(tmp_path, *limit, launched=True) as trace:
-        script = trace.start("python3", "nightly.py")
-        chats = [(script if is_one_process else script.start("python3", "a.py")).chat(task) for task in "wxyz"]
-        for chat in chats:
-            chat.ask(0)
-        for turn, chat in enumerate(chats * 10):
-            if chat.process.is_alive:
-                chat.answer(f"./part {turn}", execs=False)
-                chat.ask(0.1)
-    assert sum(chat.calls for chat in chats) == 10
-
-
 def scoped(scope, limit, ladder="kill"):
-    """The flags and options of a Replay with a limit of ten calls, or of their price, for a whole scope."""
-    setting, flag, most = {"usd": ("usd", "--max-cost", 0.025), "calls": ("iterations", "--max-calls", 10)}[limit]
+    """The flags and options of a Replay with a limit of ten calls, or of their tokens or price, for a whole scope."""
+    setting, flag, most = {
+        "usd": ("usd", "--max-cost", 0.025),
+        "tokens": ("tokens", "--max-tokens", 10_000),
+        "calls": ("iterations", "--max-calls", 10),
+    }[limit]
     if scope in ("user", "host"):
         return ["--break", ladder], {"config": {"breaker": {"budgets": {scope: {setting: most}}}}}
     return ["--break", ladder, flag, most], {"launched": scope == "command"}
 
 
-@pytest.mark.parametrize("limit", ["usd", "calls"])
-@pytest.mark.parametrize(("scope", "processes"), [("agent", 1), ("user", 1), ("user", 4), ("host", 4)])
+@pytest.mark.parametrize("limit", ["usd", "tokens", "calls"])
+@pytest.mark.parametrize(
+    ("scope", "processes"), [("command", 1), ("command", 4), ("agent", 1), ("user", 1), ("user", 4), ("host", 4)]
+)
 def test_every_budget_counts_the_calls_that_are_in_flight(tmp_path, scope, processes, limit):
     flags, options = scoped(scope, limit)
     with Replay(tmp_path, *flags, **options) as trace:
-        agents = [trace.start("python3", f"job{number}.py") for number in range(processes)]
+        script = trace.start("bash", "nightly.sh", selected=scope == "command")
+        agents = [script.start("python3", f"job{number}.py") for number in range(processes)]
         chats = [agents[number % processes].chat(task) for number, task in enumerate("wxyz")]
         for chat in chats:
             chat.ask(0)
@@ -290,7 +282,8 @@ def test_every_budget_counts_the_calls_that_are_in_flight(tmp_path, scope, proce
     assert sum(chat.calls for chat in chats) == 10
     alert = next(event["data"] for event in trace.events("alert") if event["data"]["severity"] == "critical")
     assert alert["summary"].endswith("and with 3 in flight, the next call would cross the limit.")
-    assert len({event["data"]["incident"] for event in trace.events("alert")}) == processes
+    incidents = {event["data"]["incident"] for event in trace.events("alert")}
+    assert len(incidents) == (1 if scope == "command" else processes)
 
 
 @pytest.mark.parametrize("limit", ["usd", "calls"])
