@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_UNCLAIMED = 32
 _MOST_AWAITING = 1024
+_MOST_ACTORS = 32  # that one conversation may be the reviewer of
 _MINUTE_MS = 60_000
 
 
@@ -222,8 +223,9 @@ class ModelCalls:
             if actor.name == data.get("parent_conversation"):
                 return True
             if abs(start - actor.last_time) < HAND_OVER_MS and not conversation.history.acts:
-                times[actor.name] = times.get(actor.name, 0) + (start >= actor.last_time)
-                is_reviewer |= is_new or 2 * times[actor.name] > conversation.calls
+                if start >= actor.last_time and (actor.name in times or len(times) < _MOST_ACTORS):
+                    times[actor.name] = times.get(actor.name, 0) + 1
+                is_reviewer |= is_new or 2 * times.get(actor.name, 0) > conversation.calls
         return is_reviewer
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
