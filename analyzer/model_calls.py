@@ -216,9 +216,11 @@ class ModelCalls:
 
         On a busy server some action has always just come. So an old prompt must mostly follow the same conversation's.
         """
+        if conversation.last_time <= 0:
+            return False
         times, is_reviewer = conversation.asked_after, False
         for actor in self.awaiting:
-            if actor is conversation or not 0 < conversation.last_time <= actor.last_start + 1:
+            if actor is conversation or actor.last_start + 1 < conversation.last_time:
                 continue
             if actor.name == data.get("parent_conversation"):
                 return True

@@ -92,7 +92,7 @@ class SavedBudgets:
         self._carry_if_crossed_in_flight(agent, now, ahead)
         scopes = [self._with_open_calls(scope, agent) for scope in self._scopes(agent, now)]
         yield from self._check(agent, scopes, now, ahead, about)
-        yield from self._check_command(self._with_open_calls(self._command_scope(), agent), now, self._next_call())
+        yield from self.check_command(now, caller=agent)
 
     def on_request(self, agent: LiveAgent, request: Requested) -> Effects[None]:
         """A limit trips at a reply, which is paid for anyway. That is too late for a first request, since the agent may
@@ -106,12 +106,13 @@ class SavedBudgets:
             self._carry_if_crossed_in_flight(agent, now, _NO_CALL)
             for scope in (self._with_open_calls(it, agent) for it in self._scopes(agent, now)) if may_halt else ():
                 yield from self._check(agent, [scope], now, scope.crossed(now, _NO_CALL), {})
-            yield from self._check_command(self._with_open_calls(self._command_scope(), agent), now, _NO_CALL)
+            yield from self.check_command(now, caller=agent, ahead=_NO_CALL)
         yield from self._gate_if_near(agent, now)
 
     def _carry_if_crossed_in_flight(self, agent: LiveAgent, now: int, ahead: dict[str, float]) -> None:
         """The analyzer judges an agent's own budget, but knows nothing of its calls in flight."""
-        if agent.calls and self._context.settings.may_halt and not agent.is_unnamed_gateway:
+        settings = self._context.settings
+        if agent.calls and settings.has_agent_budgets and settings.may_halt and not agent.is_unnamed_gateway:
             own = self._own_scope(agent)
             if self._with_open_calls(own, agent).crossed(now, ahead) and not own.crossed(now, ahead):
                 self._carried.add(_key(agent))
@@ -142,13 +143,19 @@ class SavedBudgets:
         sharers = {"host": everyone, "command": everyone, "user": (it for it in everyone if it.uid == agent.uid)}
         return replace(scope, in_flight=self._forecast.in_flight(sharers.get(scope.kind, [agent])))
 
-    def check_command(self, now: int) -> Effects[None]:
-        return self._check_command(self._command_scope(), now, self._next_call())
+    def check_command(
+        self, now: int, *, caller: LiveAgent | None = None, ahead: dict[str, float] | None = None
+    ) -> Effects[None]:
+        """Once the command's budget is spent, each of its agents trips, unless an agent above it already has.
 
-    def _check_command(self, scope: Scope, now: int, ahead: dict[str, float]) -> Effects[None]:
-        """Once the command's budget is spent, each of its agents trips, unless an agent above it already has."""
+        At a caller's request or reply, the calls in flight count too. `ahead` is the next call unless it is given.
+        """
         settings = self._context.settings
-        if not settings.command_budget or not any(scope.grade(name, now, more) for name, more in ahead.items()):
+        if not settings.command_budget:
+            return
+        scope, ahead = self._command_scope(), ahead or self._next_call()
+        scope = self._with_open_calls(scope, caller) if caller else scope
+        if not any(scope.grade(name, now, more) for name, more in ahead.items()):
             return
         for agent in sorted(self._context.table.live.values(), key=lambda agent: agent.process.birth):
             if not (
