@@ -125,13 +125,13 @@ class SavedBudgets:
         scopes = [self._command_scope()] if settings.stops_command else []
         if settings.may_halt and not agent.is_unnamed_gateway:
             scopes += [self._own_scope(agent), *self._scopes(agent, now)]
-        if any(
-            scope.grade(name, now, (_NEAR_CALLS - 1) * max(call, scope.in_flight[name]))
-            for scope in (self._with_open_calls(scope, agent) for scope in scopes)
-            for name, call in self._next_call().items()
-        ):
-            self._near_limit.add(agent)
-            yield NearLimit(agent.pid)
+        ahead = self._next_call()
+        for scope in scopes:
+            in_flight = self._with_open_calls(scope, agent).in_flight
+            if any(scope.grade(name, now, _NEAR_CALLS * max(call, in_flight[name])) for name, call in ahead.items()):
+                self._near_limit.add(agent)
+                yield NearLimit(agent.pid)
+                return
 
     def _next_call(self) -> dict[str, float]:
         return self._forecast.next_call | {"seconds": 0, "quota": 0}

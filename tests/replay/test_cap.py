@@ -366,3 +366,11 @@ def test_in_any_order_of_requests_and_replies_a_limit_stops_only_what_reaches_it
         running = [agent.is_running for agent in agents]
     assert running == [planned < 10] * len(agents)
     assert min(planned, 10) <= sum(chat.calls for chat in chats) <= 10 + len(agents)  # a request leaves first
+
+
+def test_three_calls_from_a_limit_an_agent_waits_also_in_a_new_conversation(tmp_path):
+    with Replay(tmp_path, "--max-tokens", 3500, launched=True) as trace:
+        (agent := trace.start("python3", "batch.py")).chat("Label the first item.").turn()
+        assert trace.requests(NearLimit) == []
+        agent.chat("Label the second item.").ask(0.1)
+        assert trace.requests(NearLimit) == [NearLimit(agent.pid)]
