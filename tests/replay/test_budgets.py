@@ -80,16 +80,3 @@ def test_limits_on_memory_cpu_and_time_trip_the_ladder(tmp_path, doing, detectio
         real.kill()
     critical = [event["data"]["type"] for event in trace.events("alert") if event["data"]["severity"] == "critical"]
     assert (agent.signals, critical) == (["kill"], [loop_type])
-
-
-@pytest.mark.parametrize(("override", "warnings"), [({"warn_only": True}, True), ({"ignore": ["budget"]}, False)])
-def test_an_agent_that_an_override_spares_is_still_spared_after_a_reload(tmp_path, override, warnings):
-    detection = {"budget": {"iterations": 5}, "overrides": [{"agent": "nightly", **override}]}
-    with Replay(tmp_path, "--break", "kill", config={"detection": detection}) as trace:
-        (chat := trace.start("nightly").chat()).repeat(3, **PART)
-        config = json.loads((tmp_path / "config.yaml").read_text())
-        (tmp_path / "config.yaml").write_text(json.dumps(config | {"detection": detection | {"break_after": 9}}))
-        trace.reload()
-        assert chat.repeat(3, shell="ls part{turn}", result="found {turn}") == 6
-    severities = {event["data"]["severity"] for event in trace.events("alert", "budget")}
-    assert (chat.process.signals, severities) == ([], {"warning"} if warnings else set())

@@ -72,3 +72,14 @@ def test_a_conversation_keeps_its_spending_when_its_limit_is_raised(tmp_path, li
         chat.repeat(20, shell="./rest {turn}", seconds=0.9)
     assert sum(message["role"] == "assistant" for message in chat.messages) == 10
     assert trace.replayed_alerts() == trace.live_alerts()
+
+
+@pytest.mark.parametrize(("override", "warnings"), [({"warn_only": True}, True), ({"ignore": ["budget"]}, False)])
+def test_an_agent_that_an_override_spares_is_still_spared_after_a_reload(tmp_path, override, warnings):
+    detection = {"budget": {"iterations": 5}, "overrides": [{"agent": "nightly", **override}]}
+    with Replay(tmp_path, "--break", "kill", config={"detection": detection}) as trace:
+        (chat := trace.start("nightly").chat()).repeat(3, shell="echo part {turn}", result="part {turn}")
+        reload(trace, **detection, break_after=9)
+        assert chat.repeat(3, shell="ls part{turn}", result="found {turn}") == 6
+    severities = {event["data"]["severity"] for event in trace.events("alert", "budget")}
+    assert (chat.process.signals, severities) == ([], {"warning"} if warnings else set())
