@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.providers.speakers import Model, User, step
+from tests.providers.speakers import SPEAKERS, Model, User, name_of, runs, step
 from tests.providers.wire import Client, whole
 
 SHELL_AGENT = "You can interact with a computer. Reply with exactly one bash code block."
@@ -39,6 +39,8 @@ def exchange(system, reply, answer, tools=()):
         ("", "<execute_bash>ls /data</execute_bash>", ("execute_bash", {"command": "ls /data"})),
         ("", '<tool_call>\n{"name": "bash", "arguments": {"command": "ls /data"}}\n</tool_call>', LS),
         ("", "<function=bash>\n<parameter=command>ls /data</parameter>\n", LS),
+        ("", "<execute_bash>\nls /data\n", ("execute_bash", {"command": "ls /data"})),
+        ("Write <code>, and get an Observation.", "<code>\nprint(1)\n", ("python", {"code": "print(1)"})),
         (
             "",
             '<function_calls><invoke name="bash">'
@@ -78,6 +80,9 @@ def test_code_shown_to_a_person_does_not_swallow_their_next_message(answer):
         (SHELL_AGENT, FENCED, ("bash",)),
         ("Answer in <final_score>.", "<final_score><value>3</value></final_score>", ()),
         ("", "Action: Finish[Minnesota]", ()),
+        ("Write <code>, and get an Observation.", "Put it in a <code> element.", ()),
+        ("Reply in JSON.", '{"command": {"name": "bash", "args": {"command": "ls"}}}', ()),
+        ("", "[[ ## reasoning ## ]]\nIt is short.\n\n[[ ## name ## ]]\nAnn\n\n[[ ## completed ## ]]", ()),
         ("", "Action: call the customer back today", ()),
     ],
 )
@@ -107,6 +112,57 @@ def test_a_react_agent_that_grows_one_prompt_is_one_conversation():
         prompt += f"{reply}\nObservation: No results\nThought: "
     assert (client.conversations, client.results) == ("AAAA", [[], *[["No results"]] * 3])
     assert client.column("prompt")[1:] == [""] * 3
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"thought": "Look", "tool_name": "bash", "tool_args": {"command": "ls /data"}}',
+        '{"step": "action", "function": "bash", "params": {"command": "ls /data"}}',
+        '{"thoughts": {"text": "Look"}, "command": {"name": "bash", "args": {"command": "ls /data"}}}',
+        '{"tool_calls": [{"function": {"name": "bash", "arguments": "{\\"command\\": \\"ls /data\\"}"}}]}',
+        '[[ ## note ## ]]\nLook\n[[ ## tool_calls ## ]]\n{"name": "bash", "args": {"command": "ls /data"}}',
+        '[[ ## note ## ]]\nLook\n[[ ## next_tool_name ## ]]\nbash\n[[ ## next_tool_args ## ]]\n{"command": "ls /data"}',
+    ],
+)
+def test_a_reply_of_fields_that_names_a_tool_and_its_arguments_is_a_tool_call(reply):
+    first, second = exchange("Your tools: bash.", reply, "a.txt")
+    assert [(call["name"], call["arguments"]) for call in first["tool_calls"]] == [LS]
+    assert [result["content"] for result in second["tool_results"]] == ["a.txt"]
+
+
+REACT = "Thought: go on.\nAction: next_ticket\nAction Input: {}"
+
+
+@pytest.mark.parametrize("speaker", SPEAKERS, ids=name_of)
+@pytest.mark.parametrize("reminders", [(), (1,), (0, 1, 2, 3)], ids=["never", "once", "always"])
+def test_an_observation_that_the_client_adds_to_the_reply_is_its_result(speaker, reminders):
+    client, history = Client(), [User("Work through the tickets")]
+    for turn in range(4):
+        step(client, history, Model(REACT), speaker, tools=())
+        history += [Model(f"{REACT}\nObservation: ticket {turn}"), *[User("Go on.")] * (turn in reminders)]
+    assert (client.conversations, client.results) == ("AAAA", [[], ["ticket 0"], ["ticket 1"], ["ticket 2"]])
+    assert client.column("prompt")[1:] == ["Go on." * (turn in reminders) for turn in range(3)]
+
+
+def test_a_client_that_keeps_calls_as_text_and_leaves_out_those_that_failed_is_one_conversation():
+    client, history = Client(), [User("New task:\nFix the build of the nightly release")]
+    outputs = ["Error:\nno rule", "Error:\nno rule", "Observation:\nbuilt", "Error:\nno disk", "Error:\nno disk"]
+    for turn, output in enumerate([*outputs, ""]):
+        step(client, history, runs(f"c{turn}"))
+        if output.startswith("Error"):
+            history[-1] = User(f"{history[-1].text}\n{output}")
+        else:
+            history += [Model(f"Calling tools: c{turn}"), User(output)]
+    assert (client.conversations, client.column("prompt")[1:]) == ("A" * 6, [""] * 5)
+    assert client.results[1:] == [[output.removeprefix("Observation:\n")] for output in outputs]
+
+
+def test_what_a_person_adds_to_their_message_after_a_dropped_call_is_no_result():
+    client = Client()
+    step(client, [User("Fix the build")], runs("c0"))
+    call = step(client, [User("Fix the build"), User("Results first, please")], Model("OK"))
+    assert (call["prompt"], call["tool_results"]) == ("Results first, please", [])
 
 
 LISTS_ACTIONS = 'Reply in JSON, with "goal" and a list in "action".'

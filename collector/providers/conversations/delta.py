@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from analyzer.profiles.injected import is_injected
+from collector.providers.conversations.history import MessageHistory
 from collector.providers.conversations.index import CallRecord, TrackedConversation
-from collector.providers.conversations.text_actions import as_result, is_labelled_output
+from collector.providers.conversations.text_actions import as_result, is_labelled_output, is_observation
 from collector.providers.dialects.prompt import ChatTurn, ToolOutput, ToolUse
 
 
@@ -36,19 +37,39 @@ def unreported(turn: ChatTurn, reported: Counter[int]) -> ChatTurn:
     return ChatTurn(texts, results=[result for result in turn.results if is_new(_result_hash(result))])
 
 
-def read_delta(
-    turn: ChatTurn, answered: CallRecord | None, echoed: list[ToolUse], conversation: TrackedConversation
-) -> Delta:
-    """`answered` is the call that this input answers, and `echoed` its tool calls as the client's history has them."""
+def added_since(record: CallRecord, history: MessageHistory) -> str | None:
+    """What came after the record's reply, if this request is that record's again with the reply and more in it.
+
+    Classic ReAct agents add each reply and its observation to the end of one text. CrewAI adds both on the model's
+    side, and smolagents leaves out a reply whose call failed. Others build the text anew, with the model's notes in it.
+    """
+    text, size, tail = history.input(history.length).text, record.text_size, record.reply_tail
+    if record.is_quoted_in_part:
+        _, echo, added = text.rpartition(tail + "\n")
+        return added.strip() if echo and record.conversation.system == history.setup[0] else None
+    rest = text[size:] + history.trailer[record.trailer_size :]
+    if not (size and rest and hash(text[:size]) == record.text_hash):
+        return None
+    if tail and tail in rest:
+        return rest.partition(tail)[2].strip()
+    return rest.strip() if record.calls and is_observation(rest) else None
+
+
+def read_delta(turn: ChatTurn, answered: CallRecord | None, echo: ChatTurn, conversation: TrackedConversation) -> Delta:
+    """`answered` is the call that this input answers, and `echo` its reply as the client's history has it."""
     text = "\n".join(text for text in turn.texts if not is_injected(text))
     if answered is None:
         return Delta(text, turn.results)
-    if answered.has_text_actions and not turn.results:
-        content = as_result(text, certain=answered.certain or conversation.acts_in_text)
+    if answered.calls and not turn.results:
+        _, quoted, added = echo.text.rpartition(answered.reply_tail) if answered.reply_tail else ("", "", "")
+        is_in_the_reply = quoted and is_observation(added) and not is_observation(text)
+        output, prompt = (added, text) if is_in_the_reply else (text, "")
+        is_certain = answered.certain or conversation.acts_in_text or is_observation(output)
+        content = as_result(output, certain=is_certain) if answered.has_text_actions or is_certain else None
         if content is not None:
-            conversation.acts_in_text |= is_labelled_output(text)
-            return Delta("", [ToolOutput(call_id, content) for call_id, _ in answered.calls])
-    return Delta(text, _with_logged_ids(turn.results, answered.calls, echoed))
+            conversation.acts_in_text |= answered.has_text_actions and is_labelled_output(output)
+            return Delta(prompt, [ToolOutput(call_id, content) for call_id, _ in answered.calls])
+    return Delta(text, _with_logged_ids(turn.results, answered.calls, echo.calls))
 
 
 def _with_logged_ids(

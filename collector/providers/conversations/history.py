@@ -77,6 +77,14 @@ class MessageHistory:
         return hash_input(self.input(0))
 
     @cached_property
+    def trailer(self) -> str:
+        """What follows the last input: the start of a reply, or steps that the client keeps on the model's side."""
+        rest, start = ChatTurn(), self._from_end[0]
+        for message in self.prompt.messages[start:] if MODEL in self._sides[start:] else ():
+            self.prompt.read(message, rest)
+        return rest.text
+
+    @cached_property
     def system(self) -> str:
         return self.prompt.system + self._read(SYSTEM, 0, len(self._sides.partition(MODEL)[0])).text
 

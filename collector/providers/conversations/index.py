@@ -63,8 +63,9 @@ class CallRecord:
     reply_tail: str = ""
     is_quoted_in_part: bool = False  # `reply_tail` is a note in the reply, which a prompt that is built anew holds
     tokens: int = 0  # the context's size after the reply
-    text_size: int = 0  # of a prompt that is one text: it may come back with more at its end
+    text_size: int = 0  # of its last input, which may come back with more at its end
     text_hash: int = 0
+    trailer_size: int = 0  # so may this
     keys: list[int] = field(default_factory=list)
 
 

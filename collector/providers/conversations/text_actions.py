@@ -1,4 +1,4 @@
-"""Actions that a model writes as text, turned into tool calls: XML tools, ReAct, a JSON list, a fenced block.
+"""Actions that a model writes as text, turned into tool calls: XML tools, ReAct, JSON, a fenced block.
 
 Nothing on the wire says whether the client will run such text. The instructions that it gave the model and the look of
 its next message are the evidence. Every pattern here scans in linear time: replies are untrusted.
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from analyzer.profiles import PROFILES
 from collector.providers.dialects.prompt import ToolUse
-from collector.providers.values import arguments, label, obj, object_in, parse
+from collector.providers.values import Json, arguments, label, obj, object_in, objects, parse, string
 
 _MAX_CHARS = 1 << 18
 _MAX_ELEMENTS = 64
@@ -17,6 +17,11 @@ _SHELLS = {"bash", "sh", "shell", "zsh", *(fence for it in PROFILES.values() for
 _OTHER_CODE = {"": "command", "python": "python", "py": "python", "sql": "sql"}
 _ENDINGS = {"finish", "final answer", "final_answer", "attempt_completion", "ask_followup_question", "none", "n/a"}
 _BODY_TAGS = {"bash": "command", "execute": "command", "execute_bash": "command", "execute_ipython": "code"}
+_MAY_STAY_OPEN = {"function", "tool_call", "code", *_BODY_TAGS}  # the closing tag is often the stop sequence
+_NAME_KEY = re.compile(r"(next_)?(action|name|(tool|function)(_name)?)")
+_ARGUMENTS_KEY = re.compile(r"(next_)?((action|tool|function)_(input|args|arguments)|arguments|args|parameters|params)")
+_CALLS_KEYS = ("tool_calls", "tool_call", "function_call", "function", "action", "command")
+_FIELD = re.compile(r"^\[\[ ## (\w{1,64}) ## \]\]", re.MULTILINE)  # DSPy's
 
 _OPENING_TAG = re.compile(r"<([A-Za-z_][\w:-]{0,63})(?:(?:=| name=\")([\w.:-]{1,128})\"?)?(?: [^<>\n]{0,200})?>")
 _FENCE = re.compile(r"^[ \t]{0,8}```([\w-]{0,32})[ \t\r]{0,8}$", re.MULTILINE)
@@ -52,6 +57,7 @@ _OUTPUT = re.compile(
     r"|\A\[\w+[^\n]{0,300}\] Result:",
     re.IGNORECASE,
 )
+_CLIENT_LABEL = re.compile(r"\s*(Call id: \S+\n)?(Observation:|Error:\n)")
 _PROGRAM_SPEAKS = re.compile(r"\S+:|[\[{(<]|Traceback|(?i:error|fatal)\b[^\n]{0,60}:")
 _WORD = re.compile(r"[¿¡]?[^\W\d_]+(?:['’-][^\W\d_]+)?[,.!?]?")
 _SPEECH = re.compile(
@@ -73,7 +79,7 @@ def find_actions(reply: str, instructions: str) -> TextActions:
     if len(reply) > _MAX_CHARS:
         return TextActions(reply)
     thoughts, end, text = reply.rpartition("</think>")
-    readers = (_from_list, _from_xml, _from_react, _from_fences)
+    readers = (_from_list, _from_fields, _from_xml, _from_react, _from_fences)
     found = next(filter(None, (read(text, instructions) for read in readers)), None)
     if not found or any(call.name.lower() in _ENDINGS for call in found.calls):
         return TextActions(reply)
@@ -94,6 +100,11 @@ def as_result(message: str, *, certain: bool) -> str | None:
 
 def is_labelled_output(message: str) -> bool:
     return bool(_OUTPUT.match(message[:400]))
+
+
+def is_observation(text: str) -> bool:
+    """Whether the client has labelled the text as a result. Only that makes one of a text in an unusual place."""
+    return bool(_CLIENT_LABEL.match(text))
 
 
 def _is_speech(message: str) -> bool:
@@ -126,8 +137,8 @@ def _elements(text: str) -> list[_Element]:
         position = opening.end()
         closing = f"</{opening[1]}>"
         end = text.find(closing, position)
-        if end < 0 and opening[1] == "function":
-            end = len(text)  # the closing tag was the stop sequence
+        if end < 0 and opening[1] in _MAY_STAY_OPEN and (opening[2] or text.startswith("\n", position)):
+            end = len(text)
         if end >= 0:
             found.append(
                 _Element(opening[1], opening[2] or "", text[position:end], opening.start(), end + len(closing))
@@ -177,10 +188,17 @@ def _names_tool(instructions: str, tag: str) -> bool:
 
 
 def _json_call(text: str) -> list[ToolUse]:
-    blob = obj(parse(text[text.find("{") : text.rfind("}") + 1]))
-    name = label(blob.get("action") or blob.get("name") or blob.get("tool"))
-    given = next((blob[key] for key in ("action_input", "arguments", "args", "parameters") if key in blob), None)
-    return [ToolUse("", name, _named(given))] if name and given is not None else []
+    return _calls_in(obj(parse(text[text.find("{") : text.rfind("}") + 1])))
+
+
+def _calls_in(blob: Json, depth: int = 2) -> list[ToolUse]:
+    """An object that names a tool and its arguments, or holds such objects beside the model's notes."""
+    name = next((label(value) for key, value in blob.items() if _NAME_KEY.fullmatch(key) and string(value)), "")
+    given = next((value for key, value in blob.items() if _ARGUMENTS_KEY.fullmatch(key)), None)
+    if name and given is not None:
+        return [ToolUse("", name, _named(given))]
+    inner = [item for key in _CALLS_KEYS if depth for item in objects(blob.get(key))]
+    return [call for item in inner[:_MAX_ELEMENTS] for call in _calls_in(item, depth - 1)][:_MAX_ELEMENTS]
 
 
 def _named(given: object) -> object:
@@ -200,6 +218,13 @@ def _from_list(text: str, instructions: str) -> TextActions | None:
     notes = [note.strip() for note in blob.values() if isinstance(note, str) and note.strip()]
     calls = [ToolUse("", label(name), given) for ((name, given),) in chosen if name != "done"]
     return TextActions("\n".join(notes), calls, last_note="".join(notes[-1:])) if calls else None
+
+
+def _from_fields(text: str, instructions: str) -> TextActions | None:
+    """Named fields in place of a JSON object. The first holds the model's note."""
+    _, *parts = map(str.strip, _FIELD.split(text, _MAX_ELEMENTS))
+    calls = _calls_in({name: object_in(value) or value for name, value in zip(parts[::2], parts[1::2], strict=True)})
+    return TextActions(parts[1], calls, last_note=parts[1]) if calls else None
 
 
 def _from_react(text: str, instructions: str) -> TextActions | None:

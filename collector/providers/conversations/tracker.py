@@ -1,7 +1,7 @@
 """Tell one process's conversations apart, and find what is new in each request.
 
-A request is, in this order of trial: an addition to a history that the server keeps; a retry; the next step after a
-known reply; or, with no known reply in it, a prompt that has grown or was built anew, a sub-agent's start, a
+A request is, in this order of trial: an addition to a history that the server keeps; a retry; an earlier one that has
+grown or was built anew; the next step after a known reply; or, with no known reply in it, a sub-agent's start, a
 repeat, a compacted history, or a new conversation. Replies in a history that were never seen are recovered.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from collector.providers.conversations.compaction import asks_for_summary, compacted, is_summary
-from collector.providers.conversations.delta import Delta, item_hashes, read_delta, unreported
+from collector.providers.conversations.delta import Delta, added_since, item_hashes, read_delta, unreported
 from collector.providers.conversations.history import MessageHistory, ReplyHashes, hash_input, hash_reply
 from collector.providers.conversations.index import (
     LOOK_BACK,
@@ -60,11 +60,11 @@ class ConversationTracker:
     def place(self, history: MessageHistory, session: Session, match: Match | None) -> Placed:
         if history.prompt.partial:
             return self._place_stored(history, session)
-        if match:
-            return self._place_after(history, session, match)
-        if failed := self._retried(history, session):
+        if not match and (failed := self._retried(history, session)):
             return self._add(history, failed.conversation, None, history.length, again=True)
-        return self._place_grown(history, session) or self._place_unmatched(history, session)
+        if grown := self._place_grown(history, session):
+            return grown
+        return self._place_after(history, session, match) if match else self._place_unmatched(history, session)
 
     def place_prewarm(self) -> Placed:
         """A request that only fills a cache is no step of any conversation, and is not remembered."""
@@ -156,24 +156,11 @@ class ConversationTracker:
         return fork
 
     def _place_grown(self, history: MessageHistory, session: Session) -> Placed | None:
-        """Classic ReAct agents send one text, and add each reply and its observation to the end of it.
-
-        Others build the text anew at each step. What follows the model's last note in it is what the action brought.
-        """
-        text = history.input(0).text if history.length == 0 else ""
-        for record in itertools.islice(self._index.find(_head_hash(history)), LOOK_BACK):
-            size = record.text_size
-            if record.continued or not record.reply_tail or record.conversation.session != session.id:
-                continue
-            if record.is_quoted_in_part:
-                _, echo, added = text.rpartition(record.reply_tail + "\n")
-                is_same = record.conversation.system == history.setup[0]
-            else:
-                _, echo, added = text[size:].partition(record.reply_tail)
-                is_same = bool(echo and size) and hash(text[:size]) == record.text_hash
-            if echo and is_same:
+        for record in itertools.islice(self._index.find(_head_hash(history, history.length)), LOOK_BACK):
+            is_open = not record.continued and record.conversation.session == session.id
+            if is_open and (added := added_since(record, history)) is not None:
                 conversation = self._same_or_fork(record, history, session)
-                return self._add(history, conversation, record, 0, new=ChatTurn([added.strip()]))
+                return self._add(history, conversation, record, history.length, new=ChatTurn([added]))
         return None
 
     def _place_unmatched(self, history: MessageHistory, session: Session) -> Placed:
@@ -205,7 +192,7 @@ class ConversationTracker:
         opening, setup = item_hashes(history.input(0)), history.setup
         equals = [
             record.conversation
-            for record in self._index.find(_head_hash(history))
+            for record in self._index.find(_head_hash(history, 0))
             if record is record.conversation.newest
             and not record.pending
             and record.conversation.session == session.id
@@ -271,7 +258,7 @@ class ConversationTracker:
         if new is None:
             new = unreported(turn, conversation.reported) if again else turn
         answered = None if again and not new.results else previous
-        delta = read_delta(new, answered, history.reply(index - 1).calls if index else [], conversation)
+        delta = read_delta(new, answered, history.reply(index - 1) if index else ChatTurn(), conversation)
 
         before = history.reply_hashes(index - 1)
         record = CallRecord(
@@ -280,10 +267,10 @@ class ConversationTracker:
         record.asks_for_summary = asks_for_summary(delta.prompt or turn.text)
         self._index.add(record)
         self._index.link(record, record.input)
-        if index == 0 and not history.prompt.partial:
+        if (index == 0 or turn.texts) and not history.prompt.partial:
             text = turn.text.rstrip()
-            record.text_size, record.text_hash = len(text), hash(text)
-            self._index.link(record, _head_hash(history))
+            record.text_size, record.text_hash, record.trailer_size = len(text), hash(text), len(history.trailer)
+            self._index.link(record, _head_hash(history, index))
         if not history.prompt.partial or history.prompt.tools:
             conversation.system, conversation.tools = history.setup
         conversation.newest, conversation.reported = record, item_hashes(turn)
@@ -291,6 +278,8 @@ class ConversationTracker:
         return Placed(record, delta)
 
 
-def _head_hash(history: MessageHistory) -> int:
-    """A hash of the start of the first message, which stays the same when more is added."""
+def _head_hash(history: MessageHistory, index: int) -> int:
+    """A hash that stays the same when more is added to this input."""
+    if index:
+        return hash(("head", index, history.opening))
     return hash(("head", *(text[:_HEAD_CHARS] for text in history.input(0).texts[:1])))
