@@ -21,6 +21,7 @@ TIMER_MS = 10_000
 # The pause from which an action of each kind is waiting, when a script runs it and when a model asks for it.
 _SCRIPT_PAUSE_MS = {PROBE: 90, IDLE: 90, READ: 900}
 _MODEL_PAUSE_MS = {PROBE: 500, READ: TIMER_MS}
+_SETTLING_MS = 4000  # code that drives a browser sleeps for less after each action
 _NOTICEABLE_MS = 80
 _GROWTH = 2.5
 _THINKING_MS, _UNEVEN = 2000, 0.1
@@ -121,6 +122,7 @@ def _is_waiting(step: Step, previous: Step, lap: list[Step], limits: Limits) -> 
         if is_another_job or (step.looks_up and _has_new_edit(lap)):
             return False
     sleeps = any(other.slept or "sleeps" in other.keys or other.kind == WAIT for other in lap)
+    sleeps |= pause >= _SETTLING_MS and any("may_sleep" in other.keys for other in lap)
     if step.proven and not step.looks_up and step.kind != WAIT:
         if step.is_command or any(other.kind == EDIT for other in lap):
             return False

@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 13  # raise it when the same text would get other fingerprints
+VERSION = 14  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -55,6 +55,7 @@ class Action(Text, total=False):
     moves: bool  # steps through a repository's history before it runs something
     checks_out: bool  # may go to another commit
     sleeps: bool
+    may_sleep: bool  # code that calls a sleep, of whatever length
     privileged: bool
     chants: bool  # a reply that says one thing over and over
     task: str  # of a hand-off: the task's sketch

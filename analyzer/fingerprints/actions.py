@@ -58,6 +58,8 @@ _FILE = re.compile(r"[\w./~-]{1,300}\.[A-Za-z]\w{0,5}")
 _DIFF = re.compile(r"(?m)^(?:@@ |<{4}|\*\*\* |\+\+\+ )")
 _QUERY = re.compile(r"(?i)\s*(?:select|show|desc|describe) ")
 _PHRASE = re.compile(r"(?:[^\s=(;]{1,40} ){2,20}[^\s=(;]{1,40}")
+_COMMENT = re.compile(r"(?m)^[ \t]*(?:#|//) .*\n?")
+_SLEEP = re.compile(r"(?i)(?:sleep|set_?timeout|wait_?for_?timeout)\(")
 _SEPARATORS = str.maketrans("\"'`,;()[]{}", " " * 11)
 
 
@@ -157,6 +159,9 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     if kind not in (EDIT, RUN):  # to a tool that stores things, a remark may be the very thing
         meant = {key: value for key, value in meant.items() if not _is_remark(key, value)} or meant
     meant = meant or arguments if kind == IDLE else meant
+    code = meant.get("code") if kind in (None, RUN) and not _looks_like_an_edit(meant) else None
+    if isinstance(code, str):  # a model remarks on its try in a comment
+        meant["code"] = code = _COMMENT.sub("", code)
     texts = [value for value in meant.values() if isinstance(value, str)]
     if kind is None and len(scripts := list(filter(commands.looks_like_one, texts))) == 1:
         # An unknown tool is only likely to run its command, so policy waits for the exec.
@@ -179,6 +184,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["target"] = digest(name, *whole)
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
+    if isinstance(code, str) and _SLEEP.search(code):
+        keys["may_sleep"] = True
     if kind == HANDOFF:
         task = next((as_text(meant[key]) for key in TASK_ARGUMENTS if key in meant), "")
         keys["task"] = loosely(task)["sketch"]

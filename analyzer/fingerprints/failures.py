@@ -25,21 +25,22 @@ _SCORES = re.compile(
 )
 _QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,9}(?:,\d{3}){0,2}(?:\.\d+)?)(?!\d)(%?)")
 _SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line |\n(?=\d+:\d+ ))(\d+)')
-# An error first quotes what it was given, or says where it is.
+# An error first quotes what it was given, or says where it is. In `KeyError: 'a'` the quote is all that it says.
 _ECHO = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
-_PLACES = re.compile(r"\A.*: line \d+: |(?<=\w )\[.*|(?<!\S)\S*/\S*")
+_ONLY_QUOTES = re.compile(r"""(?i)[^'"]*(?:error|exception)[\w ]{0,20}(?:\(|: | - )(['"])(?:(?!\1).)*\1\W{0,2}""")
+_PLACES = re.compile(r"\A.*: line \d+: |(?<=\w )\[.*|(?<!\S)\S*/\S*|(?:args|arguments|parameters) \{.*?\}")
 
 
 def main_complaint(lines: list[str]) -> str:
     """The line that says best what went wrong. The runners around a program add lines that only say that it failed.
 
-    In this order: the first diagnostic, a first line that complains, the last that names an error, the first that
-    complains, the last.
+    In this order: the first diagnostic, a first line that complains and is no heading, the last that names an error,
+    the first that complains, the last.
     """
     if diagnostic := next(filter(DIAGNOSTIC.match, lines), None):
         return diagnostic
     lowered = [line.lower() for line in lines]
-    if not lines or COMPLAINT.search(lowered[0]):
+    if not lines or (COMPLAINT.search(lowered[0]) and not lowered[0].endswith(":")):
         return lines[0] if lines else ""
     verdicts = [index for index, line in enumerate(lowered) if VERDICT.match(line)]
     named = [index for index in verdicts if ":" in lines[index]] or verdicts
@@ -51,7 +52,7 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
     lines = list(content_lines(text))
     line = main_complaint(lines)
     steady = without_accidents(line)
-    gist = words(_PLACES.sub("", _ECHO.sub("", steady, count=1)))
+    gist = words(_PLACES.sub("", steady if _ONLY_QUOTES.fullmatch(steady) else _ECHO.sub("", steady, count=1)))
     keys: Outcome = {"gist": f"{zlib.crc32(b' '.join(gist)):x}"}
     if is_a_failed_run(lines):
         keys["verdict"] = True

@@ -28,7 +28,8 @@ _UNFINISHED = re.compile(
     r"(?<![\w/.-])(?:running|a?waiting|building|processing|pending|queued|in.?progress|progress\W+\d+|no(?:thing)? new"
     r"|not.(?:yet|ready))(?![\w/-])(?P<goes_on> \w)?"
 )
-_ENVELOPE = re.compile(r'^\{|\A\[(?=\{"result":)', re.MULTILINE)  # or a list of them, for several commands
+# An object, a text in quotes, or a list of texts, of content blocks or of several commands' results.
+_ENVELOPE = re.compile(r'^\{|\A"|\A\[(?="|\{"(?:result|type)":)', re.MULTILINE)
 _OUTPUT_FIELD = re.compile(r'"output": ?"(?!")')
 _STRUCTURE = re.compile(r"(?ms)^```.*?(?:^```|\Z)|^[ \t]*(?:[|+*•-]|\d+[.)] )[^\n]*$")
 _HUGE = 100_000
@@ -113,10 +114,10 @@ def error_line(text: str) -> str:
 
 def _opened(text: str) -> tuple[str, bool, str]:
     """Takes a result in JSON apart: its texts as lines, whether a field says that it failed, and its other fields."""
-    start = _ENVELOPE.search(text, 0, 200) if len(text) < _HUGE and "{" in text[:200] else None
+    start = _ENVELOPE.search(text, 0, 200) if len(text) < _HUGE and ("{" in text[:200] or '"' in text[:2]) else None
     try:
         fields = orjson.loads(text[start.start() :]) if start else None
-        values = list(leaves(fields))
+        values = list(leaves(_with_error_as_text(fields)))
     except (ValueError, RecursionError):
         fields = None
     if not start or not fields:
@@ -125,6 +126,13 @@ def _opened(text: str) -> tuple[str, bool, str]:
     texts = [f"{key}: {value}" if _is_label(key, value) else value for key, value in values if isinstance(value, str)]
     others = " ".join(f"{key}: {value}" for key, value in values if not isinstance(value, str))
     return "\n".join(filter(None, [text[: start.start()], *(texts or [others])])), failed, others
+
+
+def _with_error_as_text(fields: object) -> object:
+    error = fields.get("error") if isinstance(fields, dict) else None
+    if not (isinstance(fields, dict) and isinstance(error, (dict, list))):
+        return fields
+    return fields | {"error": " ".join(str(value) for _, value in leaves(error))}
 
 
 def _says_failed(fields: object) -> bool:

@@ -43,7 +43,8 @@ _ACCIDENTS = re.compile(
       | (?:\d{1,4}m)?\d{1,12}(?:\.\d+)?\ ?(?:(?:[nµμum]?s|secs?|seconds?|mins?|minutes?|сек|мс)\b|秒|毫秒)
       | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
     )
-    | \b(?:p?pid|pgid|attempt|retry|elapsed|duration|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*""".replace("MOMENT", _MOMENT),
+    | \b(?:p?pid|pgid|attempt|retry|elapsed|duration|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*
+    | <[a-z][a-z\ _-]{0,20}\d[\w-]{0,20}> | \bIn\ ?\[\d+\] | \bREPL\d+""".replace("MOMENT", _MOMENT),
     re.VERBOSE | re.IGNORECASE,
 )
 # A harness's running account of what the agent has spent or has left.
@@ -104,7 +105,7 @@ def without_allowances(text: str) -> str:
 
 
 def without_accidents(text: str) -> str:
-    """Ids, times, durations, temporary names and a shell's count of its input lines become one mark.
+    """Ids, times, durations, temporary names and a shell's or a REPL's count of its inputs become one mark.
 
     Other numbers stay: one digit may be progress.
     """

@@ -11,6 +11,7 @@ from analyzer.profiles import (
     common,
     copilot_cli,
     cursor,
+    frameworks,
     gemini_cli,
     hermes,
     mini_swe_agent,
@@ -41,6 +42,7 @@ PROFILES = {
     "openclaw": openclaw.PROFILE,
     "qwen-code": qwen_code.PROFILE,
     "aider": aider.PROFILE,
+    "frameworks": frameworks.PROFILE,
 }
 HOOKS = {profile.programs[0]: profile.hooks for profile in PROFILES.values() if profile.hooks}
 
