@@ -42,6 +42,8 @@ class Conversation:
         self.task: Outcome | None = None  # its first prompt
         self.prompt: Outcome | None = None  # the latest
         self.asked_anew = False
+        self.has_results = False  # a call that is never answered only gives a reply its form
+        self.hand_overs = 0  # how many of its replies another one's call followed at once, with none between
         self.asked_after: dict[str, int] = {}  # how many of its prompts came right after each other one's action
         self.growth = 0  # for how many steps its rebuilt prompt has grown
         self.spending: Spending | None = None  # kept only under a limit

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cachetools import FIFOCache
 from msgspec.structs import replace
 
-from analyzer import loops, steps
+from analyzer import loops, steps, teams
 from analyzer.cache_misses import may_have_missed
 from analyzer.conversations import RELATED, Conversation, Conversations
 from analyzer.events import amount
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 _MOST_UNCLAIMED = 32
 _MOST_AWAITING = 1024
-_MOST_ACTORS = 32  # that one conversation may be the reviewer of
 _MINUTE_MS = 60_000
 
 
@@ -39,6 +38,7 @@ class ModelCalls:
         self.requests: dict[str, int] = {}  # since when each conversation's request has been unanswered
         # The start, the end, the fingerprint and the totals of each of the last calls.
         self.recent: deque[tuple[float, int, str | None, int, float | None]] = deque(maxlen=agent.host.recent_calls)
+        self._team = teams.Team()
         self._unclaimed: list[Execution] = []
         self._run_beside: FIFOCache[str, str | None] = FIFOCache(_MOST_UNCLAIMED)  # None for a hook
         self._prompts: deque[str] = deque(maxlen=8)  # the sketches of the latest new ones
@@ -81,6 +81,11 @@ class ModelCalls:
             return
         if 0 < conversation.last_time < start and not retried:
             history.paused += start - conversation.last_time
+        if not finished and self._supports_others(conversation, keys, data, start):
+            conversation.pending = []
+            if not conversation.has_results:
+                history.start_afresh()
+        conversation.has_results |= bool(finished)
         if "prompt" in keys:
             self._hear(conversation, finished, keys, turn, start, is_machine)
         elif conversation.pending and "refusal" not in keys:
@@ -169,6 +174,8 @@ class ModelCalls:
             conversation, is_machine = known.open(name, keys, start, bool(data.get("parent_conversation")))
             if known.make_room(self._agent.now):
                 self._host.overflow("conversations", self._agent.name, self._agent.now)
+        if self.latest and 0 <= start + 1 - self.latest.last_time < HAND_OVER_MS:
+            self.latest.hand_overs += self.latest is not conversation
         known.by_name[name] = self.latest = conversation
         return conversation, is_machine
 
@@ -191,9 +198,8 @@ class ModelCalls:
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
         if is_new and not self._agent.uses_tools:
             self.bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
-        is_consulted = timed and not beside_results and self._is_consulted(conversation, data, start, is_new)
         # Requests that overlap are not one dialogue.
-        if (is_typed and not turn.clockwork) or is_consulted or (pause < -1 and not history.acts):
+        if (is_typed and not turn.clockwork) or (pause < -1 and not history.acts):
             history.start_afresh()
             self._agent.execs.history.doubted |= not self._agent.uses_tools
             self._add([step for step in finished if step.kind == TALK], conversation)
@@ -211,24 +217,16 @@ class ModelCalls:
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted, history.staleness = turn.time, True, 0
 
-    def _is_consulted(self, conversation: Conversation, data: dict[str, Any], start: float, is_new: bool) -> bool:
-        """A reviewer is asked about each action of another conversation, and may well approve them all alike.
-
-        On a busy server some action has always just come. So an old prompt must mostly follow the same conversation's.
-        """
-        if conversation.last_time <= 0:
+    def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
+        """For a request without results. A known agent is no team: what runs between its replies is a hook."""
+        if member.last_time <= 0 or member.refused or "duration_ms" not in data:
             return False
-        times, is_reviewer = conversation.asked_after, False
-        for actor in self.awaiting:
-            if actor is conversation or actor.last_start + 1 < conversation.last_time:
-                continue
-            if actor.name == data.get("parent_conversation"):
-                return True
-            if abs(start - actor.last_time) < HAND_OVER_MS and not conversation.history.acts:
-                if start >= actor.last_time and (actor.name in times or len(times) < _MOST_ACTORS):
-                    times[actor.name] = times.get(actor.name, 0) + 1
-                is_reviewer |= is_new or 2 * times.get(actor.name, 0) > conversation.calls
-        return is_reviewer
+        prompt = keys.get("prompt")
+        is_new = bool(prompt and member.history.prompts.is_new(prompt))
+        if teams.reviews(member, self.awaiting, data.get("parent_conversation"), start, is_new):
+            member.history.start_afresh()
+            return True
+        return not self._agent.profile and self._team.has_worked_for(member, prompt if is_new else None)
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history
@@ -237,7 +235,10 @@ class ModelCalls:
                 history.start_afresh()
             if history.add(step, world_moved or self._agent.is_meant_to_repeat(step)):
                 self._agent.judge(step, history, conversation)
-            self._agent.has_progressed |= step.progress
+            if step.progress:
+                self._agent.has_progressed = True
+                if not step.by_prompt:
+                    self._team.worked = self._agent.now
 
     def _account(self, conversation: Conversation, turn: Turn) -> tuple[int, float | None]:
         agent, history, data = self._agent, conversation.history, turn.data
@@ -280,6 +281,8 @@ class ModelCalls:
             self.awaiting.pop(conversation, None)
             agent.uses_tools |= bool(agent.profile and "tools" in turn.data)  # a known agent acts through them alone
             conversation.asked_anew = False  # it has been answered
+            if "reply" in keys and not agent.profile:
+                self._team.hear(keys["reply"], turn.time)
             # A machine broke in on the work, and asked for a long text.
             turn.compacted |= bool(turn.prompted and keys["results"] and pending and pending[0].is_long)
         for step in pending:

@@ -56,10 +56,12 @@ class Prompts:
             del prompt["failed"]
         return prompt
 
+    def is_new(self, prompt: Outcome) -> bool:
+        return prompt["like"] not in self._seen and "summary" not in prompt
+
     def hear(self, prompt: Outcome, pause: float, timed: bool, beside_results: bool) -> tuple[bool, bool]:
         """Whether a prompt that came after this pause is new, and whether a person may have typed it."""
-        seen = self._seen
-        is_new = prompt["like"] not in seen and "summary" not in prompt
+        seen, is_new = self._seen, self.is_new(prompt)
         is_typed_again = prompt["outcome"] in seen and not beside_results
         is_known_complaint = prompt.get("gist") in seen
         if not self.opening:

@@ -189,3 +189,10 @@ def test_two_agents_that_build_their_prompts_anew_are_two_conversations_with_the
 @pytest.mark.parametrize("action", [{"done": {"text": "Found."}}, {"owner": "Ann"}, "call Ann", {"a": {}, "b": {}}])
 def test_a_final_answer_or_a_list_of_plain_data_is_no_tool_call(action):
     assert browse(Client(), "hats", 0, action)["tool_calls"] == []
+
+
+def test_an_agent_that_is_shown_anothers_reply_does_not_carry_its_conversation_on():
+    client, task = Client(), User("Write the handbook for the billing team")
+    step(client, [task], Model("I lack the data."), system="You write.", tools=())
+    step(client, [task, User("I lack the data.")], Model("writer"), system="You choose who is next.", tools=())
+    assert client.conversations == "AB"

@@ -44,9 +44,11 @@ def added_since(record: CallRecord, history: MessageHistory) -> str | None:
     side, and smolagents leaves out a reply whose call failed. Others build the text anew, with the model's notes in it.
     """
     text, size, tail = history.input(history.length).text, record.text_size, record.reply_tail
+    if record.conversation.system != history.setup[0]:
+        return None  # another agent of a team is shown the reply
     if record.is_quoted_in_part:
         _, echo, added = text.rpartition(tail + "\n")
-        return added.strip() if echo and record.conversation.system == history.setup[0] else None
+        return added.strip() if echo else None
     rest = text[size:] + history.trailer[record.trailer_size :]
     if not (size and rest and hash(text[:size]) == record.text_hash):
         return None
