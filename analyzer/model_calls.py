@@ -72,7 +72,8 @@ class ModelCalls:
         if is_recovered:
             for step in finished:
                 history.add(step)
-            if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost
+            # A call that was lost, or a turn that the client has made up.
+            if conversation.calls and (finished or "prompt" not in keys or now - conversation.last_time < HAND_OVER_MS):
                 history.doubted, turn.paused = True, history.paused
             else:  # it may be days old, or a person's
                 history.start_afresh()

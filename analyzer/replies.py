@@ -87,5 +87,7 @@ def _is_sent_back(other: Step, step: Step, history: History) -> bool:
         return True
     if step.failed and other.failed and mine["gist"] == theirs["gist"]:
         return mine["like"] == theirs["like"] or history.acts or mine["size"] >= _LONG_PROMPT
+    if not mine["like"] and other.is_long and other.progress:
+        return False  # nobody answered it: the next agent of a team has taken over
     may_be_a_persons = other.turn.clockwork and mine["size"] < _LONG_PROMPT
     return mine["like"] == theirs["like"] and (other.turn.rebuilt or (history.acts and not may_be_a_persons))

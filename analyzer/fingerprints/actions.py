@@ -48,6 +48,7 @@ _RANGE = re.compile(
     r"(?i)(?:\w*(?:offset|limit|range|page|results)|page_?(?:size|number)|skip|(?:start|end)_?line\w*|-[ABC]) [-\d, ]+"
 )
 _REMARKS = ("reason", "intent", "purpose", "memory", "state", "current_state")
+_DESCRIBED = ("command", "cmd", "code", "script", "query", *TASK_ARGUMENTS)
 _VERB_ARGUMENTS = ("command", "action", "operation")
 _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
 _REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldString", "newString"), ("old", "new"))
@@ -157,7 +158,7 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     meant = {key: value for key, value in arguments.items() if not _INCIDENTAL.fullmatch(as_text(key).lower())}
     kind = _tool_kind(name, meant, vocabulary)
     if kind not in (EDIT, RUN):  # to a tool that stores things, a remark may be the very thing
-        meant = {key: value for key, value in meant.items() if not _is_remark(key, value)} or meant
+        meant = _without_remarks(meant) or meant
     meant = meant or arguments if kind == IDLE else meant
     code = meant.get("code") if kind in (None, RUN) and not _looks_like_an_edit(meant) else None
     if isinstance(code, str):  # a model remarks on its try in a comment
@@ -199,8 +200,13 @@ def _files_in(texts: list[str]) -> list[str]:
     return list(map(digest, FILE_NAME.findall(" ".join(paths))[:_MOST_FILES]))
 
 
-def _is_remark(key: str, value: Any) -> bool:
-    return key == "description" or (key in _REMARKS and as_text(value).count(" ") > 2)
+def _without_remarks(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A description is a remark beside a command, a task or code. Elsewhere it may be all that the call is about."""
+    meant = {key: value for key, value in arguments.items() if key not in _REMARKS or as_text(value).count(" ") <= 2}
+    others = {key: value for key, value in meant.items() if key != "description" and isinstance(value, str)}
+    if not others.keys().isdisjoint(_DESCRIBED) or any(map(commands.looks_like_one, others.values())):
+        meant.pop("description", None)
+    return meant
 
 
 def _flat(value: Any, depth: int = 0) -> str:

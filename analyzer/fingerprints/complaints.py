@@ -44,7 +44,8 @@ _SUMMARY_LINES = 8
 # A compiler's or a linter's complaint, perhaps behind a task runner's label, or under a heading that names the file.
 DIAGNOSTIC = re.compile(r"(?:\[\S+\] )?\S+\.[a-z]{1,4}(?::\d+:\d+|\(\d+,\d+\)): (?!warn|note)|\d+:\d+ +error ")
 # A line that only announces what follows.
-_FRAME = re.compile(r"</?\w+>|\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
+_TAG = re.compile(r"</?\w+>")
+_FRAME = re.compile(r"\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
 
 
 def stated_exit_code(text: str) -> int | None:
@@ -55,7 +56,12 @@ def stated_exit_code(text: str) -> int | None:
 def content_lines(text: str, step: int = 1) -> Iterator[str]:
     """The lines that are more than a heading, a tag or an exit status. With a step of -1, the last comes first."""
     lines = (line[:300] for line in map(str.strip, text.split("\n")[::step]) if line)
-    return (line for line in lines if len(line) > 50 or not (_FRAME.fullmatch(line) or _EXIT_CODE.search(line.lower())))
+    return (line for line in lines if len(line) > 70 or not _is_frame(line))
+
+
+def _is_frame(line: str) -> bool:
+    bare = _TAG.sub("", line) if line[0] == "<" else line
+    return len(bare) <= 50 and bool(_FRAME.fullmatch(bare) or _EXIT_CODE.search(bare.lower()))
 
 
 def failure_by_words(text: str) -> str | None:

@@ -21,6 +21,8 @@ PROFILE = BuiltInProfile(
         # CrewAI
         r"(?s)\nYou ONLY have access to the following tools.*",
         r"(?s)\n Tool \S{1,128} accepts these inputs: .*",
+        # LlamaIndex
+        r"(?s) is now handling the request due to the following reason: .*",
         # smolagents
         r"\ACall id: \S+\n",
         r"\AExecution logs:\n",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.analyzer.runs import alerts, critical, likely_loop, loop, prose, told, verdicts, word
+from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, prose, success, told, verdicts, word
 
 FRAMES = "".join(
     f'  File "/lib/runner.py", line {10 * n}, in {word(n)}\n    return {word(n + 9)}()\n' for n in range(8)
@@ -20,6 +20,7 @@ WRAPPERS = {
     "a heading": lambda given, error, n: f"Execution error in load: \nTraceback:\n{FRAMES}ValueError: {error}",
     "a numbered cell": lambda given, error, n: f'Error: Traceback:\n  File "<cell {n}>", line 1\nValueError: {error}',
     "a notebook": lambda given, error, n: f"Traceback:\nCell In[{n}], line 1\n----> 1 load()\nValueError: {error}",
+    "a status in tags": lambda given, error, n: f"<system>ERROR: Command failed with exit code: 1.</system>\n{error}",
     "a library's own words": lambda given, error, n: f"Failed to invoke Tool `load` with parameters {given}. {error}",
 }
 ERROR = "the price column holds text"
@@ -68,3 +69,30 @@ def test_a_new_comment_in_code_for_a_file_is_a_new_edit():
 def test_code_that_sleeps_is_waiting_unless_it_only_lets_a_page_settle(sleep, seconds, stopped):
     code = f"{sleep.format(seconds)}\nprint(download_button.enabled)"
     assert critical(told(lambda run, n: run.tool("repl", {"code": code}, "False").wait(seconds))) == stopped
+
+
+@pytest.mark.parametrize(
+    ("tool", "more", "result"),
+    [
+        ("task", {"subagent_type": "general"}, "Done."),
+        ("picture", {"size": "large"}, "Noted."),
+        ("find_product", {"shop": "outlet"}, "[]"),
+    ],
+)
+def test_calls_that_differ_only_in_the_description_that_they_are_about_are_no_loop(tool, more, result):
+    assert critical(told(lambda run, n: run.tool(tool, {"description": prose(n, 8), **more}, success(result)))) == []
+
+
+@pytest.mark.parametrize(("tool", "more"), [("task", {"prompt": "Load the prices"}), ("host", {"line": "make -j2"})])
+def test_a_description_beside_a_task_or_a_command_does_not_make_a_new_try(tool, more):
+    run = told(lambda run, n: run.tool(tool, {"description": prose(n, 8), **more}, failure(ERROR)))
+    assert critical(run)[0][1:] == ("critical", 5)
+
+
+def test_a_plan_that_the_client_puts_into_the_history_does_not_hide_a_loop():
+    def plans_and_fails(run, n):
+        run.call(text=prose(n))
+        run.emit("ssl", type="api_call", conversation="main", recovered=True, prompt="Plan again.", text=prose(n))
+        run.tool("load", {}, failure(ERROR), prompt="Now carry out this plan.").tool("load", {}, failure(ERROR))
+
+    assert critical(told(plans_and_fails)) == [("retry", "critical", 20)]

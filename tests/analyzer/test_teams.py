@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import START, Run, critical, failure, prose, success, verdicts, word
+from tests.analyzer.runs import START, Run, critical, failure, prose, success, told, verdicts, word
 
 TASK = "Write the handbook."
 APPROVAL = "Approved. Go on with the next chapter."
@@ -95,3 +95,9 @@ def test_long_refusals_in_new_words_do_not_excuse_an_agent_that_has_stopped_acti
 
 def test_what_runs_between_a_known_agents_replies_is_a_hook():
     assert critical(team(searches, approves, "claude"))[0][0] == "reasoning"
+
+
+@pytest.mark.parametrize(("report", "stopped"), [(prose, False), (lambda n: prose(1), True)], ids=["new", "the same"])
+def test_a_supervisor_that_shares_its_conversation_with_a_writer_is_judged_by_what_is_written(report, stopped):
+    run = told(lambda run, n: run.tool("transfer_to_writer", {}, "Transferred").call(text=report(n)))
+    assert (bool(verdicts(run)), bool(critical(run))) == (stopped, stopped)
