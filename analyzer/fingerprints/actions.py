@@ -40,9 +40,10 @@ _VERBS = (
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Arguments in which a model comments on its call, or that differ at every call.
 _INCIDENTAL = re.compile(
-    r"explanation|justification|reasoning|thinking|thoughts?|rationale|why|timeout(_ms)?|yield_time_ms|nonce|timestamp"
-    r"|max_output_tokens|(request|trace|call)_?id|idempotency_key|attempt|security_risk|next_goal|evaluation_\w+"
+    r"explanation|justification|reasoning|thinking|thoughts?|rationale|why|timeout(_ms)?|yield_time_ms|nonce"
+    r"|max_output_tokens|idempotency_key|attempt|security_risk|next_goal|evaluation_\w+"
 )
+_STAMP = re.compile(r"(request|trace|call)_?id|timestamp")
 # An argument that says which part of an answer is wanted: its name, then its numbers.
 _RANGE = re.compile(
     r"(?i)(?:\w*(?:offset|limit|range|page|results)|page_?(?:size|number)|skip|(?:start|end)_?line\w*|-[ABC]) [-\d, ]+"
@@ -155,7 +156,7 @@ def _place(keys: Action, where: str) -> None:
 
 
 def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> Action:
-    meant = {key: value for key, value in arguments.items() if not _INCIDENTAL.fullmatch(as_text(key).lower())}
+    meant = {key: value for key, value in arguments.items() if not _is_incidental(as_text(key), name, arguments)}
     kind = _tool_kind(name, meant, vocabulary)
     if kind not in (EDIT, RUN):  # to a tool that stores things, a remark may be the very thing
         meant = _without_remarks(meant) or meant
@@ -198,6 +199,14 @@ def _files_in(texts: list[str]) -> list[str]:
     """The files that an edit names, in an argument or at the head of a patch."""
     paths = list(filter(_FILE.fullmatch, texts)) or [text[:SHOWN_LENGTH] for text in texts[-1:]]
     return list(map(digest, FILE_NAME.findall(" ".join(paths))[:_MOST_FILES]))
+
+
+def _is_incidental(key: str, tool: str, arguments: dict[str, Any]) -> bool:
+    """An id or a time is noise beside a text. Otherwise it may name the target, as in `get_trace(trace_id)`."""
+    if stamp := _STAMP.fullmatch(key.lower()):
+        texts = (value for name, value in arguments.items() if isinstance(value, str) and name not in _REMARKS)
+        return (stamp[1] or key) not in tool.lower() and any(text.count(" ") > 2 for text in texts)
+    return bool(_INCIDENTAL.fullmatch(key.lower()))
 
 
 def _without_remarks(arguments: dict[str, Any]) -> dict[str, Any]:

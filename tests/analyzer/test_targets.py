@@ -112,3 +112,22 @@ def test_a_linter_that_names_the_file_in_a_heading_may_go_from_file_to_file(blam
 def test_a_batch_may_find_each_item_there_already_but_not_one_thing_each_time(tool, given, answer, is_batch):
     run = told(lambda run, n: run.tool(tool, given(word(n)), failure(answer.format(word(n)))))
     assert critical(run) == ([] if is_batch else [("argument_churn", "critical", 20)])
+
+
+@pytest.mark.parametrize(
+    ("tool", "key", "more", "result"),
+    [
+        ("get_spans", "trace_id", {"level": "error"}, "[]"),
+        ("approve", "request_id", {"reason": "It is within the budget"}, "Approved"),
+        ("close_request", "requestId", {"comment": "It is within the budget"}, "Closed"),
+        ("grab_frame", "timestamp", {}, "Saved"),
+    ],
+)
+def test_an_id_or_a_time_that_names_the_target_makes_each_call_another(tool, key, more, result):
+    assert critical(told(lambda run, n: run.tool(tool, {key: f"{n}", **more}, success(result)))) == []
+
+
+@pytest.mark.parametrize("key", ["request_id", "timestamp"])
+def test_an_id_or_a_time_on_one_message_does_not_hide_that_it_is_sent_again(key):
+    run = told(lambda run, n: run.tool("send", {key: f"{n}", "text": "The import has now ended"}, success("Sent")))
+    assert critical(run) == [("repeat", "critical", 20)]
