@@ -145,6 +145,15 @@ def test_an_observation_that_the_client_adds_to_the_reply_is_its_result(speaker,
     assert client.column("prompt")[1:] == ["Go on." * (turn in reminders) for turn in range(3)]
 
 
+def test_a_hundred_tasks_that_begin_alike_each_get_their_own_observation():
+    client = Client()
+    for observed in (False, True):
+        for task in range(100):
+            history = [User(f"Current task: work through the tickets of team {task}.")]
+            step(client, history + [Model(f"{REACT}\nObservation: ticket {task}")] * observed, Model(REACT), tools=())
+    assert client.results[100:] == [[f"ticket {task}"] for task in range(100)]
+
+
 def test_a_client_that_keeps_calls_as_text_and_leaves_out_those_that_failed_is_one_conversation():
     client, history = Client(), [User("New task:\nFix the build of the nightly release")]
     outputs = ["Error:\nno rule", "Error:\nno rule", "Observation:\nbuilt", "Error:\nno disk", "Error:\nno disk"]

@@ -50,11 +50,11 @@ def added_since(record: CallRecord, history: MessageHistory) -> str | None:
         _, echo, added = text.rpartition(tail + "\n")
         return added.strip() if echo else None
     rest = text[size:] + history.trailer[record.trailer_size :]
-    if not (size and rest and hash(text[:size]) == record.text_hash):
-        return None
     if tail and tail in rest:
-        return rest.partition(tail)[2].strip()
-    return rest.strip() if record.calls and is_observation(rest) else None
+        rest = rest.partition(tail)[2]
+    elif not (record.calls and is_observation(rest)):
+        return None
+    return rest.strip() if size and hash(text[:size]) == record.text_hash else None
 
 
 def read_delta(turn: ChatTurn, answered: CallRecord | None, echo: ChatTurn, conversation: TrackedConversation) -> Delta:

@@ -156,9 +156,9 @@ class ConversationTracker:
         return fork
 
     def _place_grown(self, history: MessageHistory, session: Session) -> Placed | None:
-        for record in itertools.islice(self._index.find(_head_hash(history, history.length)), LOOK_BACK):
+        for age, record in enumerate(self._index.find(_head_hash(history, history.length))):
             is_open = not record.continued and record.conversation.session == session.id
-            if is_open and (added := added_since(record, history)) is not None:
+            if is_open and (record.calls or age < LOOK_BACK) and (added := added_since(record, history)) is not None:
                 conversation = self._same_or_fork(record, history, session)
                 return self._add(history, conversation, record, history.length, new=ChatTurn([added]))
         return None
