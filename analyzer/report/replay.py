@@ -140,7 +140,7 @@ class Replay:
             tally.action(event, self.host)
         elif kind == "agent" and action in ("start", "running") and event["agent"]:
             agent = self.agent(event["agent"])
-            agent.begin(data)
+            agent.begin(data, tally.agents.get((self.host, str(data.get("parent_agent")))))
             agent.is_shown |= is_shown
             agent.has_ended = False
         elif kind == "agent" and action == "end" and event["agent"]:

@@ -81,7 +81,7 @@ class Tally:
         if not selection.agents:
             return True
         known = self.agents.get((host, name))
-        return selection.has_agent(name, host, known.aliases if known else ())
+        return selection.has_agent(name, host, known.aliases + known.started_by if known else ())
 
     def incident(self, alert: AlertRow, is_replayed: bool) -> None:
         """Keeps a loop's latest state. If its alert was recorded and not replayed, the loop's outcome stays unknown."""

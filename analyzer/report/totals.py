@@ -75,6 +75,7 @@ class AgentTotals:
         self.name, self.host = name, host
         self.about: dict[str, Any] = {}  # cwd and uid, as first seen
         self.aliases: tuple[str, ...] = ()
+        self.started_by: tuple[str, ...] = ()  # the aliases of the agents above it
         self.is_shown = self.has_ended = False  # shown: it did something in the stretch of time that was asked for
         self.commands = self.estimated_calls = self.timed_calls = self.first_call = self.last_call = 0
         self.successes: int | None = None  # counted from its first incident on, to tell whether it recovered
@@ -92,14 +93,16 @@ class AgentTotals:
             if type(value := data.get(name)) is kind and value != "":
                 self.about.setdefault(name, value)
 
-    def begin(self, start: dict[str, Any]) -> None:
+    def begin(self, start: dict[str, Any], parent: "AgentTotals | None") -> None:
         """A pid comes round again, and the name with it. What the earlier process spent stays its owner's."""
         if self.about and self.owner != (start.get("cwd"), start.get("uid")):
             for key in [key for key in self.spend if key[2] is None]:
                 earlier = (key[0], key[1], self.owner)
                 self.spend[earlier] = Spend.sum([self.spend.pop(key), self.spend.get(earlier, Spend())])
-            self.about, self.aliases = {}, ()
+            self.about, self.aliases, self.started_by = {}, (), ()
         self.describe(start)
+        if parent:
+            self.started_by = tuple(dict.fromkeys(parent.aliases + parent.started_by))
 
     @property
     def owner(self) -> Owner:

@@ -1,7 +1,11 @@
 """People name agents by their script, or by the name of a run."""
 
-import pytest
+import json
 
+import pytest
+from click.testing import CliRunner
+
+from collector.cli import analyze
 from collector.host.programs import Program
 from tests.replay.seam import Replay
 
@@ -60,3 +64,15 @@ def test_a_command_says_at_its_end_which_override_or_rule_named_no_agent(tmp_pat
     with Replay(tmp_path, config=config, launched=True) as trace:
         trace.start("python3", "agent.py")
     assert "warning: no agent matched 'nightly' or 'agnet.py' in the configuration" in capfd.readouterr().err
+
+
+def test_a_report_on_a_script_holds_the_agents_that_it_started(tmp_path):
+    with Replay(tmp_path) as trace:
+        script = trace.start("bash", "nightly.sh")
+        planner = script.start("python3", "plan.py")
+        planner.chat().turn()
+        planner.start("python3", "write.py").chat().turn()
+        trace.start("python3", "other.py").chat().turn()
+    for name, calls in (("nightly.sh", 2), ("write.py", 1)):
+        done = CliRunner().invoke(analyze.command, ["--format", "json", "--agent", name, str(trace.log)])
+        assert json.loads(done.stdout)["totals"]["calls"] == calls
