@@ -69,11 +69,13 @@ class ModelCalls:
         else:
             turn = Turn(now, history.calls, history.tokens, history.usd, data)
         conversation.refused = turn if "refusal" in keys else None
+        if is_recovered and not (results or keys["calls"]) and 0 <= now - conversation.last_time < HAND_OVER_MS:
+            history.doubted = True
+            return  # no call fits into the pause, so the client has made this turn up
         if is_recovered:
             for step in finished:
                 history.add(step)
-            # A call that was lost, or a turn that the client has made up.
-            if conversation.calls and (finished or "prompt" not in keys or now - conversation.last_time < HAND_OVER_MS):
+            if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost
                 history.doubted, turn.paused = True, history.paused
             else:  # it may be days old, or a person's
                 history.start_afresh()

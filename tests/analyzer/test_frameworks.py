@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, prose, success, told, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, likely_loop, loop, prose, success, told, verdicts, word
 
 FRAMES = "".join(
     f'  File "/lib/runner.py", line {10 * n}, in {word(n)}\n    return {word(n + 9)}()\n' for n in range(8)
@@ -96,3 +96,11 @@ def test_a_plan_that_the_client_puts_into_the_history_does_not_hide_a_loop():
         run.tool("load", {}, failure(ERROR), prompt="Now carry out this plan.").tool("load", {}, failure(ERROR))
 
     assert critical(told(plans_and_fails)) == [("retry", "critical", 20)]
+
+
+def test_a_reply_that_the_client_makes_up_at_each_step_is_not_judged():
+    run = Run()
+    for n in range(30):
+        run.emit("ssl", type="api_call", conversation="main", recovered=True, prompt=prose(n), text="Ok, noted.")
+        run.call(text=prose(n, 20), prompt="Implement the next item of the list.")
+    assert verdicts(run) == []
