@@ -37,6 +37,7 @@ class SharedProcesses:
         self._cut = cut
         self._context = context
         self._agents: defaultdict[LiveAgent, _Conversations] = defaultdict(lambda: FIFOCache(_MOST_CONVERSATIONS))
+        self._last_reply: dict[LiveAgent, tuple[str, str]] = {}  # its conversation, and the fingerprint of its text
 
     def on_call(self, agent: LiveAgent, event: Event) -> None:
         data, known = event["data"], self._agents[agent]
@@ -45,11 +46,17 @@ class SharedProcesses:
         activity.last_call = event["timestamp"]
         activity.calls += 1
         activity.prompts += bool(data.get("prompt"))
-        calls = data.get("keys", {}).get("calls", ())
-        activity.actions = frozenset(call.get("command", call["action"]) for call in calls)
+        keys = data.get("keys", {})
+        activity.actions = frozenset(call.get("command", call["action"]) for call in keys.get("calls", ()))
+        speaker, said = self._last_reply.pop(agent, (name, None))
+        if "prompt" in keys and keys["prompt"]["outcome"] == said and _founder(known, speaker) != name:
+            activity.parent = activity.parent or speaker  # in a team, one's reply is the next one's prompt
+        if "reply" in keys:
+            self._last_reply[agent] = name, keys["reply"]["action"]
 
     def on_end(self, agent: LiveAgent) -> None:
         self._agents.pop(agent, None)
+        self._last_reply.pop(agent, None)
 
     def reason_to_spare(self, agent: LiveAgent, alert: dict[str, Any]) -> Effects[str]:
         """Why only the conversation may be ended for this alert; empty if the whole process may."""
@@ -69,7 +76,7 @@ class SharedProcesses:
     def _has_other_work(self, agent: LiveAgent, alert: dict[str, Any]) -> bool:
         """Whether the process serves another active conversation beside the looping one.
 
-        The loop's own parents and sub-agents do not count, nor do side calls and conversations that are cut off.
+        The loop's own team, parents and sub-agents do not count, nor do side calls and conversations that are cut off.
         """
         known, now = self._agents[agent], self._context.now()
         at_work = {call.conversation for call in agent.calls.values() if not call.connection.is_closed}
@@ -99,7 +106,7 @@ class SharedProcesses:
 
 
 def _founder(known: _Conversations, name: str) -> str:
-    """The conversation that started this one's chain of sub-agents."""
+    """The conversation that started this one's chain of sub-agents, or its team."""
     for _ in known:
         if name not in known or not known[name].parent:
             break

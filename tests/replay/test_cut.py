@@ -57,6 +57,23 @@ def test_a_script_whose_earlier_conversations_are_finished_is_not_shared(tmp_pat
     assert not process.is_alive
 
 
+@pytest.mark.parametrize(("has_neighbour", "action"), [(False, "pause"), (True, "cut")])
+def test_a_team_that_loops_is_paused_as_one_agent(tmp_path, has_neighbour, action):
+    draft, remark = "The refunds are booked each night.", "Please add the sources."
+    with Replay(tmp_path, "--break", "pause") as trace:
+        process = trace.start("python3", "team.py")
+        writer, critic, neighbour = process.chat("Write."), process.chat(draft), process.chat("task b")
+        for turn in range(6):
+            writer.turn(text=draft)
+            critic.turn(text=remark)
+            writer.say(remark)
+            critic.say(draft)
+            if has_neighbour:
+                neighbour.turn(text=f"Answer {turn}")
+                neighbour.say(f"Question {'abcdef'[turn]}")
+    assert trace.actions()[0][0] == action
+
+
 def test_a_loop_that_opens_a_conversation_for_each_iteration_does_not_share_its_process_with_itself(tmp_path):
     with Replay(tmp_path, "--break", "kill") as trace:
         process = trace.start("python3", "bot.py")
