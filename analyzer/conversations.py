@@ -66,14 +66,22 @@ class Conversations:
         self._by_opening: FIFOCache[str, Conversation] = FIFOCache(_FEW)  # by first prompt, and by first tool call
         self._one_shots: deque[Conversation] = deque(maxlen=_NEIGHBOURS)
 
-    def open(self, name: str, keys: Keys, start: float, is_sub_agent: bool) -> tuple[Conversation, bool]:
-        """A new conversation, and whether its first prompt is a machine's because it carries another on."""
+    def open(self, name: str, keys: Keys, start: float, is_sub_agent: bool, worked: int) -> tuple[Conversation, bool]:
+        """A new conversation, and whether its first prompt is a machine's because it carries another on.
+
+        A sub-agent carries on the last one that had its very task, unless any work has been done since: `worked`.
+        """
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")
         if is_sub_agent:
-            return conversation, False
-        openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
-        earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
+            openings = [f"task {prompt['outcome']}"] if prompt else []
+            last = self._by_opening.get("".join(openings))
+            is_machine = bool(last and last.has_answered and last.history.acts and worked <= last.last_time <= start)
+            earlier = last if is_machine else None
+        else:
+            openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
+            earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
+            self._one_shots.append(conversation)
         if earlier:
             conversation.history, earlier.history = earlier.history, conversation.history
             if earlier.task:  # it may yet go on, and its next prompt is then not its task
@@ -83,7 +91,6 @@ class Conversations:
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
-        self._one_shots.append(conversation)
         for opening in openings:
             self._by_opening[opening] = conversation
         return conversation, is_machine

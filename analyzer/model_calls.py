@@ -174,7 +174,8 @@ class ModelCalls:
         name = name if type(name) is str else ""
         conversation = known.by_name.pop(name, None)
         if conversation is None:
-            conversation, is_machine = known.open(name, keys, start, bool(data.get("parent_conversation")))
+            is_sub_agent = bool(data.get("parent_conversation"))
+            conversation, is_machine = known.open(name, keys, start, is_sub_agent, self._team.worked)
             if known.make_room(self._agent.now):
                 self._host.overflow("conversations", self._agent.name, self._agent.now)
         if self.latest and 0 <= start + 1 - self.latest.last_time < HAND_OVER_MS:
@@ -222,11 +223,12 @@ class ModelCalls:
 
     def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
         """For a request without results. A known agent is no team: what runs between its replies is a hook."""
-        if member.last_time <= 0 or member.refused or "duration_ms" not in data:
+        parent = data.get("parent_conversation")
+        if member.last_time <= 0 or member.refused or "duration_ms" not in data or (parent and not member.calls):
             return False
         prompt = keys.get("prompt")
         is_new = bool(prompt and member.history.prompts.is_new(prompt))
-        if teams.reviews(member, self.awaiting, data.get("parent_conversation"), start, is_new):
+        if teams.reviews(member, self.awaiting, parent, start, is_new):
             member.history.start_afresh()
             return True
         return not self._agent.profile and self._team.has_worked_for(member, prompt if is_new else None)
@@ -240,7 +242,7 @@ class ModelCalls:
                 self._agent.judge(step, history, conversation)
             if step.progress:
                 self._agent.has_progressed = True
-                if not step.by_prompt:
+                if not step.by_prompt and step.kind != HANDOFF:
                     self._team.worked = self._agent.now
 
     def _account(self, conversation: Conversation, turn: Turn) -> tuple[int, float | None]:

@@ -101,3 +101,37 @@ def test_what_runs_between_a_known_agents_replies_is_a_hook():
 def test_a_supervisor_that_shares_its_conversation_with_a_writer_is_judged_by_what_is_written(report, stopped):
     run = told(lambda run, n: run.tool("transfer_to_writer", {}, "Transferred").call(text=report(n)))
     assert (bool(verdicts(run)), bool(critical(run))) == (stopped, stopped)
+
+
+def delegating(result, between=lambda run, n: None, task=lambda n: "Run the tests, and say what happened."):
+    """A model never reports in the same words twice."""
+
+    def turn(run, n):
+        of_main = {"conversation": f"helper{n}", "parent_conversation": "main"}
+        run.tool("Task", {"prompt": task(n)}, success(prose(n)))
+        run.bash("pytest", result(n), prompt=task(n), **of_main).call(text=prose(n), **of_main)
+        between(run, n)
+
+    return told(turn)
+
+
+@pytest.mark.parametrize("result", [failure("1 failed: no route"), success("12 passed")], ids=["fails", "passes"])
+def test_one_task_that_is_given_to_sub_agent_after_sub_agent_with_one_result_is_stopped_at_the_ceiling(result):
+    assert [count for _, _, count in critical(delegating(lambda n: result))] == [20]
+
+
+def test_a_sub_agent_that_checks_after_each_edit_is_no_loop():
+    assert verdicts(delegating(lambda n: success("12 passed"), lambda run, n: run.edit(word(n), word(n + 1)))) == []
+
+
+def test_sub_agents_that_get_one_task_and_find_new_things_are_no_loop():
+    assert verdicts(delegating(lambda n: success(prose(n + 100)))) == []
+
+
+def test_sub_agents_with_numbered_tasks_may_take_the_same_steps():
+    assert verdicts(delegating(lambda n: success("12 passed"), task=lambda n: f"Check part {n}.")) == []
+
+
+def test_a_sub_agent_that_is_sent_to_look_after_each_sleep_is_waiting():
+    run = delegating(lambda n: success("12 passed"), lambda run, n: run.bash("sleep 60", success("")).wait(60))
+    assert critical(run) == []
