@@ -92,7 +92,10 @@ class ModelCalls:
         if "prompt" in keys:
             self._hear(conversation, finished, keys, turn, start, is_machine)
         elif conversation.pending and "refusal" not in keys:
+            is_on_a_timer = conversation.has_answered and TIMER_MS <= conversation.pause < math.inf and not retried
             self._add(finished + steps.take_unanswered(conversation.pending), conversation)
+            if is_on_a_timer:  # the same request again, as a health check sends
+                history.fire_timer(now)
         else:
             self._add(finished, conversation)
         tokens, usd = self._account(conversation, turn)
@@ -176,6 +179,8 @@ class ModelCalls:
         if conversation is None:
             is_sub_agent = bool(data.get("parent_conversation"))
             conversation, is_machine = known.open(name, keys, start, is_sub_agent, self._team.worked)
+            if not is_machine:
+                self._team.opened = self._agent.now
             if known.make_room(self._agent.now):
                 self._host.overflow("conversations", self._agent.name, self._agent.now)
         if self.latest and 0 <= start + 1 - self.latest.last_time < HAND_OVER_MS:
@@ -219,7 +224,7 @@ class ModelCalls:
             turn.reported, history.unreported = True, history.unreported - 1
         # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
-            history.timer_fired, history.doubted, history.staleness = turn.time, True, 0
+            history.fire_timer(turn.time)
 
     def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
         """For a request without results. A known agent is no team: what runs between its replies is a hook."""
@@ -231,7 +236,10 @@ class ModelCalls:
         if teams.reviews(member, self.awaiting, parent, start, is_new):
             member.history.start_afresh()
             return True
-        return not self._agent.profile and self._team.has_worked_for(member, prompt if is_new else None)
+        if self._agent.profile:
+            return False
+        is_duplicate = not (prompt or member.has_results) and self._team.opened > member.last_time  # in a batch
+        return is_duplicate or self._team.has_worked_for(member, prompt if is_new else None)
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history

@@ -69,9 +69,9 @@ def test_a_member_that_has_used_a_tool_and_then_has_nothing_to_add_is_no_loop():
 
 @each_lead
 @pytest.mark.parametrize("report", ["I lack the data.", prose(1)], ids=["short", "long"])
-def test_a_team_whose_new_workers_all_report_the_same_is_stopped(lead, report):
+def test_a_team_whose_worker_always_reports_the_same_is_stopped(lead, report):
     def gives_up(run, n):
-        run.call(text=report, prompt=f"Take over the {word(n)} part.", conversation=f"worker{n}")
+        run.call(text=report, prompt=f"Take over the {word(n)} part.", conversation="worker")
         return report
 
     assert critical(team(gives_up, lead))

@@ -303,12 +303,21 @@ class FakeChat:
     """
 
     def __init__(
-        self, process, prompt, model="gpt-4o", input_tokens=1000, output_tokens=0, key="", headers=None, session=""
+        self,
+        process,
+        prompt,
+        model="gpt-4o",
+        input_tokens=1000,
+        output_tokens=0,
+        key="",
+        headers=None,
+        session="",
+        tools=_TOOLS,
     ):
         self.process, self.connection, self.calls = process, process.connect(), 0
         self.messages, self.headers = [{"role": "user", "content": prompt}], headers or {}
         self.has_failed, self.session, self.host = False, session, "api.openai.com"
-        self._model, self._key = model, key or "sk-made-up"
+        self._model, self._key, self._tools = model, key or "sk-made-up", tools
         self.usage = {"prompt_tokens": input_tokens, "completion_tokens": output_tokens}
 
     def say(self, prompt):
@@ -352,7 +361,7 @@ class FakeChat:
         if not self.process.is_alive:
             return False
         self.calls += 1
-        body = json.dumps({"model": self._model, "messages": self.messages, "tools": _TOOLS})
+        body = json.dumps({"model": self._model, "messages": self.messages, "tools": self._tools})
         head = f"POST /v1/chat/completions HTTP/1.1\r\nhost: {self.host}\r\nauthorization: Bearer {self._key}"
         self.connection.send(_http(head + f"\r\nx-session-id: {self.session}" * bool(self.session), body))
         self.has_failed = self.connection.is_cut

@@ -55,6 +55,7 @@ class CallRecord:
     pending: bool = True
     failed: bool = False
     continued: bool = False
+    recovered: bool = False
     reply: ReplyHashes = field(default_factory=ReplyHashes)
     calls: list[tuple[str, str]] = field(default_factory=list)  # id and name, as logged
     has_text_actions: bool = False  # its tool calls were written as text
@@ -141,7 +142,8 @@ def _latest_alike(match: Match, history: MessageHistory) -> Match:
         return match
     if match.record.length == match.index < newest.length == last and not newest.continued:
         return Match(newest, last)
-    if newest.reply != history.reply_hashes(last):
+    is_example = match.record.recovered and match.index == last and match.record.input != newest.input
+    if is_example or newest.reply != history.reply_hashes(last):
         return match
     return Match(newest, last) if match.record.continued or history.length <= newest.length else match
 

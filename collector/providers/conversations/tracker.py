@@ -149,7 +149,7 @@ class ConversationTracker:
         conversation = record.conversation
         is_newest = conversation.step in (record.serial, record.after)
         rewound = bool(session.id) and record.continued
-        if conversation.session == session.id and (is_newest or rewound):
+        if conversation.session == session.id and (is_newest or rewound) and not _is_next_item(record, history):
             return conversation
         fork = self._start(history, session)
         fork.parent = fork.parent or conversation.parent
@@ -232,7 +232,7 @@ class ConversationTracker:
         recovered = []
         for index in range(first, history.length):
             missed = self._add(history, conversation, previous, index)
-            previous = missed.record
+            previous, missed.record.recovered = missed.record, True
             recovered.append((missed.delta, self.answer(previous, history.reply(index), history.instructions)))
         placed = self._add(history, conversation, previous, history.length)
         placed.recovered = recovered
@@ -276,6 +276,13 @@ class ConversationTracker:
         conversation.newest, conversation.reported = record, item_hashes(turn)
         conversation.calls += 1
         return Placed(record, delta)
+
+
+def _is_next_item(record: CallRecord, history: MessageHistory) -> bool:
+    """Whether the record is the last of a prompt's examples, and another question than before now follows it."""
+    if not (record.recovered and record.continued) or record.conversation.session:
+        return False
+    return not record.conversation.reported <= item_hashes(history.input(history.length))
 
 
 def _head_hash(history: MessageHistory, index: int) -> int:

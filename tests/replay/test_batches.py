@@ -1,0 +1,43 @@
+"""A script that asks a model about item after item, with no tools. Each request stands alone."""
+
+import random
+
+import pytest
+
+from tests.analyzer.runs import prose
+from tests.replay.seam import Replay
+
+EXAMPLES = [("Amount 1. Fraud?", "yes"), ("Amount 12. Fraud?", "no")]
+
+
+def critical(folder, prompts, examples=(), pause=0):
+    shown = [
+        {"role": role, "content": text}
+        for pair in examples
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
+    with Replay(folder) as trace:
+        chat = trace.start("python3", "label.py").chat(input_tokens=10, tools=[])
+        for prompt in prompts:
+            chat.messages = list(shown)
+            chat.say(prompt).turn(text="no", seconds=1.5)
+            trace.wait(pause)
+    assert trace.live_alerts() == trace.replayed_alerts()
+    return [event["data"]["iterations"] for event in trace.events("alert") if event["data"]["severity"] == "critical"]
+
+
+@pytest.mark.parametrize("examples", [(), EXAMPLES], ids=["alone", "after examples"])
+def test_a_row_that_comes_again_and_again_among_others_is_no_loop(tmp_path, examples):
+    chance = random.Random(1)
+    assert critical(tmp_path, [chance.choice(["Thanks!", prose(n, 8)]) for n in range(150)], examples) == []
+
+
+@pytest.mark.parametrize("examples", [EXAMPLES[:1], EXAMPLES], ids=["another answer", "its own answer"])
+def test_rows_of_numbers_after_the_same_examples_are_no_dialogue(tmp_path, examples):
+    assert critical(tmp_path, [f"Amount {100 + n}. Fraud?" for n in range(50)], examples) == []
+
+
+@pytest.mark.parametrize("examples", [(), EXAMPLES], ids=["alone", "after examples"])
+@pytest.mark.parametrize(("pause", "stops"), [(0, [20]), (3, [20]), (60, [])])
+def test_one_request_over_and_over_is_stopped_unless_a_timer_sends_it(tmp_path, examples, pause, stops):
+    assert critical(tmp_path, ["Is it up?"] * 40, examples, pause) == stops
