@@ -133,11 +133,12 @@ class Conversations:
                 if has_grown and similarity(prompt["sketch"], before["sketch"]) >= RELATED:
                     conversation.growth = earlier.growth + 1
                     return earlier, True
+        is_known = bool(prompt) and openings[0] in self._by_opening
         for opening in openings:
             other = self._by_opening.get(opening)
             is_over = other and other.may_be_over and other.last_time <= start + 1
-            if other and is_over and (_is_same_job(prompt, other) or _is_restart(prompt, start, other)):
-                return other, bool(prompt) and openings[0] in self._by_opening
+            if other and is_over and (_is_same_job(prompt, is_known, other) or _is_restart(prompt, start, other)):
+                return other, is_known
         return None, False
 
 
@@ -155,12 +156,18 @@ def _is_next_task(prompt: Outcome | None, earlier: Conversation) -> bool:
     return bool(earlier.is_orphan and prompt and earlier.task and prompt["like"] != earlier.task["like"])
 
 
-def _is_same_job(prompt: Outcome | None, earlier: Conversation) -> bool:
-    """Unrelated tasks may well take the same steps, so only a failure is followed from one to the next."""
+def _is_same_job(prompt: Outcome | None, is_known: bool, earlier: Conversation) -> bool:
+    """Other tasks may well take the same steps, so only a failure is followed from one to the next.
+
+    A job's prompt may hold a new name at each run. The items that a batch puts into its template vary in length.
+    """
     if not earlier.history.acts:
         return False
     if _is_next_task(prompt, earlier) and earlier.history.is_critical:
         return False  # it would be stopped at its first try
-    if not prompt or not earlier.task or similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
+    if not prompt or not earlier.task:
+        return True
+    is_as_long = prompt["size"] == earlier.task["size"]
+    if (is_known or is_as_long) and similarity(prompt["sketch"], earlier.task["sketch"]) >= RELATED:
         return True
     return earlier.crashed or any(step.failed for step in earlier.history.steps)

@@ -69,22 +69,12 @@ class ModelCalls:
         else:
             turn = Turn(now, history.calls, history.tokens, history.usd, data)
         conversation.refused = turn if "refusal" in keys else None
-        if is_recovered and not (results or keys["calls"]) and 0 <= now - conversation.last_time < HAND_OVER_MS:
-            history.doubted = True
-            return  # no call fits into the pause, so the client has made this turn up
         if is_recovered:
-            for step in finished:
-                history.add(step)
-            if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost
-                history.doubted, turn.paused = True, history.paused
-            else:  # it may be days old, or a person's
-                history.start_afresh()
-            history.prompts.opening = history.prompts.opening or keys.get("prompt", steps.NO_ANSWER)["like"]
-            conversation.pending = steps.opened_by(keys, turn)
+            _recover(conversation, finished, keys, turn)
             return
         if 0 < conversation.last_time < start and not retried:
             history.paused += start - conversation.last_time
-        if not finished and self._supports_others(conversation, keys, data, start):
+        if not (finished or retried) and self._supports_others(conversation, keys, data, start):
             conversation.pending = []
             if not conversation.has_results:
                 history.start_afresh()
@@ -229,7 +219,7 @@ class ModelCalls:
     def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
         """For a request without results. A known agent is no team: what runs between its replies is a hook."""
         parent = data.get("parent_conversation")
-        if member.last_time <= 0 or member.refused or "duration_ms" not in data or (parent and not member.calls):
+        if member.last_time <= 0 or "duration_ms" not in data or (parent and not member.calls):
             return False
         prompt = keys.get("prompt")
         is_new = bool(prompt and member.history.prompts.is_new(prompt))
@@ -238,8 +228,9 @@ class ModelCalls:
             return True
         if self._agent.profile:
             return False
-        is_duplicate = not (prompt or member.has_results) and self._team.opened > member.last_time  # in a batch
-        return is_duplicate or self._team.has_worked_for(member, prompt if is_new else None)
+        if not prompt and self._team.has_asked_more_since(member, amount(data.get("input_tokens")) or 0):
+            return True
+        return self._team.has_worked_for(member, prompt if is_new else None)
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history
@@ -335,3 +326,19 @@ class ModelCalls:
         if finding and (finding.severity == CRITICAL or step.exit_code is not None or step.kind == TALK):
             self._agent.report_loop(finding, history, conversation)
             step.incident = guess.incident
+
+
+def _recover(conversation: Conversation, finished: list[Step], keys: Keys, turn: Turn) -> None:
+    """A turn that is known only from a later request's history."""
+    history = conversation.history
+    if not (keys["results"] or keys["calls"]) and 0 <= turn.time - conversation.last_time < HAND_OVER_MS:
+        history.doubted = True
+        return  # no call fits into the pause, so the client has made this turn up
+    for step in finished:
+        history.add(step)
+    if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost
+        history.doubted, turn.paused = True, history.paused
+    else:  # it may be days old, or a person's
+        history.start_afresh()
+    history.prompts.opening = history.prompts.opening or keys.get("prompt", steps.NO_ANSWER)["like"]
+    conversation.pending = steps.opened_by(keys, turn)

@@ -27,6 +27,10 @@ class Team:
                 self._wrote = now
             self._writings.append(reply["sketch"])
 
+    def has_asked_more_since(self, member: Conversation, tokens: float) -> bool:
+        """Whether a request that is its last one again follows new ones, as a duplicate row in a batch does."""
+        return self.opened > member.last_time and tokens <= member.context and not member.has_results
+
     def has_worked_for(self, member: Conversation, new_prompt: Outcome | None) -> bool:
         """Whether others have got on since its last reply, and it takes turns with them or is shown their work.
 

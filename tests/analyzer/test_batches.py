@@ -37,6 +37,19 @@ def test_unrelated_tasks_that_take_the_same_steps_loop_only_if_those_fail():
     assert critical(tasks(failure("The token has expired."))) == [("retry", "critical", 20)]
 
 
+@pytest.mark.parametrize(
+    ("item", "stops"),
+    [(lambda n: prose(n, 3 + n * 7 % 11), []), (word, [20]), (lambda n: prose(0, 3 + n * 7 % 3), [20])],
+    ids=["tickets", "a new name for each run", "a few wordings"],
+)
+def test_tasks_from_one_template_may_take_the_same_steps_unless_they_are_one_task(item, stops):
+    run = Run()
+    for n in range(70):
+        run.tool("get_policy", {}, prose(999), prompt=f"{prose(998, 100)} {item(n)}", conversation=f"c{n}")
+        run.call(text="Approved.", conversation=f"c{n}")
+    assert [count for _, _, count in critical(run)][:1] == stops
+
+
 @pytest.mark.parametrize("row", ["{0},{1}", "| {0} | {1} |", "[{0}, {1}],"])
 def test_paging_through_a_table_of_numbers_loops_only_when_a_page_stays(row):
     def paging(step):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import START, Run, critical, failure, prose, success, told, verdicts, word
+from tests.analyzer.runs import START, Run, alerts, critical, failure, prose, success, told, verdicts, word
 
 TASK = "Write the handbook."
 APPROVAL = "Approved. Go on with the next chapter."
@@ -135,3 +135,12 @@ def test_sub_agents_with_numbered_tasks_may_take_the_same_steps():
 def test_a_sub_agent_that_is_sent_to_look_after_each_sleep_is_waiting():
     run = delegating(lambda n: success("12 passed"), lambda run, n: run.bash("sleep 60", success("")).wait(60))
     assert critical(run) == []
+
+
+def test_a_speaker_who_is_chosen_anew_each_time_and_says_the_same_is_stopped():
+    run = Run()
+    for n in range(30):
+        run.call(text="writer", prompt=f"Who speaks next? {prose(0, 4 * n)}", conversation=f"chooser{word(n)}").wait(1)
+        run.call(text="I am waiting for the data.", prompt="" if n else TASK, input_tokens=900 + 10 * n)
+    stopped = [alert["data"] for alert in alerts(run) if alert["data"]["severity"] == "critical"]
+    assert ("main", 20) in [(alert["conversation"], alert["iterations"]) for alert in stopped]
