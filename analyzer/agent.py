@@ -17,7 +17,7 @@ from analyzer.events import AgentState
 from analyzer.execs import Execs
 from analyzer.fingerprints import RUN, Action
 from analyzer.incidents import Finding, Incidents
-from analyzer.limits import Limits, limits_for
+from analyzer.limits import WARNING, Limits, limits_for
 from analyzer.model_calls import ModelCalls
 from analyzer.progress import History
 from analyzer.steps import Step, Turn
@@ -46,6 +46,7 @@ class Agent:
         self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
         self.breaker_has_budget = False  # it knows of more spending, and raises the alerts about the agent's budget
         self.last_pause = (0, 0)  # from when to when the breaker held it
+        self._voted = -ACTIVE_MS  # when one of its prompts was last sampled several times
         self.gaps_until = -1  # up to this time some of its events may be missing
         self.announced = False  # an `agent end` will come
         self.command: str | None = None  # its fingerprint
@@ -98,6 +99,8 @@ class Agent:
                 return  # or it is a hook's question about another conversation
         elif not conversation and latest and not latest.history.acts:
             history.incident = history.incident or latest.history.incident
+        if finding.severity == WARNING and not history.incident and self._is_another_vote(finding, history):
+            return
         step.incident = step.incident or history.incident  # with no progress since, it is still the same loop
         self._record(finding, self.limits_of(step.keys), conversation)
         history.incident = step.incident
@@ -168,6 +171,14 @@ class Agent:
         del self.traffic, self.execs
         self.predecessor, self.parent, self.has_ended = None, None, True
         return ending
+
+    def _is_another_vote(self, finding: Finding, history: History) -> bool:
+        """An evaluation samples each of its prompts a few times. One warning tells of them all."""
+        prompts = {step.result["like"] for step in finding.steps} - {"", history.prompts.opening}
+        if history.acts or prompts or finding.iterations == 1:
+            return False
+        last, self._voted = self._voted, self.now
+        return self.now - last < ACTIVE_MS
 
     def _reset_ancestors_loops(self) -> None:
         """A script that starts an agent again and again repeats itself, whatever that agent gets done.

@@ -93,7 +93,8 @@ class ModelCalls:
         agent.busy.append((start, now))
         recent = self.recent
         if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
-            recent.append((start, now, keys.get("turn"), agent.tokens, agent.usd))
+            said, asked = keys.get("turn"), None if results else conversation.prompt  # which a request may only repeat
+            recent.append((start, now, said + asked["outcome"] if said and asked else said, agent.tokens, agent.usd))
         notable = "refusal" in keys or self._ask(conversation, keys, turn)
         if self.requests:
             self.requests.pop(conversation.name, None)

@@ -10,7 +10,7 @@ from tests.replay.seam import Replay
 EXAMPLES = [("Amount 1. Fraud?", "yes"), ("Amount 12. Fraud?", "no")]
 
 
-def critical(folder, prompts, examples=(), pause=0):
+def alerts(folder, prompts, examples=(), pause=0, seconds=1.5):
     shown = [
         {"role": role, "content": text}
         for pair in examples
@@ -20,10 +20,14 @@ def critical(folder, prompts, examples=(), pause=0):
         chat = trace.start("python3", "label.py").chat(input_tokens=10, tools=[])
         for prompt in prompts:
             chat.messages = list(shown)
-            chat.say(prompt).turn(text="no", seconds=1.5)
+            chat.say(prompt).turn(text="no", seconds=seconds)
             trace.wait(pause)
     assert trace.live_alerts() == trace.replayed_alerts()
-    return [event["data"]["iterations"] for event in trace.events("alert") if event["data"]["severity"] == "critical"]
+    return [event["data"] for event in trace.events("alert")]
+
+
+def critical(*given, **named):
+    return [alert["iterations"] for alert in alerts(*given, **named) if alert["severity"] == "critical"]
 
 
 @pytest.mark.parametrize("examples", [(), EXAMPLES], ids=["alone", "after examples"])
@@ -41,3 +45,12 @@ def test_rows_of_numbers_after_the_same_examples_are_no_dialogue(tmp_path, examp
 @pytest.mark.parametrize(("pause", "stops"), [(0, [20]), (3, [20]), (60, [])])
 def test_one_request_over_and_over_is_stopped_unless_a_timer_sends_it(tmp_path, examples, pause, stops):
     assert critical(tmp_path, ["Is it up?"] * 40, examples, pause) == stops
+
+
+def test_a_quick_evaluation_that_goes_through_its_prompts_three_times_is_no_chain_of_repeats(tmp_path):
+    assert critical(tmp_path, [prose(n, 8) for n in range(80)] * 3, seconds=0.4) == []
+
+
+def test_a_vote_on_each_prompt_warns_once_and_a_loop_after_it_is_still_stopped(tmp_path):
+    raised = alerts(tmp_path, [prose(n, 8) for n in range(10) for _ in range(7)] + ["Is it up?"] * 25)
+    assert [(alert["severity"], alert["iterations"]) for alert in raised] == [("warning", 3), ("critical", 20)]
