@@ -49,7 +49,7 @@ _RANGE = re.compile(
     r"(?i)(?:\w*(?:offset|limit|range|page|results)|page_?(?:size|number)|skip|(?:start|end)_?line\w*|-[ABC]) [-\d, ]+"
 )
 _REMARKS = ("reason", "intent", "purpose", "memory", "state", "current_state")
-_DESCRIBED = ("command", "cmd", "code", "script", "query", *TASK_ARGUMENTS)
+_DESCRIBED = ("command", "cmd", "code", "script", "query", "pattern", "url", "path", "file_path", *TASK_ARGUMENTS)
 _VERB_ARGUMENTS = ("command", "action", "operation")
 _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
 _REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldString", "newString"), ("old", "new"))
@@ -210,7 +210,7 @@ def _is_incidental(key: str, tool: str, arguments: dict[str, Any]) -> bool:
 
 
 def _without_remarks(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A description is a remark beside a command, a task or code. Elsewhere it may be all that the call is about."""
+    """A description is a remark beside a command, a task or a target. Elsewhere it may be all that the call is about."""
     meant = {key: value for key, value in arguments.items() if key not in _REMARKS or as_text(value).count(" ") <= 2}
     others = {key: value for key, value in meant.items() if key != "description" and isinstance(value, str)}
     if not others.keys().isdisjoint(_DESCRIBED) or any(map(commands.looks_like_one, others.values())):

@@ -83,8 +83,11 @@ def test_calls_that_differ_only_in_the_description_that_they_are_about_are_no_lo
     assert critical(told(lambda run, n: run.tool(tool, {"description": prose(n, 8), **more}, success(result)))) == []
 
 
-@pytest.mark.parametrize(("tool", "more"), [("task", {"prompt": "Load the prices"}), ("host", {"line": "make -j2"})])
-def test_a_description_beside_a_task_or_a_command_does_not_make_a_new_try(tool, more):
+@pytest.mark.parametrize(
+    ("tool", "more"),
+    [("task", {"prompt": "Load the prices"}), ("host", {"line": "make -j2"}), ("visit", {"url": "a.example"})],
+)
+def test_a_description_beside_a_task_a_command_or_a_target_does_not_make_a_new_try(tool, more):
     run = told(lambda run, n: run.tool(tool, {"description": prose(n, 8), **more}, failure(ERROR)))
     assert critical(run)[0][1:] == ("critical", 5)
 
