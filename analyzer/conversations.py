@@ -69,7 +69,7 @@ class Conversations:
     def open(self, name: str, keys: Keys, start: float, is_sub_agent: bool, worked: int) -> tuple[Conversation, bool]:
         """A new conversation, and whether its first prompt is a machine's because it carries another on.
 
-        A sub-agent carries on the last one that had its very task, unless any work has been done since: `worked`.
+        A sub-agent carries on the last one with its very task, unless the process has `worked` since.
         """
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")

@@ -198,6 +198,8 @@ class ModelCalls:
         turn.clockwork = is_typed and timed and history.prompts.keeps_time(prompt, start, pause)
         if is_new and not self._agent.uses_tools:
             self.bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
+        if is_typed and conversation.calls:
+            self._team.worked = turn.time
         # Requests that overlap are not one dialogue.
         if (is_typed and not turn.clockwork) or (pause < -1 and not history.acts):
             history.start_afresh()

@@ -16,7 +16,7 @@ _MOST_ACTORS = 32  # that one conversation may be the reviewer of
 
 class Team:
     def __init__(self) -> None:
-        self.worked = 0  # when a tool last brought progress
+        self.worked = 0  # when a tool or a person last brought progress
         self.opened = 0  # when a conversation last began that carries no other on
         self._wrote = 0  # when a reply was last long, and unlike those before
         self._writings: deque[str] = deque(maxlen=8)

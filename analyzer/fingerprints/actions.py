@@ -210,7 +210,7 @@ def _is_incidental(key: str, tool: str, arguments: dict[str, Any]) -> bool:
 
 
 def _without_remarks(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A description is a remark beside a command, a task or a target. Elsewhere it may be all that the call is about."""
+    """A description is a remark beside a command, a task or a target. Elsewhere it may be the call's subject."""
     meant = {key: value for key, value in arguments.items() if key not in _REMARKS or as_text(value).count(" ") <= 2}
     others = {key: value for key, value in meant.items() if key != "description" and isinstance(value, str)}
     if not others.keys().isdisjoint(_DESCRIBED) or any(map(commands.looks_like_one, others.values())):

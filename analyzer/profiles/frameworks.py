@@ -19,7 +19,7 @@ PROFILE = BuiltInProfile(
         r'"call_id": "call_\d+_\d+", ',
         r"(?s)\A\[\[ ## tool_name_\d+ ## \]\].*?\[\[ ## observation_\d+ ## \]\]\n",
         # CrewAI
-        r"(?s)\nYou ONLY have access to the following tools.*",
+        r"(?s)\nYou ONLY have access to the following tools.*?(?:original input question\n```|\Z)",
         r"(?s)\n Tool \S{1,128} accepts these inputs: .*",
         # LlamaIndex
         r"(?s) is now handling the request due to the following reason: .*",

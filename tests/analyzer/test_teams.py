@@ -124,6 +124,13 @@ def test_a_sub_agent_that_checks_after_each_edit_is_no_loop():
     assert verdicts(delegating(lambda n: success("12 passed"), lambda run, n: run.edit(word(n), word(n + 1)))) == []
 
 
+def test_a_person_may_ask_for_the_same_sub_agent_again_and_again():
+    def asks_again(run, n):
+        run.call(text="It still fails.").wait(40 + n % 7).call(text="I will.", prompt="I changed it. Try again.")
+
+    assert verdicts(delegating(lambda n: failure("1 failed: no route"), asks_again)) == []
+
+
 def test_sub_agents_that_get_one_task_and_find_new_things_are_no_loop():
     assert verdicts(delegating(lambda n: success(prose(n + 100)))) == []
 
