@@ -288,7 +288,7 @@ class ModelCalls:
             self.awaiting.pop(conversation, None)
             agent.uses_tools |= bool(agent.profile and "tools" in turn.data)  # a known agent acts through them alone
             conversation.asked_anew = False  # it has been answered
-            if "reply" in keys and not agent.profile:
+            if "reply" in keys and not agent.profile and len(self.conversations.by_name) > 1:
                 self._team.hear(keys["reply"], turn.time)
             # A machine broke in on the work, and asked for a long text.
             turn.compacted |= bool(turn.prompted and keys["results"] and pending and pending[0].is_long)
