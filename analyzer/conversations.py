@@ -7,12 +7,13 @@ step. The new conversation then takes over the history of the old one. Requests 
 import math
 from collections import deque
 from itertools import islice
+from typing import Any
 
 from cachetools import FIFOCache
 
 from analyzer.budgets import Spending
 from analyzer.fingerprints import TALK, Keys, Outcome
-from analyzer.fingerprints.text import similarity
+from analyzer.fingerprints.text import as_text, similarity
 from analyzer.pacing import TIMER_MS
 from analyzer.progress import History
 from analyzer.prompts import HAND_OVER_MS
@@ -41,6 +42,7 @@ class Conversation:
         self.refused: Turn | None = None  # its latest call, if the provider refused that
         self.task: Outcome | None = None  # its first prompt
         self.prompt: Outcome | None = None  # the latest
+        self.instructions = ""  # a hash of its system prompt
         self.asked_anew = False
         self.has_results = False  # a call that is never answered only gives a reply its form
         self.hand_overs = 0  # how many of its replies another one's call followed at once, with none between
@@ -66,14 +68,15 @@ class Conversations:
         self._by_opening: FIFOCache[str, Conversation] = FIFOCache(_FEW)  # by first prompt, and by first tool call
         self._one_shots: deque[Conversation] = deque(maxlen=_NEIGHBOURS)
 
-    def open(self, name: str, keys: Keys, start: float, is_sub_agent: bool, worked: int) -> tuple[Conversation, bool]:
+    def open(self, name: str, keys: Keys, data: dict[str, Any], start: float, worked: int) -> tuple[Conversation, bool]:
         """A new conversation, and whether its first prompt is a machine's because it carries another on.
 
         A sub-agent carries on the last one with its very task, unless the process has `worked` since.
         """
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")
-        if is_sub_agent:
+        conversation.instructions = as_text(data.get("instructions"))
+        if data.get("parent_conversation"):
             openings = [f"task {prompt['outcome']}"] if prompt else []
             last = self._by_opening.get("".join(openings))
             is_machine = bool(last and last.has_answered and last.history.acts and worked <= last.last_time <= start)
@@ -81,6 +84,8 @@ class Conversations:
         else:
             openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
             earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
+            if earlier and _is_other_item(conversation, earlier, "tools" in data):
+                earlier, is_machine = None, False
             self._one_shots.append(conversation)
         if earlier:
             conversation.history, earlier.history = earlier.history, conversation.history
@@ -149,6 +154,12 @@ def _is_restart(prompt: Outcome | None, start: float, earlier: Conversation) -> 
     """
     is_at_once = earlier.is_orphan and (start - earlier.last_time < TIMER_MS or earlier.history.is_critical)
     return bool(is_at_once and prompt and earlier.task and prompt["outcome"] == earlier.task["outcome"])
+
+
+def _is_other_item(new: Conversation, earlier: Conversation, has_tools: bool) -> bool:
+    """A batch may put each item into the system prompt, and always ask the same. An agent may keep its steps there."""
+    is_an_agent = earlier.has_results or (earlier.history.acts and not has_tools)
+    return new.instructions != earlier.instructions and new.task == earlier.task and not is_an_agent
 
 
 def _is_next_task(prompt: Outcome | None, earlier: Conversation) -> bool:

@@ -93,8 +93,10 @@ class ModelCalls:
         agent.busy.append((start, now))
         recent = self.recent
         if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
-            said, asked = keys.get("turn"), None if results else conversation.prompt  # which a request may only repeat
-            recent.append((start, now, said + asked["outcome"] if said and asked else said, agent.tokens, agent.usd))
+            said = keys.get("turn")
+            if said and conversation.prompt and not results:  # it may add nothing, and yet be unlike the last request
+                said += conversation.instructions + conversation.prompt["outcome"]
+            recent.append((start, now, said, agent.tokens, agent.usd))
         notable = "refusal" in keys or self._ask(conversation, keys, turn)
         if self.requests:
             self.requests.pop(conversation.name, None)
@@ -168,8 +170,7 @@ class ModelCalls:
         name = name if type(name) is str else ""
         conversation = known.by_name.pop(name, None)
         if conversation is None:
-            is_sub_agent = bool(data.get("parent_conversation"))
-            conversation, is_machine = known.open(name, keys, start, is_sub_agent, self._team.worked)
+            conversation, is_machine = known.open(name, keys, data, start, self._team.worked)
             if not is_machine:
                 self._team.opened = self._agent.now
             if known.make_room(self._agent.now):

@@ -54,6 +54,7 @@ _ALLOWANCE = re.compile(
 FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,100}\.[a-z]{1,4}\b")  # without its folder
 DIGIT = re.compile(r"\d")
 _BREAK = b"N"  # stands for a line's end among words, which are all in lower case
+_HEX_DIGITS = b"0123456789abcdef"
 _ASCII = bytes(range(128))
 _LOWER_WORDS = re.sub(rb"[^\w\n]", b" ", bytes(range(256)).lower())
 # Scripts written without spaces count by the character.
@@ -66,6 +67,11 @@ def encoded(text: str) -> bytes:
 
 def digest(*parts: str) -> str:
     return blake2b(encoded("\0".join(parts)), digest_size=6).hexdigest()
+
+
+def digest_without_numbers(text: str) -> str:
+    """Equal for texts that differ only in counts, times and hexadecimal ids."""
+    return blake2b(encoded(text).translate(None, _HEX_DIGITS), digest_size=6).hexdigest()
 
 
 def as_text(value: object) -> str:
@@ -168,7 +174,7 @@ def _sampled(text: str, most: int) -> str:
         return text
     whole = encoded(ends(text, 100 * most))
     lines = whole.split(b"\n")
-    by_hash = dict(zip(map(crc32, whole.translate(None, b"0123456789abcdef").split(b"\n")), lines, strict=True))
+    by_hash = dict(zip(map(crc32, whole.translate(None, _HEX_DIGITS).split(b"\n")), lines, strict=True))
     chosen = sorted(by_hash)[: 1 + len(by_hash) * most // (len(by_hash) + sum(map(len, by_hash.values())))]
     return ends(b"\n".join(map(by_hash.__getitem__, chosen)).decode("utf-8", "surrogatepass"), 2 * most)
 

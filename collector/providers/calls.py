@@ -8,6 +8,7 @@ has fetched its result.
 import itertools
 from collections.abc import Callable
 
+from analyzer.fingerprints.text import digest_without_numbers
 from collector.protocols.exchange import BYTES_LOST, REPLY_NOT_SEEN
 from collector.protocols.messages import HttpRequest, ReplyEnd
 from collector.providers.conversations.history import MessageHistory
@@ -58,6 +59,8 @@ class CallTracker:
             tier=asked.tier,
             fields={"prewarm": True} if prompt.prewarm else conversation.prefix.update(prompt),
         )
+        if conversation.calls == 1 + len(placed.recovered) and len(prompt.tools) <= 1 and history.system:
+            call.fields["instructions"] = digest_without_numbers(history.system)
         self._open[placed.record] = call
         newest = fingerprint(history.input(history.length))
         sent = Asked(call.number, conversation.id, request.host, newest, credentials(request.headers), request.body)

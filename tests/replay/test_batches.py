@@ -10,7 +10,7 @@ from tests.replay.seam import Replay
 EXAMPLES = [("Amount 1. Fraud?", "yes"), ("Amount 12. Fraud?", "no")]
 
 
-def alerts(folder, prompts, examples=(), pause=0, seconds=1.5):
+def alerts(folder, prompts, examples=(), pause=0, seconds=1.5, system=lambda n: "Be brief."):
     shown = [
         {"role": role, "content": text}
         for pair in examples
@@ -18,8 +18,8 @@ def alerts(folder, prompts, examples=(), pause=0, seconds=1.5):
     ]
     with Replay(folder) as trace:
         chat = trace.start("python3", "label.py").chat(input_tokens=10, tools=[])
-        for prompt in prompts:
-            chat.messages = list(shown)
+        for number, prompt in enumerate(prompts):
+            chat.messages = [{"role": "system", "content": system(number)}, *shown]
             chat.say(prompt).turn(text="no", seconds=seconds)
             trace.wait(pause)
     assert trace.live_alerts() == trace.replayed_alerts()
@@ -54,3 +54,11 @@ def test_a_quick_evaluation_that_goes_through_its_prompts_three_times_is_no_chai
 def test_a_vote_on_each_prompt_warns_once_and_a_loop_after_it_is_still_stopped(tmp_path):
     raised = alerts(tmp_path, [prose(n, 8) for n in range(10) for _ in range(7)] + ["Is it up?"] * 25)
     assert [(alert["severity"], alert["iterations"]) for alert in raised] == [("warning", 3), ("critical", 20)]
+
+
+@pytest.mark.parametrize("examples", [(), EXAMPLES], ids=["alone", "after examples"])
+@pytest.mark.parametrize(
+    ("system", "stops"), [(prose, []), ("Request {0:x} at 12:{0:02}.".format, [20])], ids=["items", "a clock"]
+)
+def test_a_batch_may_put_its_items_into_the_system_prompt(tmp_path, examples, system, stops):
+    assert critical(tmp_path, ["Is it about refunds?"] * 80, examples, seconds=0.4, system=system)[:1] == stops

@@ -282,7 +282,8 @@ def _is_next_item(record: CallRecord, history: MessageHistory) -> bool:
     """Whether the record is the last of a prompt's examples, and another question than before now follows it."""
     if not (record.recovered and record.continued) or record.conversation.session:
         return False
-    return not record.conversation.reported <= item_hashes(history.input(history.length))
+    is_asked_again = record.conversation.reported <= item_hashes(history.input(history.length))
+    return not is_asked_again or record.conversation.system != history.setup[0]
 
 
 def _head_hash(history: MessageHistory, index: int) -> int:
