@@ -23,7 +23,7 @@ MOST_CONVERSATIONS = 16_384
 ACTIVE_MS = 3_600_000  # a conversation that has been quiet for longer is forgotten once there are many
 _FEW = 256
 _NEIGHBOURS = 4  # the latest conversations, one of which a new one may carry on
-_AT_ONCE_MS = 100
+AT_ONCE_MS = 100
 RELATED = 0.3  # the similarity of two prompts
 _GROWN = 3  # steps over which a prompt must have grown before it may also shrink
 
@@ -132,7 +132,7 @@ class Conversations:
         for earlier in reversed(self._one_shots):
             if prompt and earlier.replies == 1 and earlier.prompt and 0 < earlier.last_time <= start + 1:
                 before = earlier.prompt
-                if prompt["outcome"] == before["outcome"] and start - earlier.last_time < _AT_ONCE_MS:
+                if prompt["outcome"] == before["outcome"] and start - earlier.last_time < AT_ONCE_MS:
                     return earlier, True
                 has_grown = prompt["size"] > before["size"] or earlier.growth >= _GROWN
                 if has_grown and similarity(prompt["sketch"], before["sketch"]) >= RELATED:

@@ -232,7 +232,7 @@ class ModelCalls:
             return True
         if self._agent.profile:
             return False
-        if not prompt and self._team.has_asked_more_since(member, amount(data.get("input_tokens")) or 0):
+        if not prompt and self._team.has_asked_more_since(member, start, amount(data.get("input_tokens")) or 0):
             return True
         return self._team.has_worked_for(member, prompt if is_new else None)
 

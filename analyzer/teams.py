@@ -6,7 +6,7 @@ Such a conversation may well give the same answer each time. If the work goes ro
 from collections import deque
 from collections.abc import Iterable
 
-from analyzer.conversations import RELATED, Conversation
+from analyzer.conversations import AT_ONCE_MS, RELATED, Conversation
 from analyzer.fingerprints import LONG_REPLY, Action, Outcome
 from analyzer.fingerprints.text import similarity
 from analyzer.prompts import HAND_OVER_MS
@@ -27,9 +27,10 @@ class Team:
                 self._wrote = now
             self._writings.append(reply["sketch"])
 
-    def has_asked_more_since(self, member: Conversation, tokens: float) -> bool:
+    def has_asked_more_since(self, member: Conversation, start: float, tokens: float) -> bool:
         """Whether a request that is its last one again follows new ones, as a duplicate row in a batch does."""
-        return self.opened > member.last_time and tokens <= member.context and not member.has_results
+        is_at_once = member.pause < AT_ONCE_MS and self.opened > start + 1  # the new ones only ran beside it
+        return self.opened > member.last_time and tokens <= member.context and not (member.has_results or is_at_once)
 
     def has_worked_for(self, member: Conversation, new_prompt: Outcome | None) -> bool:
         """Whether others have got on since its last reply, and it takes turns with them or is shown their work.

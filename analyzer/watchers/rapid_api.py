@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from analyzer.conversations import AT_ONCE_MS
 from analyzer.incidents import Finding
 from analyzer.limits import CRITICAL, WARNING
 from analyzer.steps import Turn
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 _MINUTE_MS = 60_000
 _FEW_NEW = 0.1
-_AT_ONCE_MS = 100
 
 
 class RapidApi(Watcher):
@@ -59,4 +59,4 @@ class RapidApi(Watcher):
         if None in turns or len(turns) > max(1, _FEW_NEW * self._size):  # None: a call whose content is unknown
             return False
         # A loop sends each request as the last one ends. A server's visitors come when they like.
-        return all(-1 <= later[0] - earlier[1] < _AT_ONCE_MS for earlier, later in pairwise(calls))
+        return all(-1 <= later[0] - earlier[1] < AT_ONCE_MS for earlier, later in pairwise(calls))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.analyzer.runs import Run, critical, failure, success, told, verdicts, word
+from tests.analyzer.runs import START, Run, critical, failure, success, told, verdicts, word
 from tests.analyzer.test_kinds import prose
 
 
@@ -164,3 +164,15 @@ def test_of_two_like_tasks_that_start_side_by_side_either_is_stopped_when_its_re
     for _ in range(6):
         run.call(text=f"The {stuck} task is clear.", prompt="Error: command parsing failed.", conversation=stuck)
     assert [verdict[0] for verdict in critical(run)] == ["reasoning"]
+
+
+@pytest.mark.parametrize(("pause", "stops"), [(0, [20]), (3, [])], ids=["at once", "now and then"])
+def test_one_request_among_a_parallel_batch_is_a_loop_if_it_is_sent_again_at_once(pause, stops):
+    run = Run()
+    for n in range(30):
+        run.call(text="no", prompt="" if n else "Is it up?").wait(pause)
+    batch = Run(start=START + 300, events=run.events)
+    for n in range(300):
+        batch.call(text="no", prompt=prose(n, 8), conversation=f"c{n}", seconds=0.7)
+    run.events.sort(key=lambda event: event["timestamp"])
+    assert [count for _, _, count in critical(run)] == stops
