@@ -82,10 +82,8 @@ class ModelCalls:
         if "prompt" in keys:
             self._hear(conversation, finished, keys, turn, start, is_machine)
         elif conversation.pending and "refusal" not in keys:
-            is_on_a_timer = conversation.has_answered and TIMER_MS <= conversation.pause < math.inf and not retried
+            turn.clockwork = conversation.has_answered and TIMER_MS <= conversation.pause < math.inf
             self._add(finished + steps.take_unanswered(conversation.pending), conversation)
-            if is_on_a_timer:  # the same request again, as a health check sends
-                history.fire_timer(now)
         else:
             self._add(finished, conversation)
         tokens, usd = self._account(conversation, turn)
@@ -218,7 +216,7 @@ class ModelCalls:
             turn.reported, history.unreported = True, history.unreported - 1
         # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
-            history.fire_timer(turn.time)
+            history.timer_fired, history.doubted, history.staleness = turn.time, True, 0
 
     def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
         """For a request without results. A known agent is no team: what runs between its replies is a hook."""

@@ -142,9 +142,6 @@ class History:
         if self.incident and not self.incident.outlasts_progress():
             self.incident = None
 
-    def fire_timer(self, now: int) -> None:
-        self.timer_fired, self.doubted, self.staleness = now, True, 0
-
     def start_afresh(self) -> None:
         """A person has spoken: what came before is no part of any loop."""
         self.steps.clear()

@@ -52,7 +52,7 @@ class Turn(Struct, eq=False):
     hooked: bool = False  # that prompt came from a hook
     reported: bool = False  # that prompt brings the result of a task that the agent handed off
     rebuilt: bool = False  # that prompt is the last one with a step added, so it stands for the last reply's result
-    clockwork: bool = False  # that prompt reads like a person's, but keeps better time
+    clockwork: bool = False  # that prompt reads like a person's, but keeps better time; or a timer resends a request
     compacted: bool = False
 
 

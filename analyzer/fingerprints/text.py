@@ -44,7 +44,7 @@ _ACCIDENTS = re.compile(
       | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
     )
     | \b(?:p?pid|pgid|attempt|retry|elapsed|duration|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*
-    | <[a-z][a-z\ _-]{0,20}\d[\w-]{0,20}> | \bIn\ ?\[\d+\] | \bREPL\d+""".replace("MOMENT", _MOMENT),
+    | <[a-z]{4}[a-z\ _-]{0,20}\d[\w-]{0,20}> | \bIn\ ?\[\d+\] | \bREPL\d+""".replace("MOMENT", _MOMENT),
     re.VERBOSE | re.IGNORECASE,
 )
 # A harness's running account of what the agent has spent or has left.

@@ -10,14 +10,14 @@ from tests.replay.seam import Replay
 EXAMPLES = [("Amount 1. Fraud?", "yes"), ("Amount 12. Fraud?", "no")]
 
 
-def alerts(folder, prompts, examples=(), pause=0, seconds=1.5, system=lambda n: "Be brief."):
+def alerts(folder, prompts, examples=(), pause=0, seconds=1.5, system=lambda n: "Be brief.", tokens=10):
     shown = [
         {"role": role, "content": text}
         for pair in examples
         for role, text in zip(("user", "assistant"), pair, strict=True)
     ]
     with Replay(folder) as trace:
-        chat = trace.start("python3", "label.py").chat(input_tokens=10, tools=[])
+        chat = trace.start("python3", "label.py").chat(input_tokens=tokens, tools=[])
         for number, prompt in enumerate(prompts):
             chat.messages = [{"role": "system", "content": system(number)}, *shown]
             chat.say(prompt).turn(text="no", seconds=seconds)
@@ -45,6 +45,12 @@ def test_rows_of_numbers_after_the_same_examples_are_no_dialogue(tmp_path, examp
 @pytest.mark.parametrize(("pause", "stops"), [(0, [20]), (3, [20]), (60, [])])
 def test_one_request_over_and_over_is_stopped_unless_a_timer_sends_it(tmp_path, examples, pause, stops):
     assert critical(tmp_path, ["Is it up?"] * 40, examples, pause) == stops
+
+
+def test_a_request_that_a_timer_sends_is_judged_by_its_cost(tmp_path):
+    assert alerts(tmp_path, ["Is it up?"] * 200, pause=15) == []
+    (dear := tmp_path / "dear").mkdir()
+    assert critical(dear, ["Is it up?"] * 40, pause=15, tokens=30_000) == [28]  # $2 at 7.5 cents a try
 
 
 def test_a_quick_evaluation_that_goes_through_its_prompts_three_times_is_no_chain_of_repeats(tmp_path):
