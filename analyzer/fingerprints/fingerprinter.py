@@ -12,7 +12,7 @@ from analyzer.fingerprints import VERSION, Action, Keys, Outcome, commands
 from analyzer.fingerprints.actions import SHOWN_LENGTH, call_keys, command_keys
 from analyzer.fingerprints.outcomes import is_bloated, prompt_keys, reply_keys, result_keys
 from analyzer.fingerprints.patterns import DESTROYERS
-from analyzer.fingerprints.text import as_text, digest
+from analyzer.fingerprints.text import as_text, digest, loosely
 from analyzer.fingerprints.vocabulary import CODE, Vocabulary
 
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
@@ -172,7 +172,8 @@ class Fingerprinter:
             error and not data.get("tool_calls") and not data.get("text")
         ):
             return None
-        return {"cause": self.vocabulary.diagnoses.cause_of(f"{error[:2000]} status {status}") or ""}
+        cause = self.vocabulary.diagnoses.cause_of(f"{error[:2000]} status {status}") or ""
+        return {"cause": cause} if cause else {"cause": "", "like": loosely(error)["like"]}
 
 
 _DEFAULTS = DetectionConfig()

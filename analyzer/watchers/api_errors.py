@@ -137,8 +137,8 @@ def _is_from_a_person(call: Call, streak: _Streak) -> bool:
 
 
 def _variant(call: Call) -> str:
-    """A client may fall back on one model or provider after another."""
-    return f"{call.turn.data.get('host')} {call.turn.data.get('model')}"
+    """A client may fall back on one model or provider after another, or drop each parameter that is refused."""
+    return f"{call.turn.data.get('host')} {call.turn.data.get('model')} {call.keys['refusal'].get('like')}"
 
 
 def _may_pass(call: Call) -> bool:

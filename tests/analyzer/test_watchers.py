@@ -175,6 +175,14 @@ def test_a_request_that_falls_back_on_other_models_is_stopped_later(field, fallb
     assert verdicts(run) == [("api_errors", "warning", 5), ("api_errors", "critical", stopped_at)]
 
 
+@pytest.mark.parametrize(("parameter", "stopped_at"), [(word, 20), ("top_k, req_{}".format, 5)], ids=["others", "one"])
+def test_a_client_that_is_refused_one_parameter_after_another_is_stopped_later(parameter, stopped_at):
+    run = Run()
+    for n in range(30):
+        run.call(seconds=0.05, prompt="Hi", status=400, error=f"Unsupported parameter: {parameter(n)}")
+    assert verdicts(run)[-1] == ("api_errors", "critical", stopped_at)
+
+
 def test_an_answer_ends_a_streak_of_errors():
     run = Run()
     for n in range(10):
