@@ -12,7 +12,7 @@ from typing import Any
 from cachetools import FIFOCache
 
 from analyzer.budgets import Spending
-from analyzer.fingerprints import TALK, Keys, Outcome
+from analyzer.fingerprints import TALK, Keys, Outcome, Text
 from analyzer.fingerprints.text import as_text, similarity
 from analyzer.pacing import TIMER_MS
 from analyzer.progress import History
@@ -26,6 +26,19 @@ _NEIGHBOURS = 4  # the latest conversations, one of which a new one may carry on
 AT_ONCE_MS = 100
 RELATED = 0.3  # the similarity of two prompts
 _GROWN = 3  # steps over which a prompt must have grown before it may also shrink
+
+
+class RecentTexts:
+    """The sketches of the last few prompts or replies."""
+
+    def __init__(self) -> None:
+        self._sketches: deque[str] = deque(maxlen=8)
+
+    def add(self, text: Text) -> bool:
+        """Returns whether the text is unlike them all."""
+        is_unlike = all(similarity(text["sketch"], earlier) < RELATED for earlier in self._sketches)
+        self._sketches.append(text["sketch"])
+        return is_unlike
 
 
 class Conversation:
@@ -69,18 +82,14 @@ class Conversations:
         self._one_shots: deque[Conversation] = deque(maxlen=_NEIGHBOURS)
 
     def open(self, name: str, keys: Keys, data: dict[str, Any], start: float, worked: int) -> tuple[Conversation, bool]:
-        """A new conversation, and whether its first prompt is a machine's because it carries another on.
-
-        A sub-agent carries on the last one with its very task, unless the process has `worked` since.
-        """
+        """A new conversation, and whether its first prompt is a machine's because it carries another on."""
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")
         conversation.instructions = as_text(data.get("instructions"))
         if data.get("parent_conversation"):
             openings = [f"task {prompt['outcome']}"] if prompt else []
-            last = self._by_opening.get("".join(openings))
-            is_machine = bool(last and last.has_answered and last.history.acts and worked <= last.last_time <= start)
-            earlier = last if is_machine else None
+            earlier = self._with_same_task(openings[0], start, worked) if openings else None
+            is_machine = earlier is not None
         else:
             openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
             earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
@@ -119,6 +128,11 @@ class Conversations:
         self.by_name.clear()
         self._one_shots.clear()
         return self
+
+    def _with_same_task(self, opening: str, start: float, worked: int) -> Conversation | None:
+        """A sub-agent carries on the last one with its very task, unless the process has `worked` since."""
+        last = self._by_opening.get(opening)
+        return last if last and last.has_answered and last.history.acts and worked <= last.last_time <= start else None
 
     def _carried_on(
         self, conversation: Conversation, prompt: Outcome | None, openings: list[str], start: float

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from analyzer import loops, steps, teams
 from analyzer.cache_misses import may_have_missed
-from analyzer.conversations import RELATED, Conversation, Conversations
+from analyzer.conversations import Conversation, Conversations, RecentTexts
 from analyzer.events import amount
 from analyzer.execs import Execution
 from analyzer.fingerprints import HANDOFF, PROBE, RUN, TALK, Keys, Outcome
-from analyzer.fingerprints.text import similarity
 from analyzer.limits import CRITICAL
 from analyzer.pacing import TIMER_MS, may_pass
 from analyzer.prompts import HAND_OVER_MS, UNTIMED_MS, time_in_hooks
@@ -41,7 +40,7 @@ class ModelCalls:
         self._team = teams.Team()
         self._unclaimed: list[Execution] = []
         self._run_beside: FIFOCache[str, str | None] = FIFOCache(_MOST_UNCLAIMED)  # None for a hook
-        self._prompts: deque[str] = deque(maxlen=8)  # the sketches of the latest new ones
+        self._new_prompts = RecentTexts()
 
     def on_call(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
         agent, keys, duration = self._agent, self._host.fingerprinter.current(data), data.get("duration_ms")
@@ -74,10 +73,8 @@ class ModelCalls:
             return
         if 0 < conversation.last_time < start and not retried:
             history.paused += start - conversation.last_time
-        if not (finished or retried) and self._supports_others(conversation, keys, data, start):
-            conversation.pending = []
-            if not conversation.has_results:
-                history.start_afresh()
+        if not (finished or retried):
+            self._excuse_supporting_reply(conversation, keys, data, start)
         conversation.has_results |= bool(finished)
         if "prompt" in keys:
             self._hear(conversation, finished, keys, turn, start, is_machine)
@@ -148,13 +145,12 @@ class ModelCalls:
 
     def bear_on_commands(self, prompt: Outcome, may_set_a_task: bool) -> None:
         """An agent without tool calls is judged by its commands. A prompt unlike the last few has moved it on."""
-        if all(similarity(prompt["sketch"], earlier) < RELATED for earlier in self._prompts):
+        if self._new_prompts.add(prompt):
             commands = self._agent.execs.history
             if may_set_a_task:
                 commands.start_afresh()
             elif "failed" not in prompt:
                 commands.doubted = True
-        self._prompts.append(prompt["sketch"])
 
     def _is_a_hook(self, command: Execution) -> bool:
         """A command that no call spells out is a hook's once it has run beside two different tools or programs."""
@@ -218,21 +214,24 @@ class ModelCalls:
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted, history.staleness = turn.time, True, 0
 
-    def _supports_others(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> bool:
-        """For a request without results. A known agent is no team: what runs between its replies is a hook."""
+    def _excuse_supporting_reply(self, member: Conversation, keys: Keys, data: dict[str, Any], start: float) -> None:
+        """Leaves the last reply unjudged if it supported others' work. For a request without results."""
         parent = data.get("parent_conversation")
         if member.last_time <= 0 or "duration_ms" not in data or (parent and not member.calls):
-            return False
+            return
         prompt = keys.get("prompt")
-        is_new = bool(prompt and member.history.prompts.is_new(prompt))
-        if teams.reviews(member, self.awaiting, parent, start, is_new):
+        new_prompt = prompt if prompt and member.history.prompts.is_new(prompt) else None
+        is_reviewer = teams.reviews(member, self.awaiting, parent, start, bool(new_prompt))
+        if not is_reviewer:
+            if self._agent.profile:
+                return  # a known agent is no team: what runs between its replies is a hook
+            tokens = amount(data.get("input_tokens")) or 0
+            is_duplicate = not prompt and self._team.has_asked_more_since(member, start, tokens)
+            if not (is_duplicate or self._team.has_worked_for(member, new_prompt)):
+                return
+        member.pending = []
+        if is_reviewer or not member.has_results:
             member.history.start_afresh()
-            return True
-        if self._agent.profile:
-            return False
-        if not prompt and self._team.has_asked_more_since(member, start, amount(data.get("input_tokens")) or 0):
-            return True
-        return self._team.has_worked_for(member, prompt if is_new else None)
 
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history

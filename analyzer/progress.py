@@ -219,8 +219,10 @@ class History:
         if not reply.is_long or (reply.turn.asked_anew and not reply.turn.hooked):
             return reply.turn.asked_anew
         before = self.steps[-1] if self.steps else None
-        is_stale = before and (before.recurs or not (before.progress or before.kind == IDLE))
-        if before and is_stale and before.kind not in (TALK, HANDOFF) and reply.keys["size"] < ESSAY:
+        if before is None or before.kind in (TALK, HANDOFF):
+            return self.is_on_a_new_topic(reply)
+        is_stale = before.recurs or not (before.progress or before.kind == IDLE)
+        if is_stale and reply.keys["size"] < ESSAY:
             return reply.turn.asked_anew  # it only reports on steps that brought nothing
         return self.is_on_a_new_topic(reply)
 

@@ -3,12 +3,10 @@
 Such a conversation may well give the same answer each time. If the work goes round, the one that does it shows that.
 """
 
-from collections import deque
 from collections.abc import Iterable
 
-from analyzer.conversations import AT_ONCE_MS, RELATED, Conversation
+from analyzer.conversations import AT_ONCE_MS, Conversation, RecentTexts
 from analyzer.fingerprints import LONG_REPLY, Action, Outcome
-from analyzer.fingerprints.text import similarity
 from analyzer.prompts import HAND_OVER_MS
 
 _MOST_ACTORS = 32  # that one conversation may be the reviewer of
@@ -19,13 +17,11 @@ class Team:
         self.worked = 0  # when a tool or a person last brought progress
         self.opened = 0  # when a conversation last began that carries no other on
         self._wrote = 0  # when a reply was last long, and unlike those before
-        self._writings: deque[str] = deque(maxlen=8)
+        self._long_replies = RecentTexts()
 
     def hear(self, reply: Action, now: int) -> None:
-        if reply["size"] >= LONG_REPLY:
-            if all(similarity(reply["sketch"], earlier) < RELATED for earlier in self._writings):
-                self._wrote = now
-            self._writings.append(reply["sketch"])
+        if reply["size"] >= LONG_REPLY and self._long_replies.add(reply):
+            self._wrote = now
 
     def has_asked_more_since(self, member: Conversation, start: float, tokens: float) -> bool:
         """Whether a request that is its last one again follows new ones, as a duplicate row in a batch does."""
