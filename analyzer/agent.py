@@ -174,8 +174,9 @@ class Agent:
 
     def _is_another_vote(self, finding: Finding, history: History) -> bool:
         """An evaluation samples each of its prompts a few times. One warning tells of them all."""
-        prompts = {step.result["like"] for step in finding.steps} - {"", history.prompts.opening}
-        if history.acts or prompts or finding.iterations == 1:
+        if history.acts or finding.iterations == 1:
+            return False
+        if any(step.result["like"] not in ("", history.prompts.opening) for step in finding.steps):
             return False
         last, self._voted = self._voted, self.now
         return self.now - last < ACTIVE_MS

@@ -161,9 +161,9 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     if kind not in (EDIT, RUN):  # to a tool that stores things, a remark may be the very thing
         meant = _without_remarks(meant) or meant
     meant = meant or arguments if kind == IDLE else meant
-    code = meant.get("code") if kind in (None, RUN) and not _looks_like_an_edit(meant) else None
-    if isinstance(code, str):  # a model remarks on its try in a comment
-        meant["code"] = code = _COMMENT.sub("", code)
+    runs_code = isinstance(meant.get("code"), str) and kind in (None, RUN) and not _looks_like_an_edit(meant)
+    if runs_code:  # a model remarks on its try in a comment
+        meant["code"] = _COMMENT.sub("", meant["code"])
     texts = [value for value in meant.values() if isinstance(value, str)]
     if kind is None and len(scripts := list(filter(commands.looks_like_one, texts))) == 1:
         # An unknown tool is only likely to run its command, so policy waits for the exec.
@@ -186,7 +186,7 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["target"] = digest(name, *whole)
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
-    if isinstance(code, str) and _SLEEP.search(code):
+    if runs_code and _SLEEP.search(meant["code"]):
         keys["may_sleep"] = True
     if kind == HANDOFF:
         task = next((as_text(meant[key]) for key in TASK_ARGUMENTS if key in meant), "")
@@ -205,13 +205,17 @@ def _is_incidental(key: str, tool: str, arguments: dict[str, Any]) -> bool:
     """An id or a time is noise beside a text. Otherwise it may name the target, as in `get_trace(trace_id)`."""
     if stamp := _STAMP.fullmatch(key.lower()):
         texts = (value for name, value in arguments.items() if isinstance(value, str) and name not in _REMARKS)
-        return (stamp[1] or key) not in tool.lower() and any(text.count(" ") > 2 for text in texts)
+        return (stamp[1] or key) not in tool.lower() and any(map(_is_prose, texts))
     return bool(_INCIDENTAL.fullmatch(key.lower()))
+
+
+def _is_prose(value: Any) -> bool:
+    return as_text(value).count(" ") > 2
 
 
 def _without_remarks(arguments: dict[str, Any]) -> dict[str, Any]:
     """A description is a remark beside a command, a task or a target. Elsewhere it may be the call's subject."""
-    meant = {key: value for key, value in arguments.items() if key not in _REMARKS or as_text(value).count(" ") <= 2}
+    meant = {key: value for key, value in arguments.items() if not (key in _REMARKS and _is_prose(value))}
     others = {key: value for key, value in meant.items() if key != "description" and isinstance(value, str)}
     if not others.keys().isdisjoint(_DESCRIBED) or any(map(commands.looks_like_one, others.values())):
         meant.pop("description", None)

@@ -43,8 +43,8 @@ _PASSED = re.compile(r"^(?:PASS|OK|ok)\b|\b(?:(?:[1-9]\d*|tests|checks) pass(?:e
 _SUMMARY_LINES = 8
 # A compiler's or a linter's complaint, perhaps behind a task runner's label, or under a heading that names the file.
 DIAGNOSTIC = re.compile(r"(?:\[\S+\] )?\S+\.[a-z]{1,4}(?::\d+:\d+|\(\d+,\d+\)): (?!warn|note)|\d+:\d+ +error ")
-# A line that only announces what follows.
 _TAG = re.compile(r"</?\w+>")
+# A line that only announces what follows.
 _FRAME = re.compile(r"\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
 
 

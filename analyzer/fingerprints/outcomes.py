@@ -129,10 +129,9 @@ def _opened(text: str) -> tuple[str, bool, str]:
 
 
 def _with_error_as_text(fields: object) -> object:
-    error = fields.get("error") if isinstance(fields, dict) else None
-    if not (isinstance(fields, dict) and isinstance(error, (dict, list))):
-        return fields
-    return fields | {"error": " ".join(str(value) for _, value in leaves(error))}
+    if isinstance(fields, dict) and isinstance(error := fields.get("error"), (dict, list)):
+        return fields | {"error": " ".join(str(value) for _, value in leaves(error))}
+    return fields
 
 
 def _says_failed(fields: object) -> bool:

@@ -43,9 +43,9 @@ def added_since(record: CallRecord, history: MessageHistory) -> str | None:
     Classic ReAct agents add each reply and its observation to the end of one text. CrewAI adds both on the model's
     side, and smolagents leaves out a reply whose call failed. Others build the text anew, with the model's notes in it.
     """
-    text, size, tail = history.input(history.length).text, record.text_size, record.reply_tail
     if record.conversation.system != history.setup[0]:
         return None  # another agent of a team is shown the reply
+    text, size, tail = history.input(history.length).text, record.text_size, record.reply_tail
     if record.is_quoted_in_part:
         _, echo, added = text.rpartition(tail + "\n")
         return added.strip() if echo else None
