@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 from collector.isolation import is_isolated, isolated
@@ -29,7 +28,7 @@ def first_criticals(framework: Framework, cache: Path, folder: Path) -> dict[str
     """The iteration at which each scene turns critical, or 0. The worker takes each scene for another process."""
     command = ["timeout", "300", framework.package.programs(cache) / "python", PROGRAM, framework.builder]
     shown, names = folder / "shown.txt", {}
-    with ModelServer(framework.scripts(), folder, ["--keep-bytes"]) as server, Replay(folder) as trace:
+    with ModelServer(framework.scripts(), folder, ["--keep-bytes"]) as server, Replay(folder, "--quiet") as trace:
         env = os.environ | server.environment() | NO_TELEMETRY | {"HOME": str(folder)}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": shown.open("w")}
         with pipes["stderr"], subprocess.Popen(command, env=env, cwd=folder, text=True, **pipes) as agent:
@@ -63,12 +62,7 @@ def main() -> int:
     print("| framework | version | scene | result |\n|---|---|---|---|")
     all_hold = True
     for name, framework in chosen.items():
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            open(os.devnull, "w") as nowhere,
-            redirect_stdout(nowhere),  # the worker prints its alerts
-            redirect_stderr(nowhere),
-        ):
+        with tempfile.TemporaryDirectory() as folder:
             stops = first_criticals(framework, options.cache, Path(folder))
         for scene, stop in stops.items():
             limit = framework.scenes[scene][1]
