@@ -57,6 +57,7 @@ class Requested(NamedTuple):
     body: bytes = b""
     prompt: str = ""
     model: str = ""
+    input_cost: tuple[float, int] = (0, 0)  # estimated dollars and tokens, for the first request of a conversation
 
 
 class SocketFound(NamedTuple):

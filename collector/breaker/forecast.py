@@ -2,7 +2,7 @@
 
 A call costs as much as the last of its conversation. A conversation's first costs as much as other first calls to its
 model of about its size. One dear call must not stop the hundred cheap ones that follow it, so until a few such calls
-are known, it counts only as a call.
+are known, it counts only its input. Once the first of them has been answered, a cache may hold that input.
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ from statistics import median_low
 from cachetools import FIFOCache
 
 from analyzer.budgets import next_call
+from analyzer.usage import PriceRatios
 from collector.breaker.context import Requested
 from collector.host.agent_table import LiveAgent
 
@@ -26,16 +27,19 @@ class Forecast:
     def __init__(self) -> None:
         self.next_call: dict[str, float] = {"iterations": 1}  # what it adds to each limit
         self._last_calls: FIFOCache[str, _Cost] = FIFOCache(_MOST_CONVERSATIONS)
-        self._unanswered: FIFOCache[str, _Kind] = FIFOCache(_MOST_CONVERSATIONS)  # conversations at their first call
+        self._unanswered: FIFOCache[str, tuple[_Kind, _Cost]] = FIFOCache(_MOST_CONVERSATIONS)  # at their first call
         self._first_calls: FIFOCache[_Kind, list[_Cost]] = FIFOCache(_MOST_CONVERSATIONS)
 
     def on_request(self, request: Requested) -> None:
-        if request.conversation not in self._last_calls:
-            self._unanswered[request.conversation] = request.model, len(request.body).bit_length()
+        if request.conversation not in self._last_calls and request.conversation not in self._unanswered:
+            kind, (usd, tokens) = (request.model, len(request.body).bit_length()), request.input_cost
+            share = PriceRatios().cached if kind in self._first_calls else 1
+            self._unanswered[request.conversation] = kind, (share * usd, tokens)
 
     def on_reply(self, conversation: str, usd: float, tokens: int) -> None:
         """A conversation grows, so its next call is taken to cost as much more as this one did, up to double."""
-        if kind := self._unanswered.pop(conversation, None):
+        if conversation in self._unanswered:
+            kind, _ = self._unanswered.pop(conversation)
             self._first_calls[kind] = [*self._first_calls.get(kind, ()), (usd, tokens)][-_MOST_SAMPLES:]
         usd_before, tokens_before = self._last_calls.get(conversation, (usd, tokens))
         self._last_calls[conversation] = usd, tokens
@@ -47,10 +51,11 @@ class Forecast:
         return Counter(total | {"iterations": len(costs)})
 
     def _cost(self, conversation: str) -> _Cost:
-        if not (kind := self._unanswered.get(conversation)):
+        if conversation not in self._unanswered:
             return self._last_calls.get(conversation, (0, 0))
+        kind, input_cost = self._unanswered[conversation]
         samples = self._first_calls.get(kind, [])
-        return median_low(samples) if len(samples) >= _FEWEST_SAMPLES else (0, 0)
+        return median_low(samples) if len(samples) >= _FEWEST_SAMPLES else input_cost
 
 
 def _grown(last: float, before: float) -> float:

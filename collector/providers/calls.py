@@ -65,6 +65,8 @@ class CallTracker:
         newest = fingerprint(history.input(history.length))
         sent = Asked(call.number, conversation.id, request.host, newest, credentials(request.headers), request.body)
         sent.session, sent.prompt, sent.model = conversation.session, placed.delta.prompt, prompt.model
+        if conversation.calls == 1 + len(placed.recovered):
+            sent.input_cost = call.input_cost(self._prices, now_ms, may_be_cached=history.length > 0)
         if prompt.prewarm and (call.websocket or asked.dialect.PROVIDER == "ollama"):
             call.withheld = sent  # it may only open a session, or load a model
         else:

@@ -17,6 +17,7 @@ class Asked:
     session: str = ""  # the client's own id for the conversation, if it sends one
     prompt: str = field(default="", repr=False)  # the user text that is new in it
     model: str = ""
+    input_cost: tuple[float, int] = (0, 0)  # estimated dollars and tokens, for the first request of a conversation
 
 
 @dataclass(slots=True)

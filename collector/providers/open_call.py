@@ -150,6 +150,10 @@ class OpenCall:
             **self.fields,
         }
 
+    def input_cost(self, prices: Prices, now_ms: int, *, may_be_cached: bool) -> tuple[float, int]:
+        usage = Usage(self.input_estimate, 0, cached=self.input_estimate * may_be_cached)
+        return self._cost(usage, prices, now_ms)["cost_usd"] or 0.0, self.input_estimate
+
     def _provider(self) -> str:
         provider = self.provider or ("ollama" if self.reply.local else self.dialect.PROVIDER)
         return "ollama-cloud" if provider == "ollama" and self.model.endswith(("-cloud", ":cloud")) else provider

@@ -89,7 +89,8 @@ def estimate_tokens(body: bytes) -> int:
     """Estimates a request's tokens by its size. Runs of base64, found by sampling, count as pictures."""
     samples = (_BASE64.match(body, start) is not None for start in range(0, len(body), _SAMPLE_EVERY))
     pictures = [len(list(run)) * _SAMPLE_EVERY for is_base64, run in groupby(samples) if is_base64]
-    text_tokens = max(len(body) - sum(pictures), 0) // CHARS_PER_TOKEN
+    escapes = 4 * body.count(b"\\u")  # six bytes for a letter that has two or three in UTF-8
+    text_tokens = max(len(body) - sum(pictures) - escapes, 0) // CHARS_PER_TOKEN
     return text_tokens + sum(min(size // CHARS_PER_TOKEN, _TOKENS_PER_PICTURE) for size in pictures)
 
 

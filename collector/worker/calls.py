@@ -206,7 +206,7 @@ class CallReader:
             is_replying = functools.partial(client.traffic.is_replying, asked.call)
             agent.calls[asked.call] = CallInFlight(asked.conversation, stream.connection, is_replying)
         self._blind.on_heard(agent, asked.host)
-        request = Requested(now, asked.conversation, asked.body, asked.prompt, asked.model)
+        request = Requested(now, asked.conversation, asked.body, asked.prompt, asked.model, asked.input_cost)
         self._pipeline.for_breaker.append((agent, request))
 
     def _take_abandoned(self, fingerprint: str, now: int) -> bool:

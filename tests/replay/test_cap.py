@@ -300,6 +300,38 @@ def test_a_burst_of_requests_is_stopped_at_the_first_one_past_the_limit(tmp_path
     assert (sum(chat.calls for chat in chats), script.signals) == (11, ["kill"])
 
 
+def burst_of_documents(script, count, word="sum "):
+    """Requests of about a thousand tokens each, which all leave before any reply."""
+    chats = [script.chat(f"{number} {word * (4000 // len(word.encode()))}") for number in range(count)]
+    for chat in chats:
+        chat.ask(0.01)
+    return chats
+
+
+@pytest.mark.parametrize("limit", ["usd", "tokens"])
+@pytest.mark.parametrize("scope", ["command", "agent", "user", "host"])
+@pytest.mark.parametrize("word", ["sum ", "сумма "])
+def test_a_first_burst_is_stopped_once_its_input_alone_is_past_the_limit(tmp_path, scope, limit, word):
+    flags, options = scoped(scope, limit)
+    with Replay(tmp_path, *flags, **options) as trace:
+        chats = burst_of_documents(script := trace.start("python3", "batch.py"), 50, word)
+    assert (sum(chat.calls for chat in chats), script.signals) == (10, ["kill"])
+
+
+def test_a_burst_that_follows_one_call_to_fill_the_cache_is_not_priced_as_uncached(tmp_path):
+    with Replay(tmp_path, "--max-cost", 0.025, launched=True) as trace:
+        burst_of_documents(script := trace.start("python3", "batch.py"), 1)[0].answer()
+        chats = burst_of_documents(script, 50)
+        assert (sum(chat.calls for chat in chats), script.signals) == (50, [])
+
+
+def test_a_first_burst_to_a_free_model_is_not_stopped(tmp_path):
+    config = {"prices": {"gpt-4o": {"input": 0, "output": 0}}}
+    with Replay(tmp_path, "--max-cost", 0.025, launched=True, config=config) as trace:
+        burst_of_documents(script := trace.start("python3", "batch.py"), 50)
+    assert script.signals == []
+
+
 @pytest.mark.parametrize(
     ("plans", "planner"), [(1, {}), (4, {"model": "gpt-4.1"}), (4, {"prompt": "Sum up this report. " * 200})]
 )
