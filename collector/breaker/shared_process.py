@@ -1,13 +1,15 @@
 """Whether an agent's process also serves other people's conversations, which stopping it would end."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
 from typing import Any
 
 from cachetools import FIFOCache
 
 from analyzer.events import Event
+from analyzer.fingerprints import PROBE, WAIT
 from analyzer.limits import limits_for
+from analyzer.prompts import HAND_OVER_MS
 from collector.breaker.context import Context, Effects
 from collector.breaker.rungs.cut import Cut
 from collector.host.agent_table import LiveAgent
@@ -16,6 +18,7 @@ from collector.messages import ListPorts
 _ACTIVE_MS = 120_000
 _BUSY_MS = 900_000  # for one whose last reply started a tool: builds are slow
 _MOST_CONVERSATIONS = 256
+_LAPS_OF_A_PARTNER = 3
 
 
 @dataclass(slots=True)
@@ -27,6 +30,8 @@ class _Activity:
     calls: int = 0
     prompts: int = 0
     actions: frozenset[str] = frozenset()  # the fingerprints of the tool calls in its last reply
+    turns: deque[str | None] = field(default_factory=lambda: deque(maxlen=8))  # those of its last distinct calls
+    laps: int = 0  # how often another conversation has gone on right after it, since its last new call
 
 
 _Conversations = FIFOCache[str, _Activity]
@@ -37,7 +42,9 @@ class SharedProcesses:
         self._cut = cut
         self._context = context
         self._agents: defaultdict[LiveAgent, _Conversations] = defaultdict(lambda: FIFOCache(_MOST_CONVERSATIONS))
-        self._last_reply: dict[LiveAgent, tuple[str, str]] = {}  # its conversation, and the fingerprint of its text
+        self._last_reply: dict[
+            LiveAgent, tuple[str, str | None]
+        ] = {}  # its conversation, and the fingerprint of its text
 
     def on_call(self, agent: LiveAgent, event: Event) -> None:
         data, known = event["data"], self._agents[agent]
@@ -51,8 +58,13 @@ class SharedProcesses:
         speaker, said = self._last_reply.pop(agent, (name, None))
         if "prompt" in keys and keys["prompt"]["outcome"] == said and _founder(known, speaker) != name:
             activity.parent = activity.parent or speaker  # in a team, one's reply is the next one's prompt
-        if "reply" in keys:
-            self._last_reply[agent] = name, keys["reply"]["action"]
+        self._last_reply[agent] = name, keys["reply"]["action"] if "reply" in keys else None
+        if speaker != name and (before := known.get(speaker)):
+            before.laps += -1 <= event["timestamp"] - (data.get("duration_ms") or 0) - before.last_call < HAND_OVER_MS
+        is_waiting = any(call["kind"] in (WAIT, PROBE) or "sleeps" in call for call in keys.get("calls", ()))
+        if is_waiting or keys.get("turn") not in activity.turns:
+            activity.turns.append(keys.get("turn"))
+            activity.laps = 0
 
     def on_end(self, agent: LiveAgent) -> None:
         self._agents.pop(agent, None)
@@ -83,6 +95,8 @@ class SharedProcesses:
         for name, it in known.items():
             if it.actions and it.calls == 1 and it.actions <= set(alert.get("actions", ())):
                 is_active = False  # an iteration of a loop that opens a conversation for each
+            elif it.laps >= _LAPS_OF_A_PARTNER:
+                is_active = False  # it takes turns with the loop, and goes round with it
             elif it.actions:
                 is_active = now - it.last_call < _BUSY_MS
             elif it.prompts > 1:  # somebody is talking in it

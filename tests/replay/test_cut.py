@@ -74,6 +74,30 @@ def test_a_team_that_loops_is_paused_as_one_agent(tmp_path, has_neighbour, actio
     assert trace.actions()[0][0] == action
 
 
+@pytest.mark.parametrize(
+    ("turn", "pause", "action"),
+    [
+        ({"text": "Offer it the shell."}, 0, "pause"),
+        ({"shell": "hand-over sales", "result": "Sales has it now."}, 0, "pause"),
+        ({"shell": "next-ticket", "result": "Ticket {turn}"}, 0, "cut"),
+        ({"shell": "sleep 30; ls out", "result": "No file yet."}, 0, "cut"),
+        ({"shell": "press down", "result": "Pressed."}, 2, "cut"),
+    ],
+)
+def test_a_partner_that_goes_round_in_step_with_a_loop_is_paused_with_it(tmp_path, turn, pause, action):
+    with Replay(tmp_path, "--break", "pause") as trace:
+        process = trace.start("python3", "team.py")
+        partner, looping = process.chat("Choose who goes on."), process.chat()
+        for lap in range(6):
+            partner.turn(**{name: text.format(turn=lap) for name, text in turn.items()}, execs=False)
+            if "text" in turn:
+                partner.say("Choose again.")
+            trace.wait(pause)
+            looping.turn(**FAILURE)
+    assert trace.actions()[0][0] == action
+    assert trace.events("breaker")[0]["data"]["reason"].count("./fail") == 1
+
+
 def test_a_loop_that_opens_a_conversation_for_each_iteration_does_not_share_its_process_with_itself(tmp_path):
     with Replay(tmp_path, "--break", "kill") as trace:
         process = trace.start("python3", "bot.py")
