@@ -65,7 +65,7 @@ def situation_of(step: Step, lap: list[Step], history: History, pace: str | None
         return "bots" if not history.acts and len(prompts - {history.prompts.opening}) > 1 else ""
     if not step.failed and any(other.turn.prompted and other.turn.data.get("tool_calls") for other in lap):
         return "trigger"
-    if step.failed and any(other.may_change and other.progress for other in lap):
+    if step.failed and step.kind != EDIT and any(other.progress and "files" in other.keys for other in lap):
         return "edits"
     only_looks = not any(other.failed or other.kind == EDIT or other.is_command for other in lap)
     if pace is None and only_looks and any(other.kind == PROBE for other in lap):

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from analyzer.printable import printable
-from analyzer.report.differences import shortened
 from analyzer.report.model import RAPID_INTERVAL_SECONDS, ActionRow, AgentRow, AlertRow, IncidentRow, Report, WasteShare
 from analyzer.report.words import alert_details, amount, clock, cost, duration, plural, waste
 
 _WORST = 3
-_SCREEN_WIDTH, _LONGEST_LINE = 160, 2000
+_SCREEN_WIDTH, _LONGEST_LINE, _SHORTEST_COMMAND = 160, 2000, 40
 _MOMENT = "%Y-%m-%d %H:%M:%S %Z"
 _OUTCOMES = {
     "stopped": "stopped by the breaker",
@@ -90,7 +89,7 @@ def _incidents(report: Report, most: int | None) -> Iterator[str]:
         grade = f"{loop.severity.upper()} {loop.loop_type}" + (f" ({loop.confidence})" if loop.confidence else "")
         yield from [""] if rank > 1 and not most else []
         yield f"{rank:>2}. {grade}  {_name(loop)}{_place(agents.get((loop.host, loop.agent)))}"
-        yield f"    {shortened(loop.summary, _SCREEN_WIDTH - 8) if most else loop.summary}"
+        yield f"    {_with_short_command(loop) if most else loop.summary}"
         if most:
             wasted = waste(loop.wasted_calls, 0 if loop.wasted_usd else loop.wasted_tokens, loop.wasted_usd)
             yield f"    {f'wasted {wasted}; ' if wasted else ''}{_outcome(loop, report.actions)}"
@@ -102,6 +101,13 @@ def _incidents(report: Report, most: int | None) -> Iterator[str]:
     if len(loops) > 1:
         yield f"Causes: {_counted((loop.cause or loop.loop_type).replace('_', ' ') for loop in loops)}."
         yield f"Outcomes: {_counted(loop.outcome for loop in loops)}."
+
+
+def _with_short_command(loop: IncidentRow) -> str:
+    """On one line, the command gives way to what happened."""
+    command = loop.command or ""
+    room = _SCREEN_WIDTH - 4 - len(loop.summary) + len(command)
+    return loop.summary.replace(command, printable(command, max(room, _SHORTEST_COMMAND)), 1)
 
 
 def _whole_sentences(line: str) -> str:

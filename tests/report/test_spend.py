@@ -173,10 +173,22 @@ def test_a_long_loop_without_a_price_is_worse_than_a_short_cheap_one_and_their_s
 
 def test_advice_on_one_screen_ends_with_a_whole_sentence(log):
     chat = Chat()
-    for _ in range(30):
-        chat.work(1).call("Bash", {"command": "./deploy"}, "Exit code 1\nit went wrong", failed=True)
+    for number in range(30):
+        chat.call("Edit", {"file_path": "a.py", "old_string": "a", "new_string": "b" * number}, "Edited.")
+        chat.call("Bash", {"command": "./deploy"}, "Exit code 1\nit went wrong", failed=True)
     (advice,) = (line for line in run(log(chat)).stdout.splitlines() if "advice:" in line)
     assert advice.endswith("the code that is being edited.")
+
+
+def test_on_one_screen_a_long_command_gives_way_to_what_happened(log):
+    chat = Chat()
+    for _ in range(6):
+        chat.call("Bash", {"command": "./deploy " + "--fast " * 30}, "Exit code 1\nthe cluster is locked", failed=True)
+    (summary,) = (line for line in run(log(chat)).stdout.splitlines() if "./deploy" in line)
+    assert (len(summary), summary.partition("…` ")[2]) == (
+        160,
+        "has failed 6 times in the same way (the cluster is locked).",
+    )
 
 
 def test_without_a_price_groups_and_agents_both_rank_by_all_their_tokens(log):
