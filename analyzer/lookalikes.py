@@ -1,5 +1,6 @@
 """Honest work that repeats as a loop does. Each rule here can only excuse a run."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, combinations, pairwise
@@ -31,15 +32,30 @@ def is_being_mended(run: list[Step], history: History) -> bool:
 
 
 def may_be_other_faults(run: list[Step], history: History) -> bool:
-    """Under new edits, one kind of error keeps coming at other lines and quotes other code, or its number has a trend.
+    """Under new edits, one kind of error keeps coming at other lines of other code, or its number has a trend.
 
     An error whose cause lies outside the code, such as a server that is down, is the same one wherever it is raised.
     """
     if run[-1].cause not in (None, "syntax"):
         return False
-    variety = min(len({step.result.get(part) for step in run}) for part in ("like", "lines"))
-    gets_on = variety > _MOST_LAPS * len(run) or _has_a_trend(run[-_TREND_TRIES:])
+    words, lines = (len({step.result.get(part) for step in run}) > _MOST_LAPS * len(run) for part in ("like", "lines"))
+    gets_on = (lines and (words or _outruns_edits(run, history))) or _has_a_trend(run[-_TREND_TRIES:])
     return gets_on and 2 * len(_edits_during(run, history)) > len(run)
+
+
+def _outruns_edits(run: list[Step], history: History) -> bool:
+    """The error only moves down its file, and mostly further than the edits can have pushed it."""
+    lines = [step.result.get("line", 0) for step in run]
+    if lines != sorted(lines):
+        return False
+    tries, line, added, moves = set(run), lines[0], 0.0, 0
+    for step in history.since(run[0]):
+        if step in tries:
+            moves += step.result.get("line", 0) > line + max(0, added)
+            line, added = step.result.get("line", 0), 0
+        elif step.may_change:
+            added += step.keys.get("adds", math.inf)
+    return 2 * moves > len(run)
 
 
 def _has_a_trend(run: list[Step]) -> bool:

@@ -6,7 +6,7 @@ whatever text the log keeps, and a replay does not pay for them again.
 
 from typing import TypedDict
 
-VERSION = 14  # raise it when the same text would get other fingerprints
+VERSION = 15  # raise it when the same text would get other fingerprints
 
 # What an action does to the world.
 READ = "read"
@@ -52,6 +52,7 @@ class Action(Text, total=False):
     asks: bool  # given a phrase or a query, and no other text
     writes: bool  # a command that edits beside whatever else it runs
     files: list[str]  # of an edit: the first few that it names
+    adds: int  # of an editing tool: how many lines it can add, at most
     moves: bool  # steps through a repository's history before it runs something
     checks_out: bool  # may go to another commit
     sleeps: bool
@@ -86,6 +87,7 @@ class Outcome(Text, total=False):
     percent: float  # the last percentage there
     file: str  # the one that the complaint is about
     lines: str  # equal for failures that point to the same line numbers
+    line: int  # the one that the complaint is about
     picture: bool
     cause: str  # the name of a diagnosis
     unconfirmed: bool  # more than one word, and neither a status nor a word says that it succeeded

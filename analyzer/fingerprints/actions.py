@@ -186,6 +186,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["target"] = digest(name, *whole)
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
+        replaced = sum(as_text(meant.get(old)).count("\n") for old, _ in _REPLACEMENTS)
+        keys["adds"] = 1 + sum(part.count("\n") for part in parts) - 2 * replaced
     if runs_code and _SLEEP.search(meant["code"]):
         keys["may_sleep"] = True
     if kind == HANDOFF:

@@ -5,7 +5,7 @@ A pipe hides a command's status: `make | tail` succeeds whatever make does.
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from analyzer.fingerprints import QUOTED, SEEMS
 
@@ -42,7 +42,9 @@ _STACK_FRAME = re.compile(r"at \S.*:\d+\)?(?: \{)?$")
 _PASSED = re.compile(r"^(?:PASS|OK|ok)\b|\b(?:(?:[1-9]\d*|tests|checks) pass(?:ed|ing)?|0 fail(?:ed|ures)?)\b")
 _SUMMARY_LINES = 8
 # A compiler's or a linter's complaint, perhaps behind a task runner's label, or under a heading that names the file.
-DIAGNOSTIC = re.compile(r"(?:\[\S+\] )?\S+\.[a-z]{1,4}(?::\d+:\d+|\(\d+,\d+\)): (?!warn|note)|\d+:\d+ +error ")
+_DIAGNOSTIC = re.compile(r"(?:\[\S+\] )?\S+\.[a-z]{1,4}(?::\d+:\d+|\(\d+,\d+\)): (?!warn|note)|\d+:\d+ +error ")
+_PLACE = re.compile(r"--> \S+:\d+:\d+")
+_REMARK = ("warn", "note", "help", "info")
 _TAG = re.compile(r"</?\w+>")
 # A line that only announces what follows.
 _FRAME = re.compile(r"\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
@@ -84,6 +86,14 @@ def failure_by_words(text: str) -> str | None:
     return QUOTED if _ends_in_failure(ending) else None
 
 
+def first_diagnostic(lines: list[str]) -> str | None:
+    """Many compilers and linters follow rustc, and give the place in the next line."""
+    for line, below in pairwise([*lines, ""]):
+        if _DIAGNOSTIC.match(line) or (_PLACE.fullmatch(below) and not line.startswith(_REMARK)):
+            return line
+    return None
+
+
 def is_a_failed_run(lines: list[str]) -> bool:
     """Whether these content lines end as the output of a failed build or test does."""
     ending = lines[-_SUMMARY_LINES:][::-1]
@@ -98,8 +108,8 @@ def _ends_in_verdict(ending: list[str]) -> bool:
 def _ends_in_failure(ending: list[str]) -> bool:
     if any(map(_LAST_WORD.search, ending[:2])) or any("fail" in line and _COUNTED.search(line) for line in ending):
         return True
-    points_at_code = any(DIAGNOSTIC.match(line) or _STACK_FRAME.match(line) for line in ending if ":" in line)
-    return points_at_code and not _has_passed(ending)
+    points_at_code = first_diagnostic(ending[::-1]) or any(map(_STACK_FRAME.match, ending))
+    return bool(points_at_code) and not _has_passed(ending)
 
 
 def _has_passed(ending: list[str]) -> bool:

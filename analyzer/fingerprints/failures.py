@@ -5,7 +5,7 @@ import zlib
 
 from analyzer.diagnosis import BY_EXIT_CODE
 from analyzer.fingerprints import Outcome
-from analyzer.fingerprints.complaints import COMPLAINT, DIAGNOSTIC, VERDICT, content_lines, is_a_failed_run
+from analyzer.fingerprints.complaints import COMPLAINT, VERDICT, content_lines, first_diagnostic, is_a_failed_run
 from analyzer.fingerprints.text import FILE_NAME, digest, ends, loosely, without_accidents, words
 from analyzer.fingerprints.vocabulary import Vocabulary
 
@@ -18,7 +18,9 @@ _PRESENT = re.compile(r"\balready|(?<!not )\bexists\b|\bduplicate|\btaken\b|\b40
 _DETAIL = re.compile(r"err|fail|assert|expect|exception")
 # How a line says what is wrong in any language: a compiler's `file:line: `, or a failed test's mark.
 _MARKED = re.compile(r"\S+\.[a-z]{1,4}(?::\d+){1,2}: |[✗✘✕✖×●❌]|not ok\b")
+_EXCEPTION = re.compile(r"[a-z](?:Error|Exception): \S")  # also behind a runner's label
 _FAULTS = re.compile(r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|errors|failed)[:=] ?(\d{1,6})")
+_COUNTS = re.compile(r"(?<![\w.])(\d{1,6}) [a-z]{3,}s\b(?! left| remain)")  # of issues, offences or whatever else
 _SCORES = re.compile(
     r"\b(\d{1,6})(?:/\d+)? (?:(?:test|check|case|spec)s )?pass(?:ed|ing)\b"
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
@@ -37,13 +39,14 @@ def main_complaint(lines: list[str]) -> str:
     In this order: the first diagnostic, a first line that complains and is no heading, the last that names an error,
     the first that complains, the last.
     """
-    if diagnostic := next(filter(DIAGNOSTIC.match, lines), None):
+    if diagnostic := first_diagnostic(lines):
         return diagnostic
     lowered = [line.lower() for line in lines]
     if not lines or (COMPLAINT.search(lowered[0]) and not lowered[0].endswith(":")):
         return lines[0] if lines else ""
     verdicts = [index for index, line in enumerate(lowered) if VERDICT.match(line)]
-    named = [index for index in verdicts if ":" in lines[index]] or verdicts
+    named = [index for index in verdicts if ":" in lines[index]]
+    named = named or [index for index, line in enumerate(lines) if _EXCEPTION.search(line)] or verdicts
     complaints = (index for index, line in enumerate(lowered[:30]) if COMPLAINT.search(line))
     return lines[named[-1] if named else next(complaints, -1)]
 
@@ -60,6 +63,8 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
         keys["errors"] = loosely("\n".join([line, *details]))["like"]
         if counts := _FAULTS.findall("\n".join(details[-3:])):
             keys["faults"] = sum(int(one or other) for one, other in counts)
+    if "faults" not in keys and lines and lines[-1] != line and (counts := _COUNTS.findall(lines[-1])):
+        keys["faults"] = sum(map(int, counts))
     if scores := _SCORES.findall("\n".join(lines[-3:]).lower()):
         keys["score"] = sum(float(one or other) for one, other in scores)
     keys |= _particulars(lines, lines.index(line), steady) if lines else {}
@@ -91,8 +96,8 @@ def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
             keys["percent"] = _roughly(value)
     # A compiler names the file in or below its complaint, and a traceback or a linter's heading above.
     below, above = (_SOURCE_LINE.findall("\n".join(near)) for near in (lines[at : at + 2], lines[: at + 1][-4:]))
-    for file, _ in below[:1] or above[-1:]:
-        keys["file"] = digest(file)
+    for file, number in below[:1] or above[-1:]:
+        keys["file"], keys["line"] = digest(file), int(number[:9])
     if places := _SOURCE_LINE.findall("\n".join(lines)):
         keys["lines"] = digest(*sorted(number for _, number in places))
     return keys

@@ -374,6 +374,17 @@ CODEX_HEADER = "Command: /bin/zsh -lc 'rg error'\nChunk ID: 4a3a57\nProcess exit
         (CODEX_HEADER.format(2), "exit 2"),
         (CODEX_HEADER.format(0), "no output"),
         (failure("/srv/a.js\n  3:1  error  'x' is unused\n\n1 problem (1 error)"), "3:1 error 'x' is unused"),
+        (
+            failure("F821 Undefined name `rate`\n --> a.py:4:2\n  |\n\nFound 1 error."),
+            "F821 Undefined name `rate`",
+        ),
+        (
+            failure(
+                "warning: unused\n --> a.rs:1:1\nerror[E0308]: wrong type\n  --> a.rs:9:5\nerror: could not compile"
+            ),
+            "error[E0308]: wrong type",
+        ),
+        (failure("collecting\nE   ImportError: no cart\n1 error in 2.73s"), "E ImportError: no cart"),
     ],
 )
 def test_evidence_shows_the_error_and_not_what_is_printed_around_it(result, shown):
@@ -409,3 +420,56 @@ def test_edits_that_improve_a_measure_only_now_and_then_are_not_stopped():
         return int(9000 * 0.95 ** (n // 4)) + n % 4 * 90
 
     assert critical(edits_against("AssertionError: {} not less than 1487", cycles)) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "new", "is_stopped"),
+    [
+        (lambda n: 5 + 9 * n, "b\nc\nd", False),
+        (lambda n: 5 + 9 * n, "b\n" * 11, True),  # the edits push one error down
+        (lambda n: 5 + 9 * (n % 3), "b\nc\nd", True),
+    ],
+)
+def test_an_error_that_moves_down_its_file_further_than_the_edits_push_it_is_another(line, new, is_stopped):
+    def lap(run, n):
+        run.bash("tsc | head -1", success(f"cart.ts({line(n)},2): error TS2322: Type 'string' is no 'number'."))
+        run.edit("a\nc\nd", new + word(n), "/srv/cart.ts")
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(("heading", "is_stopped"), [("E501 Line too long", True), ("warning: unused import", False)])
+def test_behind_a_pipe_a_diagnostic_with_its_place_below_is_a_failure_unless_it_only_warns(heading, is_stopped):
+    def lap(run, n):
+        run.bash("./lint | head -4", success(f"{heading}\n  --> src/cart.x:14:20\n   |\n14 | use rate;"))
+        run.edit(word(n), word(n + 1))
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(
+    ("between", "failing", "blames_edits"),
+    [("Edit", "bash", True), ("bash", "bash", False), ("Edit", "Edit", False)],
+)
+def test_advice_speaks_of_edits_only_where_edits_meet_a_failing_command(between, failing, blames_edits):
+    def step(run, tool, text, result):
+        given = {"command": f"./{text}"} if tool == "bash" else {"file_path": "/srv/a.py", "old": text, "new": "x"}
+        run.tool(tool, given, result)
+
+    def lap(run, n):
+        step(run, between, word(n), success(word(n)))
+        step(run, failing, "deploy", failure("The guard says no."))
+
+    assert ("The edits do not reach" in alerts(told(lap))[0]["data"]["advice"]) == blames_edits
+
+
+@pytest.mark.parametrize(
+    ("last_line", "is_stopped"),
+    [("Found {} diagnostics", False), ("1 file inspected, {} offenses detected", False), ("{} retries left", True)],
+)
+def test_a_count_that_falls_under_an_unchanged_tail_is_progress_whatever_it_counts(last_line, is_stopped):
+    def lap(run, n):
+        tail = f"cart.x:90:1: wrong type\n  return total\n  expected a number\n{last_line.format(80 - n)}"
+        run.bash("./lint | tail -4", success(tail)).edit(word(n), word(n + 1))
+
+    assert bool(critical(told(lap))) == is_stopped
