@@ -187,7 +187,7 @@ def test_on_one_screen_a_long_command_gives_way_to_what_happened(log):
     (summary,) = (line for line in run(log(chat)).stdout.splitlines() if "./deploy" in line)
     assert (len(summary), summary.partition("…` ")[2]) == (
         160,
-        "has failed 6 times in the same way (the cluster is locked).",
+        "has failed 5 times in the same way (the cluster is locked).",
     )
 
 
