@@ -83,7 +83,8 @@ def failure_by_words(text: str) -> str | None:
     ending = list(islice(content_lines(text, -1), _SUMMARY_LINES))
     if _ends_in_verdict(ending) or (complaint and not _has_passed(ending)):
         return SEEMS if _DECLARED.search(text) else QUOTED
-    return QUOTED if _ends_in_failure(ending) else None
+    is_cut_short = "--> " in text and first_diagnostic(list(content_lines(text))) and not _has_passed(ending)
+    return QUOTED if is_cut_short or _ends_in_failure(ending) else None
 
 
 def first_diagnostic(lines: list[str]) -> str | None:

@@ -26,7 +26,7 @@ _SCORES = re.compile(
     r"|(?:passed|coverage|score|accuracy)[:= ]{1,3}(\d{1,6}(?:\.\d+)?)"
 )
 _QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,9}(?:,\d{3}){0,2}(?:\.\d+)?)(?!\d)(%?)")
-_SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|", line |\n(?=\d+:\d+ ))(\d+)')
+_SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|"?[,:]? (?:on )?line |\n(?=\d+:\d+ ))(\d+)')
 # An error first quotes what it was given, or says where it is. In `KeyError: 'a'` the quote is all that it says.
 _ECHO = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _ONLY_QUOTES = re.compile(r"""(?i)[^'"]*(?:error|exception)[\w ]{0,20}(?:\(|: | - )(['"])(?:(?!\1).)*\1\W{0,2}""")
@@ -96,9 +96,11 @@ def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
             keys["percent"] = _roughly(value)
     # A compiler names the file in or below its complaint, and a traceback or a linter's heading above.
     below, above = (_SOURCE_LINE.findall("\n".join(near)) for near in (lines[at : at + 2], lines[: at + 1][-4:]))
-    for file, number in below[:1] or above[-1:]:
-        keys["file"], keys["line"] = digest(file), int(number[:9])
+    blamed = below[:1] or above[-1:]
+    if blamed:
+        keys["file"] = digest(blamed[0][0])
     if places := _SOURCE_LINE.findall("\n".join(lines)):
+        keys["line"] = int((blamed or places)[0][1][:9])
         keys["lines"] = digest(*sorted(number for _, number in places))
     return keys
 

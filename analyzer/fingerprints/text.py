@@ -28,6 +28,8 @@ _NAMES = tuple(map(re.compile, (
     r"""id(?<![a-z]id)["']?[:=] ?["']?[\w-]+""", r"""I[dD]["']?[:=] ?["']?[\w-]+""",
     r"[A-Z][A-Z]{0,2}[a-z]{1,2}[A-Z]{1,3}[a-z]{1,2}[A-Z]",  # letters in random case
 )))  # fmt: skip
+# Between a duration and its unit. Test runners change the unit with the size, and leave out what is too short.
+_BEFORE_UNIT = re.compile(r" (?<=\d )(?=[nµμm]?s\b)")
 _METER = re.compile(r"B/s|it/s|%\||[█━#=]{2}.{0,60}\d%|\d%.{0,4}[█━#=]{2}")  # in a progress bar's line
 _MOMENT = (
     r"[12](?<!\w.)(?:\d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?"
@@ -43,7 +45,7 @@ _ACCIDENTS = re.compile(
       | (?:\d{1,4}m)?\d{1,12}(?:\.\d+)?\ ?(?:(?:[nµμum]?s|secs?|seconds?|mins?|minutes?|сек|мс)\b|秒|毫秒)
       | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
     )
-    | \b(?:p?pid|pgid|attempt|retry|elapsed|duration|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*
+    | \b(?:p?pid|pgid|attempt|retry|(?:elapsed|duration)\w{0,8}|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*
     | <[a-z]{4}[a-z\ _-]{0,20}\d[\w-]{0,20}> | \bIn\ ?\[\d+\] | \bREPL\d+""".replace("MOMENT", _MOMENT),
     re.VERBOSE | re.IGNORECASE,
 )
@@ -120,7 +122,7 @@ def without_accidents(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _steady(line: str) -> str:
-    return _ACCIDENTS.sub("#", line) if DIGIT.search(line) else line
+    return _ACCIDENTS.sub("#", line).removesuffix("(#)").removesuffix("[#]") if DIGIT.search(line) else line
 
 
 def _without_names(text: str) -> str:
@@ -150,7 +152,7 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
     if "%" in sample or "B/s" in sample or "it/s" in sample:
         lines = sample.splitlines()
         sample = "\n".join([line for line in lines if not (("%" in line or "/s" in line) and _METER.search(line))])
-    found = words(f"\n{_without_names(sample)}\n")
+    found = words(f"\n{_BEFORE_UNIT.sub('', _without_names(sample))}\n")
     hashes = list(map(crc32, found))
     shingles = set(map(crc32, found[1:], [one ^ pictures for one in hashes] if pictures else hashes))
     shingles.discard(crc32(_BREAK, crc32(_BREAK) ^ pictures))

@@ -1,0 +1,98 @@
+"""What compilers, linters and test runners print while an agent mends their complaints, or fails to."""
+
+import random
+
+import pytest
+
+from tests.analyzer.runs import alerts, critical, failure, success, told, word
+
+
+@pytest.mark.parametrize(
+    ("line", "new", "is_stopped"),
+    [
+        (lambda n: 5 + 9 * n, "b\nc\nd", False),
+        (lambda n: 5 + 9 * n, "b\n" * 11, True),  # the edits push one error down
+        (lambda n: 5 + 9 * (n % 3), "b\nc\nd", True),
+    ],
+)
+@pytest.mark.parametrize(
+    "error",
+    [
+        "cart.ts({},2): error TS2322: Type 'string' is no 'number'.",
+        "In cart.sh line {}:\necho $1\n^-- Double quote this.",
+        "1 failing\nAssertionError: 6 == 99\n-6\n+99\nat Context.it (cart.test.js:{}:10)",
+    ],
+)
+def test_an_error_that_moves_down_its_file_further_than_the_edits_push_it_is_another(error, line, new, is_stopped):
+    def lap(run, n):
+        run.bash("./check", failure(error.format(line(n))))
+        run.edit("a\nc\nd", new + word(n), "/srv/cart.ts")
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(("heading", "is_stopped"), [("E501 Line too long", True), ("warning: unused import", False)])
+def test_behind_a_pipe_a_diagnostic_with_its_place_below_is_a_failure_unless_it_only_warns(heading, is_stopped):
+    def lap(run, n):
+        code = "\n".join(f"{14 + line} | use {word(line)};" for line in range(12))
+        run.bash("./lint | head -15", success(f"Checking cart\n{heading}\n  --> src/cart.x:14:20\n{code}"))
+        run.edit(word(n), word(n + 1))
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(
+    ("between", "failing", "blames_edits"),
+    [("Edit", "bash", True), ("bash", "bash", False), ("Edit", "Edit", False)],
+)
+def test_advice_speaks_of_edits_only_where_edits_meet_a_failing_command(between, failing, blames_edits):
+    def step(run, tool, text, result):
+        given = {"command": f"./{text}"} if tool == "bash" else {"file_path": "/srv/a.py", "old": text, "new": "x"}
+        run.tool(tool, given, result)
+
+    def lap(run, n):
+        step(run, between, word(n), success(word(n)))
+        step(run, failing, "deploy", failure("The guard says no."))
+
+    assert ("The edits do not reach" in alerts(told(lap))[0]["data"]["advice"]) == blames_edits
+
+
+@pytest.mark.parametrize(
+    ("last_line", "is_stopped"),
+    [("Found {} diagnostics", False), ("1 file inspected, {} offenses detected", False), ("{} retries left", True)],
+)
+def test_a_count_that_falls_under_an_unchanged_tail_is_progress_whatever_it_counts(last_line, is_stopped):
+    def lap(run, n):
+        tail = f"cart.x:90:1: wrong type\n  return total\n  expected a number\n{last_line.format(80 - n)}"
+        run.bash("./lint | tail -4", success(tail)).edit(word(n), word(n + 1))
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(
+    "timings",
+    [
+        ("", " (1 ms)", " (12 ms)", " (1.2 s)"),
+        ("", " [0.05ms]", " [0.17ms]"),
+        ("\nduration_ms: 0.9", "\nduration_ms: 1.4"),
+    ],
+)
+def test_durations_that_come_and_go_hide_no_loop(timings):
+    chance = random.Random(1)
+
+    def listed(mark):
+        return "\n".join(f"{mark} keeps the {word(n)}{chance.choice(timings)}" for n in range(6))
+
+    failing = told(lambda run, n: run.bash("npm test", failure(listed("✕") + "\n6 failed")))
+    edited = told(lambda run, n: run.bash("npm test", failure(listed("✕") + "\n6 failed")).edit(word(n), word(n + 1)))
+    passing = told(lambda run, n: run.bash("npm test", success(listed("✓"))))
+    assert [critical(run)[0][2] for run in (failing, edited, passing)] == [5, 20, 20]
+
+
+@pytest.mark.parametrize(("mended", "is_stopped"), [(lambda n: n, False), (lambda n: 3, True)])
+def test_a_list_of_tests_in_which_only_the_marks_change_is_news(mended, is_stopped):
+    def lap(run, n):
+        marks = "\n".join(f"{'✓' if test <= mended(n) else '✕'} should keep the {word(test)}" for test in range(40))
+        run.bash("jest | head -41", success(f"FAIL cart.test.js\n{marks}")).edit(word(n), word(n + 1))
+
+    assert bool(critical(told(lap))) == is_stopped
