@@ -14,9 +14,10 @@ _EXIT_CODE = re.compile(
     r"(?:exit[ _]?(?:code|status)|return[ _]?code|exited with(?: code| status)?)[\"'>:= ]{1,4}(-?\d+)"
 )
 COMPLAINT = re.compile(
-    r"(?<![\w/.-])(?<!\bno )(?<!\b0 )(?:\w*error|\w*exception|err!|fail(?:ed|ure|ing)?|fatal|panic|traceback|invalid"
-    r"|denied|refused|rejected|cannot|can't|could ?not|couldn't|unable to|not found|no such|does(?: not|n't) exist"
-    r"|timed out|missing (?:operand|argument|required|param\w*)|not a valid|malformed|unknown (?:tool|command|option)"
+    r"(?<![\w/.-])(?<!\bno )(?<!\b0 )(?:\w*error|\w*exception|err!|fail(?:ed|ure|ing)?|fatal|panic(?:ked)?|traceback"
+    r"|invalid|denied|refused|rejected|cannot|can't|could ?not|couldn't|unable to|not found|no such|timed out"
+    r"|does(?: not|n't) exist|missing (?:operand|argument|required|param\w*)|not a valid|malformed"
+    r"|unknown (?:tool|command|option)"
     r"|not (?:permitted|allowed|recognized|applied)|nothing happens|(?<=[a-z] )errors|(?:must|should) (?:be|have)"
     r"|(?:wrong|correct|required|expected) format|exactly one|did not (?:use|call|include|provide)"
     r"|fehler|fehlgeschlagen|erreur|échec|errore|erro|falló|ошибка|не удалось)"
@@ -37,6 +38,7 @@ _DECLARED = re.compile(
 _SHELL_ERROR = re.compile(r"(?:[\w/]{0,20}/)?(?:bash: line|sh:) \d+: (?!warning)")
 # How a build or a test run ends; the stars are make's. These are searched as they are written.
 _LAST_WORD = re.compile(r"""FAIL(?<![\w./"'$-]FAIL)(?:ED)?(?![\w./"'(-])| failed(?<=[a-z] failed)\W?$|\*\*\* .*\d$""")
+_LABELLED = re.compile(r"(?:[a-z]+ )?\[?(?:[Ee]rror|ERROR|[Ff]atal|FATAL)[]: ](?! ?(?:0|None)\b)")
 _COUNTED = re.compile(r"(?<![\w.:/-])(?<!\w )[1-9]\d* fail(?:ed|ing|ures?)?\b(?! [a-z]{3})")
 _STACK_FRAME = re.compile(r"at \S.*:\d+\)?(?: \{)?$")
 _PASSED = re.compile(r"^(?:PASS|OK|ok)\b|\b(?:(?:[1-9]\d*|tests|checks) pass(?:ed|ing)?|0 fail(?:ed|ures)?)\b")
@@ -44,7 +46,7 @@ _SUMMARY_LINES = 8
 # A compiler's or a linter's complaint, perhaps behind a task runner's label, or under a heading that names the file.
 _DIAGNOSTIC = re.compile(r"(?:\[\S+\] )?\S+\.[a-z]{1,4}(?::\d+:\d+|\(\d+,\d+\)): (?!warn|note)|\d+:\d+ +error ")
 _PLACE = re.compile(r"--> \S+:\d+:\d+")
-_REMARK = ("warn", "note", "help", "info")
+_REMARK = ("warn", "note", "help", "hint", "info")
 _TAG = re.compile(r"</?\w+>")
 # A line that only announces what follows.
 _FRAME = re.compile(r"\w+( \w+)?:|Traceback.*:|[\w ]{0,40}\.\.\.|#+ \w+|\W*")
@@ -83,8 +85,12 @@ def failure_by_words(text: str) -> str | None:
     ending = list(islice(content_lines(text, -1), _SUMMARY_LINES))
     if _ends_in_verdict(ending) or (complaint and not _has_passed(ending)):
         return SEEMS if _DECLARED.search(text) else QUOTED
-    is_cut_short = "--> " in text and first_diagnostic(list(content_lines(text))) and not _has_passed(ending)
-    return QUOTED if is_cut_short or _ends_in_failure(ending) else None
+    if _ends_in_failure(ending):
+        return QUOTED
+    # Only advice may follow the error, or else the program went on. `head` may cut a diagnostic short.
+    last = next((line for line in ending if not line.startswith(_REMARK)), "")
+    has_error = _LABELLED.match(last) or ("--> " in text and first_diagnostic(list(content_lines(text))))
+    return QUOTED if has_error and not _has_passed(ending) else None
 
 
 def first_diagnostic(lines: list[str]) -> str | None:

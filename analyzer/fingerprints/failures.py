@@ -6,7 +6,7 @@ import zlib
 from analyzer.diagnosis import BY_EXIT_CODE
 from analyzer.fingerprints import Outcome
 from analyzer.fingerprints.complaints import COMPLAINT, VERDICT, content_lines, first_diagnostic, is_a_failed_run
-from analyzer.fingerprints.text import FILE_NAME, digest, ends, loosely, without_accidents, words
+from analyzer.fingerprints.text import FILE_NAME, by_words, digest, ends, without_accidents, words
 from analyzer.fingerprints.vocabulary import Vocabulary
 
 _ABSENT = re.compile(
@@ -60,7 +60,7 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
     if is_a_failed_run(lines):
         keys["verdict"] = True
     if details := _details(lines):
-        keys["errors"] = loosely("\n".join([line, *details]))["like"]
+        keys["errors"] = by_words("\n".join([line, *details]))
         if counts := _FAULTS.findall("\n".join(details[-3:])):
             keys["faults"] = sum(int(one or other) for one, other in counts)
     if "faults" not in keys and lines and lines[-1] != line and (counts := _COUNTS.findall(lines[-1])):

@@ -32,7 +32,7 @@ _NAMES = tuple(map(re.compile, (
 _BEFORE_UNIT = re.compile(r" (?<=\d )(?=[nµμm]?s\b)")
 _METER = re.compile(r"B/s|it/s|%\||[█━#=]{2}.{0,60}\d%|\d%.{0,4}[█━#=]{2}")  # in a progress bar's line
 _MOMENT = (
-    r"[12](?<!\w.)(?:\d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,]\d+)?)?Z?"
+    r"[12](?<!\w.)(?:\d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:_]\d\d(?:[:_]\d\d(?:[.,_]\d+)?)?Z?"
     r"|(?<=1)[5-9]\d{8}(?:\d{3}|\.\d+)?\b)"
 )
 MOMENTS = re.compile(_MOMENT)
@@ -46,6 +46,7 @@ _ACCIDENTS = re.compile(
       | (?=\d{0,63}[a-f])(?=[a-f]{0,63}\d)[\da-f]{8,64}\b
     )
     | \b(?:p?pid|pgid|attempt|retry|(?:elapsed|duration)\w{0,8}|bash:\ line)[\ :=\#"]{1,4}\d[\d.]*
+    | (?<![\w\])])(?:\((?:[a-z]+:)?|==)\d{4,7}[)=]
     | <[a-z]{4}[a-z\ _-]{0,20}\d[\w-]{0,20}> | \bIn\ ?\[\d+\] | \bREPL\d+""".replace("MOMENT", _MOMENT),
     re.VERBOSE | re.IGNORECASE,
 )
@@ -131,6 +132,14 @@ def _without_names(text: str) -> str:
     return text
 
 
+def _without_noise(text: str) -> str:
+    """Between two line ends, so that its first and last line are like any other."""
+    if "%" in text or "B/s" in text or "it/s" in text:
+        lines = text.splitlines()
+        text = "\n".join([line for line in lines if not (("%" in line or "/s" in line) and _METER.search(line))])
+    return f"\n{_BEFORE_UNIT.sub('', _without_names(text))}\n"
+
+
 def words(text: str) -> list[bytes]:
     """The words that hold no digit, with a mark for each line's end. A hyphen or an underscore joins."""
     # Arrows and boxes are common in tools' output, and need no slow search for words.
@@ -148,11 +157,7 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
     """
     pictures = crc32(encoded("".join(_PICTURE.findall(text))))
     sample = _sampled(text, most)
-    scale, sample = len(text) / max(1, len(sample)), plain(sample)
-    if "%" in sample or "B/s" in sample or "it/s" in sample:
-        lines = sample.splitlines()
-        sample = "\n".join([line for line in lines if not (("%" in line or "/s" in line) and _METER.search(line))])
-    found = words(f"\n{_BEFORE_UNIT.sub('', _without_names(sample))}\n")
+    scale, found = len(text) / max(1, len(sample)), words(_without_noise(plain(sample)))
     hashes = list(map(crc32, found))
     shingles = set(map(crc32, found[1:], [one ^ pictures for one in hashes] if pictures else hashes))
     shingles.discard(crc32(_BREAK, crc32(_BREAK) ^ pictures))
@@ -162,6 +167,11 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
         "sketch": sketch(shingles if size >= pairs_from else set(hashes)),
         "size": size,
     }
+
+
+def by_words(text: str) -> str:
+    """Equal for texts with the same words, in whatever order, as when a set is printed."""
+    return f"{sum(map(crc32, set(words(_without_noise(text))))):x}"
 
 
 def by_pairs(tokens: list[str]) -> Any:

@@ -96,3 +96,40 @@ def test_a_list_of_tests_in_which_only_the_marks_change_is_news(mended, is_stopp
         run.bash("jest | head -41", success(f"FAIL cart.test.js\n{marks}")).edit(word(n), word(n + 1))
 
     assert bool(critical(told(lap))) == is_stopped
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        "The log is in /home/ci/.npm/_logs/2026-03-02T10_05_57_{:03}Z-debug-0.log",
+        "(node:4{:03}) Warning: old",
+        "thread 'main' (8{:03}) stopped",
+        "==5{:03}==ABORTING",
+    ],
+)
+def test_a_time_in_a_files_name_or_a_pid_in_brackets_leaves_a_loop_certain(noise):
+    looping = told(lambda run, n: run.bash("npm run build", failure(f"Missing script: build\n{noise.format(n * 7)}")))
+    assert critical(looping) == [("retry", "critical", 5)]
+
+
+def test_an_error_that_prints_a_set_is_the_same_in_any_order():
+    def lap(run, n):
+        names = ", ".join(random.Random(n).sample(["'tax'", "'sum'", "'net'", "'fee'", "'tip'"], 5))
+        where = 'Traceback (most recent call last):\n  File "a.py", line 2, in load\n    raise ValueError(missing)'
+        run.bash("python a.py", failure(f"{where}\nValueError: it lacks {{{names}}}")).edit(word(n), word(n + 1))
+
+    assert critical(told(lap)) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "[ERROR] Re-run with -X\n[ERROR] [Help 1] see the wiki",
+        "error: your branch is behind\nhint: pull first\nhint: see the manual",
+        "npm error see the log",
+    ],
+)
+def test_behind_a_pipe_an_error_that_only_advice_follows_is_a_failure(ending):
+    output = "\n".join([*(f"building {word(n)}" for n in range(9)), ending])
+    looping = told(lambda run, n: run.bash("./build | tail -20", success(output)).edit(word(n), word(n + 1)))
+    assert critical(looping) == [("retry", "critical", 20)]
