@@ -14,6 +14,7 @@ from collector.masking.tables import cells_below
 from collector.masking.values import (
     GAP,
     LINE_BREAK,
+    LINE_START,
     NEAR,
     NEXT_LINE,
     QUOTE,
@@ -171,6 +172,7 @@ _LITERAL = re.compile(
 )
 _SETTER = re.compile(rf"(?i:(?:env|define|set|put|fetch|default|config)[\w.]{{0,16}})\({SPACE}{{0,32}}{QUOTE}\Z")
 _IN_A_LIST = re.compile(rf"[,\[]{SPACE}*{QUOTE}\Z")
+_ENDS_A_LIST = re.compile(rf"{QUOTE} ?]")
 _CONSTANT = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+")
 
 
@@ -183,8 +185,9 @@ def _literal_in_code(name: Name) -> list[Span]:
         return name.check(span, name.secrecy)
     if link["second"] and name.word.startswith("-"):
         return [] if value.startswith("-") else name.check(span, name.secrecy)
-    if link["second"] and name.follows(_IN_A_LIST):
-        return name.check(span, Secrecy.DOUBTFUL)
+    if link["second"] and (opening := name.follows(_IN_A_LIST)):
+        is_pair = opening[0][0] == "[" and _ENDS_A_LIST.match(name.text, span[1])
+        return name.check(span, name.loosely if is_pair else Secrecy.DOUBTFUL)
     is_set = link["second"] and name.follows(_SETTER, 64) and not _CONSTANT.fullmatch(value)
     return name.check(span, name.secrecy if is_set else name.loosely)
 
@@ -245,7 +248,7 @@ _DIRECTIVE = re.compile(
     rf"(?:(?:\b(?:ENV|ARG|[sS]et[eE]nv|setx|SET|set(?: -\w+)?)|#define|\bconfig(?:{GAP}--\w+)?){GAP}+(?:\S*[.:])?"
     r"|\b(?:machine\s+\S+|default)\s+(?:login\s+\S+\s+)?|\n[ \t]*(?:login|user|username)[ \t]+\S+\s+)\Z"
 )
-_LINE_START = re.compile(rf"(?:\A|{LINE_BREAK})[ \t#]*\Z")
+_LINE_START = re.compile(rf"{LINE_START}[ \t#]*\Z")
 _LINE_END = re.compile(rf"{QUOTE}?[ \t;]*(?:\Z|# |\0|&&|{LINE_BREAK}|login |account |machine )")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 

@@ -8,6 +8,7 @@ from collector.masking.names import secrecy_of
 from collector.masking.values import (
     GAP,
     LINE_BREAK,
+    LINE_START,
     QUOTE,
     SPACE,
     UUID,
@@ -82,7 +83,7 @@ _DEVICE_KEY = re.compile(
     rf"(?:{'|'.join(_DEVICE_KEYS)})((?:(?:\d\d?|md5|sha\d*|ascii(?:-text)?|hex|cipher|simple) ){{0,3}})"
     rf"({_ITEM})(?: [a-z-]+ [\d./:]+)?(?:{LINE_BREAK}|\Z)"
 )
-_BARE_WORDS = re.compile(rf"(?:\A|{LINE_BREAK}) *(?:[a-z\d][\w./-]* ){{0,8}}(?:[a-z]+-){{0,3}}\Z")
+_BARE_WORDS = re.compile(rf"{LINE_START} *(?:[a-z\d][\w./-]* ){{0,8}}(?:[a-z]+-){{0,3}}\Z")
 STATEMENTS = (
     *("auth ", "login ", "identify ", "pass ", "pass\0", "assword", 'value"', "value'", 'value\\"'),
     *("\ttrue", "\tfalse", "\\ttrue", "\\tfalse"),

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from collector.masking.values import Span
 
-_CELL, _BLANK = r"(?:t[dh]|d[td])(?: [^<>]{0,200})?>", r"(?:\s|\\n){0,80}"
+_CELL, _BLANK = r"(?i:t[dh]|d[td])(?: [^<>]{0,200})?>", r"(?:\s|\\n){0,80}"
 # Each form, and what it shows.
 _FORMS: dict[str, Callable[[str], str]] = {
     r"(?:\x1b|\\{1,4}(?:u001|x1)b|\^\[)(?:\[[\d;:]{0,40}[mK]|\(B)": lambda _: "",  # a terminal's, also escaped
@@ -17,17 +17,19 @@ _FORMS: dict[str, Callable[[str], str]] = {
     r"\*\*(?:(?=[^\W\d])|(?<=[^\W\d]\*\*))": lambda _: "",
     r" (?:\[active\] )?\[ref=\w{1,8}\]": lambda _: "",  # in a browser tool's outline of a page
     rf"</{_CELL}{_BLANK}<{_CELL}": lambda _: " | ",
-    rf"(?:</{_CELL}(?:{_BLANK}</?t(?:r|head|body)\b[^<>]{{0,200}}>){{1,4}}{_BLANK})?<{_CELL}": lambda _: "\n",
+    rf"(?:</{_CELL}(?:{_BLANK}</?(?i:tr|thead|tbody)\b[^<>]{{0,200}}>){{1,4}}{_BLANK})?<{_CELL}": lambda _: "\n",
     rf"</{_CELL}": lambda _: "\n",
+    rf"=>{_BLANK}string\(\d{{1,6}}\) |;s:\d{{1,6}}:": lambda _: " => ",  # as PHP dumps or stores a value
     r"%(?:25)?[0-7][\dA-Fa-f]": lambda code: unquote(unquote(code)).replace("\0", " "),
     r"\\{1,4}u00[2-7][\dA-Fa-f]": lambda code: chr(int(code[-2:], 16)),
     r"&(?:quot|apos|amp|lt|gt|#\d\d|#x[2-7][\dA-Fa-f]);": html.unescape,
     r"&nbsp;|[\xa0\u202f\u3000]": lambda _: " ",
 }
 # The lookahead changes no match. It spares trying each form at each letter.
-_MARKUP = re.compile(r"(?=[\x1b\\^<*%&\xa0\u202f\u3000]| \[)(?:" + "|".join(f"({form})" for form in _FORMS) + ")")
+_MARKUP = re.compile(r"(?=[\x1b\\^<*%&=;\xa0\u202f\u3000]| \[)(?:" + "|".join(f"({form})" for form in _FORMS) + ")")
 _SHOWN = list(_FORMS.values())
-_SIGNS = ("\x1b", "1b[", "^[", "</", "**", "[ref=", "%2", "%3", "\\u00", "&quot;", "&#", "&nbsp;", *"\xa0\u202f\u3000")
+_SIGNS = ("1b[", "^[", "</", "**", "[ref=", "%2", "%3", "\\u00", "&quot;", "&#", "&nbsp;", " string(", ";s:",
+          *"\x1b\xa0\u202f\u3000")  # fmt: skip
 
 
 def without_markup(find: Callable[[str], list[Span]], text: str) -> list[Span]:

@@ -13,7 +13,9 @@ QUOTE = r"""(?:'"'"'|'\\''|\\{0,3}["'])"""  # as it is, nested in a shell's quot
 GAP = r"[ \t\0]"
 SPACE = r"(?:\s|\\[nrt])"
 # Real or escaped, with the line number or diff mark that a tool puts before the next line.
-LINE_BREAK = r"(?:\r?\n|(?:\\r)?\\n)(?: {0,8}\d{1,6}(?:[→\t|:]|\\t)|\+)?"
+_MARGIN = r"(?: {0,8}\d{1,6}(?:[→\t|:]|\\t)|\+)?"
+LINE_BREAK = rf"(?:\r?\n|(?:\\r)?\\n){_MARGIN}"
+LINE_START = rf"(?:\A{_MARGIN}|{LINE_BREAK})"
 NEXT_LINE = re.compile(rf"{LINE_BREAK}( {{0,80}})")
 REST_OF_LINE = re.compile(r"(?:[^\r\n\0\\]|\\[^rn])*")
 NEAR = 256  # characters in which a rule looks for the other half of a pair

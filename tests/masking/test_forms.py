@@ -501,3 +501,20 @@ def test_a_record_under_a_secrets_name_has_its_value_masked():
 )
 def test_other_columns_and_lists_below_a_secrets_name_stay(text):
     assert starred(text) == text
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "id|name|password\n1|ann|§\n2|bo|§",
+        "id\tpassword\tname\n1\t§\tann\n20\t§\tbo",
+        r"id\tpassword\n1\t§\n2\t§",
+        "     1\tid\tpassword\n     2\t7\t§\n     3\t8\t§",
+        "     1→user,password\n     2→ann,§",
+        "'id','name','password'\n1,'ann','§'",
+        'COPY public.users (id, "user", password, seen) FROM stdin;\n1\tann\t§\t\\N\n2\tbo\t§\t\\N\n\\.\n3 rows',
+        '[["host", "db"], ["password", "§"]]',
+    ],
+)
+def test_a_secret_column_is_masked_as_databases_print_it(rows):
+    assert starred(rows.replace("§", "hunter2x")) == rows.replace("§", "*")
