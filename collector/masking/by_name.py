@@ -198,7 +198,7 @@ _ENDS_A_VALUE = re.compile(r"""["'\\\r\n\0<,]| +[-#}]|\Z""")
 _VALUE_FIELD = re.compile(
     rf"(?i)(?:value|default|<string|--body)(?={QUOTE}? {{0,16}}[:=>]|(?<=--value){GAP}|(?<=body){GAP})"
 )
-_OTHER_RECORD = re.compile(rf"(?i)[}}]|/>|{LINE_BREAK} *(?:- |\r?\n)|(?<![/a-z-])(?:name|key){QUOTE}? *[:=>]")
+_OTHER_RECORD = re.compile(rf"(?i)[}}]|/>|{LINE_BREAK} *(?:- (?! )|\r?\n)|(?<![/a-z-])(?:name|key){QUOTE}? *[:=>]")
 _OPENS_RECORD = re.compile(rf"{QUOTE}? ?[:=] ?(?:{{|(?={LINE_BREAK} ))")
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from itertools import accumulate
 from urllib.parse import unquote
 
-from collector.masking.values import Span
+from collector.masking.values import SPACE, Span
 
-_CELL, _BLANK = r"(?i:t[dh]|d[td])(?: [^<>]{0,200})?>", r"(?:\s|\\n){0,80}"
+_CELL, _BLANK = r"(?i:t[dh]|d[td])(?: [^<>]{0,200})?>", rf"{SPACE}{{0,80}}"
 # Each form, and what it shows.
 _FORMS: dict[str, Callable[[str], str]] = {
     r"(?:\x1b|\\{1,4}(?:u001|x1)b|\^\[)(?:\[[\d;:]{0,40}[mK]|\(B)": lambda _: "",  # a terminal's, also escaped

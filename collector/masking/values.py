@@ -11,11 +11,14 @@ Span = tuple[int, int]
 
 QUOTE = r"""(?:'"'"'|'\\''|\\{0,3}["'])"""  # as it is, nested in a shell's quotes, or escaped in JSON
 GAP = r"[ \t\0]"
-SPACE = r"(?:\s|\\[nrt])"
-# Real or escaped, with the line number or diff mark that a tool puts before the next line.
-_MARGIN = r"(?: {0,8}\d{1,6}(?:[→\t|:]|\\t)|\+)?"
-LINE_BREAK = rf"(?:\r?\n|(?:\\r)?\\n){_MARGIN}"
+# What a tool puts before each line: its number, perhaps with its file; a diff's or a quote's mark; a container's name.
+_MARGIN = (
+    r"(?: {0,8}\d{1,6}(?:[→\t:]| ?\||\\t)|[\w-]{0,64}[./][\w./-]{1,160}(?::\d{1,6}:|-\d{1,6}-)"
+    r"|[\w.-]{1,64}-\d{1,2} {1,32}\||[+>]|-(?!-[^ ]))?"
+)
+LINE_BREAK = rf"(?:\r?\n|(?:\\r)?\\n){_MARGIN}"  # real or escaped
 LINE_START = rf"(?:\A{_MARGIN}|{LINE_BREAK})"
+SPACE = rf"(?:(?:\n|\\n){_MARGIN}|[^\S\n]|\\[rt])"
 NEXT_LINE = re.compile(rf"{LINE_BREAK}( {{0,80}})")
 REST_OF_LINE = re.compile(r"(?:[^\r\n\0\\]|\\[^rn])*")
 NEAR = 256  # characters in which a rule looks for the other half of a pair

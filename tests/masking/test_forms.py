@@ -518,3 +518,35 @@ def test_other_columns_and_lists_below_a_secrets_name_stay(text):
 )
 def test_a_secret_column_is_masked_as_databases_print_it(rows):
     assert starred(rows.replace("§", "hunter2x")) == rows.replace("§", "*")
+
+
+@pytest.mark.parametrize(
+    "margin",
+    [
+        "{0:6}→",
+        "{0}\t",
+        "{0}: ",
+        "{0} | ",
+        "{0:05}| ",
+        "k8s/app.yaml:{0}:",
+        "app.yaml-{0}-",
+        "+",
+        "-",
+        "> ",
+        "web-1  | ",
+    ],
+)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "env:\n  - name: DB_PASSWORD\n    value: §\n  - name: DB_HOST\n    value: db2",
+        '{\n  "Name": "/prod/db/password",\n  "Type": "SecureString",\n  "Value": "§"\n}',
+        'os.environ.get(\n    "DB_PASSWORD",\n    "§",\n)',
+        "<password>\n    §\n</password>",
+        "<tr>\n  <th>Password</th>\n  <td>§</td>\n</tr>",
+        "password: |\n  §",
+    ],
+)
+def test_what_a_tool_puts_before_each_line_does_not_part_a_name_from_its_value(text, margin):
+    shown = "\n".join(margin.format(number) + line for number, line in enumerate(text.split("\n"), 9))
+    assert starred(shown.replace("§", "hunter2x")) == shown.replace("§", "*")
