@@ -46,16 +46,20 @@ class Forecast:
         self.next_call = next_call(_grown(usd, usd_before), _grown(tokens, tokens_before))
 
     def in_flight(self, agents: Iterable[LiveAgent]) -> Counter[str]:
-        costs = [self._cost(call.conversation) for agent in agents for call in agent.calls.values()]
+        calls = [call.conversation for agent in agents for call in agent.calls.values()]
+        costs, estimates = [], []
+        for conversation in calls:
+            if conversation in self._unanswered:
+                kind, input_cost = self._unanswered[conversation]
+                if len(samples := self._first_calls.get(kind, [])) >= _FEWEST_SAMPLES:
+                    costs.append(median_low(samples))
+                else:
+                    estimates.append(input_cost)
+            else:
+                costs.append(self._last_calls.get(conversation, (0, 0)))
+        costs += sorted(estimates)[:-1]  # one alone is no burst, and an earlier run may have cached most of it
         total = next_call(sum(usd for usd, _ in costs), sum(tokens for _, tokens in costs))
-        return Counter(total | {"iterations": len(costs)})
-
-    def _cost(self, conversation: str) -> _Cost:
-        if conversation not in self._unanswered:
-            return self._last_calls.get(conversation, (0, 0))
-        kind, input_cost = self._unanswered[conversation]
-        samples = self._first_calls.get(kind, [])
-        return median_low(samples) if len(samples) >= _FEWEST_SAMPLES else input_cost
+        return Counter(total | {"iterations": len(calls)})
 
 
 def _grown(last: float, before: float) -> float:

@@ -22,7 +22,8 @@ def test_max_cost_ends_a_script_that_starts_an_agent_four_times(stage):
     assert [(alert["severity"], alert["iterations"]) for alert in alerts] == [("warning", 4), ("critical", 5)]
 
 
-def test_max_calls_ends_a_burst_of_the_real_sdk_before_any_reply(stage):
+@pytest.mark.parametrize("limit", [("--max-calls", "10"), ("--max-cost", "10")])
+def test_a_limit_ends_a_burst_of_the_real_sdk_before_any_reply(stage, limit):
     stage.write(
         "batch.py",
         """
@@ -30,7 +31,7 @@ def test_max_calls_ends_a_burst_of_the_real_sdk_before_any_reply(stage):
 
         async def label(client, number):
             await asyncio.sleep(number)
-            question = {"role": "user", "content": f"Item {number}"}
+            question = {"role": "user", "content": f"Item {number}: " + "sum " * 1000}
             await client.chat.completions.create(model="gpt-4o", messages=[question])
 
         async def main():
@@ -41,7 +42,7 @@ def test_max_calls_ends_a_burst_of_the_real_sdk_before_any_reply(stage):
         """,
     )
     with ModelServer({"default": {"turns": [{"text": "A label."}], "delay": 50}}) as server:
-        launcher = launch(stage, server, f"{sys.executable} batch.py", "--max-calls", "10")
+        launcher = launch(stage, server, f"{sys.executable} batch.py", *limit)
         said = launcher.communicate(timeout=2 * WAIT)[1]
 
     assert launcher.returncode == 3, said

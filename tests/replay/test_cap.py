@@ -315,7 +315,7 @@ def test_a_first_burst_is_stopped_once_its_input_alone_is_past_the_limit(tmp_pat
     flags, options = scoped(scope, limit)
     with Replay(tmp_path, *flags, **options) as trace:
         chats = burst_of_documents(script := trace.start("python3", "batch.py"), 50, word)
-    assert (sum(chat.calls for chat in chats), script.signals) == (10, ["kill"])
+    assert (sum(chat.calls for chat in chats), script.signals) == (11, ["kill"])
 
 
 def test_a_burst_that_follows_one_call_to_fill_the_cache_is_not_priced_as_uncached(tmp_path):
@@ -323,6 +323,13 @@ def test_a_burst_that_follows_one_call_to_fill_the_cache_is_not_priced_as_uncach
         burst_of_documents(script := trace.start("python3", "batch.py"), 1)[0].answer()
         chats = burst_of_documents(script, 50)
         assert (sum(chat.calls for chat in chats), script.signals) == (50, [])
+
+
+def test_one_large_first_request_beside_a_small_one_gets_its_reply(tmp_path):
+    with Replay(tmp_path, "--max-cost", 0.025, launched=True) as trace:
+        agent = trace.start("claude", "-p", "hi")
+        chats = [agent.chat("Find a title."), agent.chat("rules " * 20_000)]
+        assert [chat.ask(0.1) for chat in chats] == [True, True]
 
 
 def test_a_first_burst_to_a_free_model_is_not_stopped(tmp_path):
