@@ -105,6 +105,7 @@ INLINE void finish_chunk(struct chunk *chunk, u64 size, long unreadable) {
 /* The power of two that holds `size`. The verifier walks each turn of the loop, so on every path it is a constant. */
 INLINE u64 capacity_for(u64 size) {
     u64 capacity = SMALLEST_CHUNK;
+    OPAQUE(size); /* or a newer LLVM drops the loop's bound for the caller's, which the verifier may not know of */
 #pragma nounroll
     while (capacity < size && capacity < CHUNK_BYTES) {
         capacity *= 2;
