@@ -170,8 +170,9 @@ def loosely(text: str, most: int = 3000, pairs_from: int = 0) -> Any:
 
 
 def by_words(text: str) -> str:
-    """Equal for texts with the same words, in whatever order, as when a set is printed."""
-    return f"{sum(map(crc32, set(words(_without_noise(text))))):x}"
+    """Equal for texts with the same lines, in whatever order those and their words come, as when a set is printed."""
+    lines = b" ".join(words(_without_noise(text))).split(_BREAK)
+    return f"{sum({crc32(b' '.join(sorted(line.split()))) for line in lines}):x}"
 
 
 def by_pairs(tokens: list[str]) -> Any:

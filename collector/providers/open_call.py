@@ -151,8 +151,9 @@ class OpenCall:
         }
 
     def input_cost(self, prices: Prices, now_ms: int, *, may_be_cached: bool) -> tuple[float, int]:
-        usage = Usage(self.input_estimate, 0, cached=self.input_estimate * may_be_cached)
-        return self._cost(usage, prices, now_ms)["cost_usd"] or 0.0, self.input_estimate
+        """A model without a known price counts nothing yet: its reply may state the cost, or that it runs locally."""
+        cost = self._cost(Usage(self.input_estimate, 0, cached=self.input_estimate * may_be_cached), prices, now_ms)
+        return 0.0 if "price_estimated" in cost else cost["cost_usd"] or 0.0, self.input_estimate
 
     def _provider(self) -> str:
         provider = self.provider or ("ollama" if self.reply.local else self.dialect.PROVIDER)

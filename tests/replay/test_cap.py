@@ -300,9 +300,9 @@ def test_a_burst_of_requests_is_stopped_at_the_first_one_past_the_limit(tmp_path
     assert (sum(chat.calls for chat in chats), script.signals) == (11, ["kill"])
 
 
-def burst_of_documents(script, count, word="sum "):
+def burst_of_documents(script, count, word="sum ", **options):
     """Requests of about a thousand tokens each, which all leave before any reply."""
-    chats = [script.chat(f"{number} {word * (4000 // len(word.encode()))}") for number in range(count)]
+    chats = [script.chat(f"{number} {word * (4000 // len(word.encode()))}", **options) for number in range(count)]
     for chat in chats:
         chat.ask(0.01)
     return chats
@@ -332,11 +332,12 @@ def test_one_large_first_request_beside_a_small_one_gets_its_reply(tmp_path):
         assert [chat.ask(0.1) for chat in chats] == [True, True]
 
 
-def test_a_first_burst_to_a_free_model_is_not_stopped(tmp_path):
-    config = {"prices": {"gpt-4o": {"input": 0, "output": 0}}}
+@pytest.mark.parametrize("model", ["free", "unlisted"])
+def test_a_first_burst_to_a_model_that_may_be_free_is_not_stopped(tmp_path, model):
+    config = {"prices": {"free": {"input": 0, "output": 0}}}
     with Replay(tmp_path, "--max-cost", 0.025, launched=True, config=config) as trace:
-        burst_of_documents(script := trace.start("python3", "batch.py"), 50)
-    assert script.signals == []
+        burst_of_documents(script := trace.start("python3", "batch.py"), 50, model=model)
+        assert script.signals == []
 
 
 @pytest.mark.parametrize(
