@@ -10,6 +10,7 @@
 #define SHORTEST_HEADER 20 /* of IPv4, and of TCP */
 #define IPV6_HEADER 40
 #define PROTOCOL_TCP 6
+#define LARGEST_SEGMENT (512 << 10) /* the kernel's GSO_MAX_SIZE */
 #define LET_THROUGH 1
 #define TLS_CIPHER_CHANGE 0x14
 #define TLS_HANDSHAKE 0x16
@@ -152,15 +153,10 @@ INLINE bool parse_segment(struct __sk_buff *packet, struct segment *segment) {
     return end >= segment->start;
 }
 
-INLINE void emit_payload(struct chunk *head, struct __sk_buff *packet, u32 start, u64 size) {
-    if (size > CHUNK_BYTES) {
-        count(LOST_CONTENT_BYTES, size - CHUNK_BYTES);
-        size = CHUNK_BYTES;
-    }
-    u64 capacity = capacity_for(size);
+INLINE bool emit_packet_chunk(struct chunk *head, struct __sk_buff *packet, u32 start, u64 size, u64 capacity) {
     struct chunk *chunk = reserve_chunk(head, size, capacity);
     if (!chunk)
-        return;
+        return false;
     u64 last = size - 1;
     OPAQUE(last);
     long unreadable = 1;
@@ -169,6 +165,44 @@ INLINE void emit_payload(struct chunk *head, struct __sk_buff *packet, u32 start
         unreadable = bpf_skb_load_bytes(packet, start, chunk + 1, last + 1);
     }
     finish_chunk(chunk, size, unreadable);
+    return !unreadable;
+}
+
+/* As much of a payload's start as one chunk holds. */
+INLINE void emit_opening(struct chunk *head, struct __sk_buff *packet, u32 start, u64 size) {
+    if (size > CHUNK_BYTES)
+        size = CHUNK_BYTES;
+    emit_packet_chunk(head, packet, start, size, capacity_for(size));
+}
+
+/* A whole payload, which on the loopback of newer kernels fills several chunks. It is to a packet what emit_user_buffer
+ * is to a process's memory, and leaves `*position` (a field of `head`) at the payload's start. */
+INLINE void emit_payload(struct chunk *head, u32 *position, struct __sk_buff *packet, u32 start, u64 size) {
+    u64 odd = size % CHUNK_BYTES;
+    if (odd)
+        emit_packet_chunk(head, packet, start, odd, capacity_for(odd));
+    OPAQUE(size);
+    if (size < CHUNK_BYTES)
+        return;
+    u32 bounds[] = {start + size % CHUNK_BYTES, start + size, *position};
+    *position += size % CHUNK_BYTES;
+    FORGET(*head);
+    FORGET(bounds);
+    merge_paths();
+    u32 at = bounds[0], end = bounds[1];
+#pragma nounroll
+    for (u32 i = 0; i < LARGEST_SEGMENT / CHUNK_BYTES && at != end; i++) {
+        bool copied = emit_packet_chunk(head, packet, at, CHUNK_BYTES, CHUNK_BYTES);
+        *position += CHUNK_BYTES;
+        at += CHUNK_BYTES;
+        if (!copied)
+            break;
+    }
+    if (at != end)
+        count(LOST_CONTENT_BYTES, end - at);
+    *position = bounds[2];
+    FORGET(*head);
+    merge_paths();
 }
 
 /* Takes bytes that left on a TLS socket off what the process has written through probed code, and says whether any of
@@ -237,7 +271,7 @@ INLINE void report_inbound(struct __sk_buff *packet) {
         return;
     struct chunk head = {.kind = KIND_INBOUND, .time = bpf_ktime_get_boot_ns(), .handle = packet->local_port};
     if (may_report_inbound(head.handle, head.time)) {
-        emit_payload(&head, packet, segment.start, segment.size < INBOUND_BYTES ? segment.size : INBOUND_BYTES);
+        emit_opening(&head, packet, segment.start, segment.size < INBOUND_BYTES ? segment.size : INBOUND_BYTES);
         wake_for_news();
     }
 }
@@ -277,7 +311,7 @@ INLINE void read_packet(struct __sk_buff *packet, const bool is_sent) {
             state->is_tls = 1;
             *use = far_end(packet);
             head.kind = KIND_HELLO;
-            emit_payload(&head, packet, segment.start, segment.size);
+            emit_opening(&head, packet, segment.start, segment.size);
             wake_for_news();
             return;
         }
@@ -288,7 +322,7 @@ INLINE void read_packet(struct __sk_buff *packet, const bool is_sent) {
         return;
     u64 backlog = ring_backlog();
     if (segment.size && is_within_share(&head, segment.size, backlog)) {
-        emit_payload(&head, packet, segment.start, segment.size);
+        emit_payload(&head, is_sent ? &head.sent : &head.received, packet, segment.start, segment.size);
         u32 tail = 0;
         if (segment.size >= PEEK_BYTES)
             bpf_skb_load_bytes(packet, segment.start + segment.size - sizeof(tail), &tail, sizeof(tail));
