@@ -9,7 +9,7 @@ from collector.elf.search import find_tls
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 ENDBR64 = bytes.fromhex("f30f1efa")
-STATIC_OPENSSL = ["-DOPENSSL", "-Wl,-Bstatic", "-lssl", "-lcrypto", "-Wl,-Bdynamic"]
+STATIC_OPENSSL = ["-DOPENSSL", "-Wl,-Bstatic", "-lssl", "-lcrypto", "-Wl,-Bdynamic", "-l:libz.so.1", "-l:libzstd.so.1"]
 
 
 def run(*command, **options):

@@ -17,7 +17,7 @@ $(BUILT)/libssl.so $(BUILT)/slow/libssl.so: tests/kernel/c/stand_in.c
 $(BUILT)/%: tests/kernel/c/%.c $(BUILT)/libssl.so
 	cc -O -o $@ $< -L$(BUILT) -lssl '-Wl,-rpath,$$ORIGIN'
 
-static-openssl := -DOPENSSL -Wl,-Bstatic -lssl -lcrypto -Wl,-Bdynamic
+static-openssl := -DOPENSSL -Wl,-Bstatic -lssl -lcrypto -Wl,-Bdynamic -l:libz.so.1 -l:libzstd.so.1
 openssl-bio := -DTHROUGH_BIO -lssl -lcrypto
 gnutls := -DGNUTLS -lgnutls
 nss := -DNSS -I/usr/include/nspr -lssl3 -lnss3 -lnspr4
