@@ -96,7 +96,7 @@ def failure_by_words(text: str) -> str | None:
 def first_diagnostic(lines: list[str]) -> str | None:
     """Many compilers and linters follow rustc, and give the place in the next line."""
     for line, below in pairwise([*lines, ""]):
-        if _DIAGNOSTIC.match(line) or (_PLACE.fullmatch(below) and not line.startswith(_REMARK)):
+        if (":" in line and _DIAGNOSTIC.match(line)) or (_PLACE.fullmatch(below) and not line.startswith(_REMARK)):
             return line
     return None
 
