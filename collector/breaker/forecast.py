@@ -47,19 +47,19 @@ class Forecast:
 
     def in_flight(self, agents: Iterable[LiveAgent]) -> Counter[str]:
         calls = [call.conversation for agent in agents for call in agent.calls.values()]
-        costs, estimates = [], []
-        for conversation in calls:
-            if conversation in self._unanswered:
-                kind, input_cost = self._unanswered[conversation]
-                if len(samples := self._first_calls.get(kind, [])) >= _FEWEST_SAMPLES:
-                    costs.append(median_low(samples))
-                else:
-                    estimates.append(input_cost)
-            else:
-                costs.append(self._last_calls.get(conversation, (0, 0)))
-        costs += sorted(estimates)[:-1]  # one alone is no burst, and an earlier run may have cached most of it
+        known = [self._cost(conversation) for conversation in calls]
+        estimates = sorted(self._unanswered[name][1] for name, cost in zip(calls, known, strict=True) if cost is None)
+        # One estimate alone is no burst, and an earlier run may have cached most of it.
+        costs = [*filter(None, known), *estimates[:-1]]
         total = next_call(sum(usd for usd, _ in costs), sum(tokens for _, tokens in costs))
         return Counter(total | {"iterations": len(calls)})
+
+    def _cost(self, conversation: str) -> _Cost | None:
+        """None for a first call while too few of its kind are known."""
+        if conversation not in self._unanswered:
+            return self._last_calls.get(conversation, (0, 0))
+        samples = self._first_calls.get(self._unanswered[conversation][0], [])
+        return median_low(samples) if len(samples) >= _FEWEST_SAMPLES else None
 
 
 def _grown(last: float, before: float) -> float:

@@ -42,9 +42,7 @@ class SharedProcesses:
         self._cut = cut
         self._context = context
         self._agents: defaultdict[LiveAgent, _Conversations] = defaultdict(lambda: FIFOCache(_MOST_CONVERSATIONS))
-        self._last_reply: dict[
-            LiveAgent, tuple[str, str | None]
-        ] = {}  # its conversation, and the fingerprint of its text
+        self._last_reply: dict[LiveAgent, tuple[str, str | None]] = {}  # its conversation, and its text's fingerprint
 
     def on_call(self, agent: LiveAgent, event: Event) -> None:
         data, known = event["data"], self._agents[agent]
@@ -55,7 +53,7 @@ class SharedProcesses:
         activity.prompts += bool(data.get("prompt"))
         keys = data.get("keys", {})
         activity.actions = frozenset(call.get("command", call["action"]) for call in keys.get("calls", ()))
-        speaker, said = self._last_reply.pop(agent, (name, None))
+        speaker, said = self._last_reply.get(agent, (name, None))
         if "prompt" in keys and keys["prompt"]["outcome"] == said and _founder(known, speaker) != name:
             activity.parent = activity.parent or speaker  # in a team, one's reply is the next one's prompt
         self._last_reply[agent] = name, keys["reply"]["action"] if "reply" in keys else None

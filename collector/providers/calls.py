@@ -59,13 +59,14 @@ class CallTracker:
             tier=asked.tier,
             fields={"prewarm": True} if prompt.prewarm else conversation.prefix.update(prompt),
         )
-        if conversation.calls == 1 + len(placed.recovered) and len(prompt.tools) <= 1 and history.system:
+        is_first = conversation.calls == 1 + len(placed.recovered)
+        if is_first and len(prompt.tools) <= 1 and history.system:
             call.fields["instructions"] = digest_without_numbers(history.system)
         self._open[placed.record] = call
         newest = fingerprint(history.input(history.length))
         sent = Asked(call.number, conversation.id, request.host, newest, credentials(request.headers), request.body)
         sent.session, sent.prompt, sent.model = conversation.session, placed.delta.prompt, prompt.model
-        if conversation.calls == 1 + len(placed.recovered):
+        if is_first:
             sent.input_cost = call.input_cost(self._prices, now_ms, may_be_cached=history.length > 0)
         if prompt.prewarm and (call.websocket or asked.dialect.PROVIDER == "ollama"):
             call.withheld = sent  # it may only open a session, or load a model
