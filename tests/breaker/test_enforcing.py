@@ -169,12 +169,47 @@ def test_a_cut_closes_the_one_connection_that_was_meant(start, wanted):
         local, birth = int(client.stdout.readline().split()[wanted]), procfs.stat(client.pid).birth
 
         def cut(birth, ports):
-            return connections.cut(CutConnection(client.pid, birth, ports))
+            return connections.Cutter().cut(CutConnection(client.pid, birth, ports))
 
         assert not cut(birth - 10**9, (local, remote)), "an earlier process with this pid"
         assert not cut(birth, (local, remote + 1)), "it has no such connection"
         assert cut(birth, (local, remote))
         assert client.stdout.readline().split() == [str(wanted).encode()]
+
+
+WRITER = """
+import socket, sys
+stream = socket.create_connection(("127.0.0.1", int(sys.argv[1])))
+print(stream.getsockname()[1])
+stream.sendall(b"alert" + stream.recv(1))
+input()
+"""
+
+
+def test_a_cut_fails_no_write_of_the_client_and_ends_a_connection_that_it_leaves_open(start):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        client, cutter = start(WRITER, remote := server.getsockname()[1]), connections.Cutter()
+        ports = int(client.stdout.readline()), remote
+        with server.accept()[0] as peer:
+            peer.settimeout(30)
+            assert cutter.cut(CutConnection(client.pid, procfs.stat(client.pid).birth, ports))
+            cutter.finish_due(cutter.next_due - 0.001)
+            assert peer.recv(9) == b"alert"
+            cutter.finish_due(cutter.next_due)
+            assert peer.recv(9) == b""
+            assert client.poll() is None
+
+
+def test_a_cut_is_not_finished_on_a_process_that_has_ended(start):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        client, cutter = start(WRITER, remote := server.getsockname()[1]), connections.Cutter()
+        wanted = CutConnection(client.pid, procfs.stat(client.pid).birth, (int(client.stdout.readline()), remote))
+        assert cutter.cut(wanted)
+        client.kill()
+        client.wait()
+        cutter.finish_due(float("inf"))
+        assert not cutter.cut(wanted)
+        assert cutter.next_due == float("inf")
 
 
 LAUNCHER = """

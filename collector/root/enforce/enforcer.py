@@ -47,6 +47,7 @@ class Enforcer:
         self._control = control
         self._tell = tell
         self._signals = SignalSender(kernel)
+        self._cutter = connections.Cutter()
         self._ends: dict[Reason, float] = {}  # of every hold
         self._undecided: dict[int, float] = {}  # when to ask the worker about each
         self._callers: list[Caller] = []
@@ -93,7 +94,7 @@ class Enforcer:
 
     def patience(self, seconds: float) -> float:
         """How much of `seconds` may pass before the next `collect`."""
-        due = min([self._signals.next_due, self.request_gate.next_due, *self._ends.values()])
+        due = min([self._signals.next_due, self._cutter.next_due, self.request_gate.next_due, *self._ends.values()])
         return max(0.0, min(seconds, due - time.monotonic()))
 
     def collect(self) -> None:
@@ -101,6 +102,7 @@ class Enforcer:
         self._undecided.update(dict.fromkeys(self._holds.poll(), 0.0))
         now = time.monotonic()
         self._signals.send_due(now)
+        self._cutter.finish_due(now)
         self.request_gate.collect(now)
         for kind, pid in [reason for reason, end in self._ends.items() if end <= now]:
             self._release(pid, kind)
@@ -176,6 +178,7 @@ class Enforcer:
         """The trace is ending. Nothing waits for a worker that has a backlog to finish."""
         self._is_automatic = False
         self._signals.send_due(float("inf"))
+        self._cutter.finish_due(float("inf"))
         self.request_gate.let_go()
         for kind, pid in list(self._ends):
             if not (kind == "pause" and pid in self._kept):
@@ -222,7 +225,7 @@ class Enforcer:
 
     def _cut(self, request: messages.CutConnection) -> Answer:
         def cut(tree: list[Process]) -> list[Process]:
-            return tree[:1] * connections.cut(request)
+            return tree[:1] * self._cutter.cut(request)
 
         answer = self._act(request.pid, request.birth, request.line, cut)
         is_missed = answer == Answer() and procfs.is_alive(request.pid, request.birth)
