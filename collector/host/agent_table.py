@@ -39,6 +39,7 @@ class CapturedConnection:
     process: WatchedProcess
     ports: tuple[int, int] | None  # the local and the remote one; of TLS, unknown until its first bytes have left
     is_closed: bool = False
+    is_shut_down: bool = False  # root has found the socket with these ports, and cut it
     # Under HTTP/2, the conversations of its latest requests.
     conversations: deque[str] = field(default_factory=lambda: deque(maxlen=128))
 

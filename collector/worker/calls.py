@@ -77,7 +77,8 @@ class CallReader:
             self._blind.on_joined(client.process, now)
         elif chunk.kind == records.SOCKET:
             if stream and stream.identity == chunk.stream:
-                stream.connection.ports = chunk.sent, chunk.received
+                it = stream.connection  # if it had other ports, a cut has hit another socket
+                it.ports, it.is_closed, it.is_shut_down = (chunk.sent, chunk.received), False, False
                 if client.process.own:
                     self._pipeline.for_breaker.append((client.process.own, SocketFound()))
         elif chunk.kind == records.CLOSED:
@@ -200,7 +201,8 @@ class CallReader:
         if asked.session:
             agent.sessions[asked.conversation] = asked.session
         if stream:
-            stream.connection.is_closed = False  # a cut that was meant for it has missed
+            # After a cut that failed, it is still open. One that worked leaves requests which were yet to be read.
+            stream.connection.is_closed = stream.connection.is_shut_down
             if client.traffic.is_multiplexed(stream.identity):
                 stream.connection.conversations.append(asked.conversation)
             is_replying = functools.partial(client.traffic.is_replying, asked.call)

@@ -147,12 +147,33 @@ def test_a_conversations_own_budget_is_enforced_by_cut_and_no_new_prompt_lifts_t
 
 def test_a_cut_that_closed_the_wrong_socket_is_tried_again_at_the_next_request(tmp_path):
     with Replay(tmp_path, "--break", "cut") as trace:
-        trace.answers[CutConnection] = Answer([1])
+        chat = trace.start("python3", "chat.py").chat()
+        chat.connection.taken_for = (40000, 443)
+        chat.repeat(7, **FAILURE)
+        assert (chat.has_failed, bool(trace.requests(CutConnection))) == (False, True)
+        chat.connection.taken_for = None
+        chat.turn(**FAILURE)
+    assert chat.has_failed
+
+
+def test_a_cut_that_failed_is_tried_again_at_the_next_request(tmp_path):
+    with Replay(tmp_path, "--break", "cut") as trace:
+        trace.answers[CutConnection] = Answer(failed="its connection was not found")
         (chat := trace.start("python3", "chat.py").chat()).repeat(7, **FAILURE)
         assert (chat.has_failed, bool(trace.requests(CutConnection))) == (False, True)
         trace.answers.clear()
         chat.turn(**FAILURE)
     assert chat.has_failed
+
+
+def test_a_request_that_is_read_after_its_connection_was_cut_brings_no_second_cut(tmp_path):
+    with Replay(tmp_path, "--break", "cut") as trace:
+        first = (chat := trace.start("python3", "chat.py").chat()).connection
+        first.close = lambda: None  # httpx keeps a broken HTTP/2 connection until its pool is tidied
+        chat.repeat(20, **FAILURE)
+        chat.connection = first
+        chat.ask(0.1)
+    assert [request.ports for request in trace.requests(CutConnection)].count(first.ports) == 1
 
 
 def test_a_servers_job_that_opens_a_conversation_for_each_iteration_gets_no_more_replies(tmp_path):

@@ -173,7 +173,7 @@ class Cut(Rung):
         it.is_closed = True
         ended.neighbours = dict.fromkeys(at_risk, now)
         if not (result := refusal(answer)):
-            ended.line, ended.escapes = "", 0
+            it.is_shut_down, ended.line, ended.escapes = True, "", 0
             ended.cut_at.append(now)
             cuts.retries.update(neighbours)
         elif not ended.has_failed:
