@@ -102,6 +102,20 @@ def test_an_agent_that_catches_the_sigterm_of_its_command_is_killed_at_its_next_
     assert calls <= 5
 
 
+def test_an_agent_that_was_killed_with_its_command_does_not_trip_again_while_it_is_dying(tmp_path):
+    with Replay(tmp_path, "--max-calls", 3, launched=True) as trace:
+        script = trace.start("bash", "nightly.sh")
+        agent = script.start("python3", "agent.py")
+        agent.exit = lambda killed_by: None
+        agent.chat().repeat(3, **WORK)
+        assert not script.is_alive
+        trace.wait(1)
+        del agent.exit
+        agent.exit(killed_by=9)
+    assert trace.actions() == [("kill", "stopped")]
+    assert {event["agent"] for event in trace.events("alert")} == {script.name}
+
+
 def test_the_time_limit_is_the_commands_own_however_many_agents_run_in_it(tmp_path):
     with Replay(tmp_path, "--max-time", "1m", launched=True) as trace:
         script = trace.start("bash", "nightly.sh")

@@ -33,6 +33,7 @@ class Signals(Rung):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._sent: dict[LiveAgent, _Sent] = {}
+        self._dying: dict[int, LiveAgent] = {}  # agents that were killed with another, whose exit was seen first
 
     def take(self, trip: Trip) -> Effects[Answer]:
         return self.send(trip.agent, trip.actions, trip.cause, trip.config.grace_seconds)
@@ -51,10 +52,11 @@ class Signals(Rung):
         return _DONE[sent.actions[0]] if sent and not sent.is_logged else ""
 
     def halted_by(self, pid: int) -> LiveAgent | None:
-        return next((agent for agent, sent in self._sent.items() if not sent.is_logged and pid in sent.target), None)
+        signalled = (agent for agent, sent in self._sent.items() if not sent.is_logged and pid in sent.target)
+        return next(signalled, self._dying.get(pid))
 
     def on_request(self, agent: LiveAgent, request: Requested) -> Effects[None]:
-        if signalled := self.halted_by(agent.pid):
+        if (signalled := self.halted_by(agent.pid)) in self._sent:
             yield from self._escalate(self._sent[signalled], request.time, "it made another request")
 
     def on_iteration(self, agent: LiveAgent, incident: str, time: int) -> Effects[bool]:
@@ -67,7 +69,10 @@ class Signals(Rung):
 
     def on_end(self, agent: LiveAgent) -> Effects[None]:
         if sent := self._sent.pop(agent, None):
+            if sent.actions[0] == "kill":
+                self._dying |= {it.pid: agent for it in self._context.table.live.values() if it.pid in sent.target}
             yield from self._log(sent, "stopped")
+        self._dying.pop(agent.pid, None)
 
     def tick(self, now: int) -> Effects[None]:
         for sent in [sent for sent in self._sent.values() if not sent.is_logged]:
