@@ -67,7 +67,8 @@ def bare(wire):
 def openai(wire):
     from openai import DefaultHttpxClient, OpenAI
 
-    client = OpenAI(base_url=f"{url_for(wire)}/v1", http_client=DefaultHttpxClient(http2=wire == "http2"))
+    # httpx can lose a request when threads open one HTTP/2 connection at once.
+    client = OpenAI(base_url=f"{url_for(wire)}/v1", timeout=60, http_client=DefaultHttpxClient(http2=wire == "http2"))
     return lambda task: chat(lambda request: client.chat.completions.create(**request).to_dict(), task)
 
 
