@@ -77,8 +77,7 @@ class CallReader:
             self._blind.on_joined(client.process, now)
         elif chunk.kind == records.SOCKET:
             if stream and stream.identity == chunk.stream:
-                it = stream.connection  # if it had other ports, a cut has hit another socket
-                it.ports, it.is_closed, it.is_shut_down = (chunk.sent, chunk.received), False, False
+                stream.connection.ports = chunk.sent, chunk.received
                 if client.process.own:
                     self._pipeline.for_breaker.append((client.process.own, SocketFound()))
         elif chunk.kind == records.CLOSED:

@@ -269,20 +269,18 @@ class FakeProcess:
 
 
 class FakeConnection:
-    """The plain text of one TLS connection. Its socket, or the one it is `taken_for`, is reported behind a write."""
+    """The plain text of one TLS connection. Its socket is reported behind its first write."""
 
     def __init__(self, process):
         self.process, self.handle, self._sent, self._received = process, next(process.trace.pids), 0, 0
         self.ports, self.is_cut = (self.handle, 443), False
-        self.taken_for = self._reported = None
         process.trace.connections.append(self)
 
     def send(self, data):
         self.process.trace.clock.since_boot = self.process.trace.time + 1
         self._tell(records.SENT, data, self._sent, self._received)
-        if (ports := self.taken_for or self.ports) != self._reported:
-            self._reported = ports
-            self._tell(records.SOCKET, b"", *ports)
+        if not self._sent:
+            self._tell(records.SOCKET, b"", *self.ports)
         self._sent += len(data)
 
     def receive(self, data):

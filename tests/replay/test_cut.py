@@ -145,20 +145,10 @@ def test_a_conversations_own_budget_is_enforced_by_cut_and_no_new_prompt_lifts_t
     assert (spender.has_failed, other.has_failed, process.is_running) == (calls < 9, False, True)
 
 
-def test_a_cut_that_closed_the_wrong_socket_is_tried_again_at_the_next_request(tmp_path):
+@pytest.mark.parametrize("answer", [Answer([1]), Answer(failed="its connection was not found")])
+def test_a_cut_that_closed_the_wrong_socket_or_none_is_tried_again_at_the_next_request(tmp_path, answer):
     with Replay(tmp_path, "--break", "cut") as trace:
-        chat = trace.start("python3", "chat.py").chat()
-        chat.connection.taken_for = (40000, 443)
-        chat.repeat(7, **FAILURE)
-        assert (chat.has_failed, bool(trace.requests(CutConnection))) == (False, True)
-        chat.connection.taken_for = None
-        chat.turn(**FAILURE)
-    assert chat.has_failed
-
-
-def test_a_cut_that_failed_is_tried_again_at_the_next_request(tmp_path):
-    with Replay(tmp_path, "--break", "cut") as trace:
-        trace.answers[CutConnection] = Answer(failed="its connection was not found")
+        trace.answers[CutConnection] = answer
         (chat := trace.start("python3", "chat.py").chat()).repeat(7, **FAILURE)
         assert (chat.has_failed, bool(trace.requests(CutConnection))) == (False, True)
         trace.answers.clear()

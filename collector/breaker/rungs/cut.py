@@ -21,7 +21,7 @@ from analyzer.fingerprints import Keys
 from analyzer.fingerprints.fingerprinter import fingerprinter_for
 from collector.breaker.context import DRY_RUN, Cause, Context, Effects, Requested, record, refusal
 from collector.breaker.rungs import Rung, Trip
-from collector.host.agent_table import CallInFlight, LiveAgent
+from collector.host.agent_table import CallInFlight, CapturedConnection, LiveAgent
 from collector.messages import Answer, CutConnection
 
 _RETRIES = 2  # the default of the OpenAI and the Anthropic SDK
@@ -35,6 +35,7 @@ class _Ended:
     line: str  # for the terminal, once
     outlasts_prompts: bool
     escapes: int = 0  # replies that have reached it all the same, since the last cut
+    connection: CapturedConnection | None = None  # the one that was last cut
     has_failed: bool = False
     cut_at: deque[int] = field(default_factory=lambda: deque(maxlen=_RETRIES))
     neighbours: dict[str, int] = field(default_factory=dict)  # conversations that may have lost a request, and when
@@ -129,6 +130,8 @@ class Cut(Rung):
             began = event["timestamp"] - (data.get("duration_ms") or 0)
             cuts.openings[conversation] = _Opening(began, _prompt_of(data.get("keys")))
         ended = cuts.ended.get(conversation)
+        if ended and ended.connection and data["status"]:
+            ended.connection.is_shut_down = False  # it is answered, so the cut has hit another socket
         if not data.get("error"):
             cuts.retries.pop(conversation, None)
             cuts.replies[conversation] = _Reply(self._context.now(), bool(data.get("tool_calls")))
@@ -173,7 +176,7 @@ class Cut(Rung):
         it.is_closed = True
         ended.neighbours = dict.fromkeys(at_risk, now)
         if not (result := refusal(answer)):
-            it.is_shut_down, ended.line, ended.escapes = True, "", 0
+            it.is_shut_down, ended.connection, ended.line, ended.escapes = True, it, "", 0
             ended.cut_at.append(now)
             cuts.retries.update(neighbours)
         elif not ended.has_failed:
