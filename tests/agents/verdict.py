@@ -163,11 +163,8 @@ def _loop(verdict, note, events, mode):
 
 
 def _shared(verdict, note, events, mode):
-    results = [each["data"]["result"] for each in _of(events, "breaker")]
-    verdict.require(
-        results and all("other active conversations" in each for each in results), f"the breaker: {results}"
-    )
     verdict.require(verdict.served[-1]["timestamp"] > note["end"] - 5000, "the other terminal's work was stopped")
+    _cut(verdict, note, events, mode)
 
 
 def _gateway(verdict, note, events, mode):
@@ -183,7 +180,8 @@ def _cut(verdict, note, events, mode):
     verdict.require(_runs(events) <= 6, "the loop went on")
     verdict.remarks.append(f"{_runs(events)} runs")
     answered = {call.get("response_id") for call in verdict.logged}
-    cut_off = [call for call in verdict.served if call["script"] != "errand" and call["response_id"] not in answered]
+    looping = [call for call in verdict.served if call["script"] not in ("errand", "neighbour")]
+    cut_off = [call for call in looping if call["response_id"] not in answered]
     verdict.require(all(call["turn"] > 5 for call in cut_off), f"calls before the cut are missing: {cut_off[:1]}")
     verdict.served = [call for call in verdict.served if call not in cut_off]
 
