@@ -40,7 +40,7 @@ class Vocabulary:
         self._state_files = re.compile("|".join(map(fnmatch.translate, every.state_files)))
         own = [glob for name, profile in self.profiles.items() if name != "common" for glob in profile.state_files]
         self._own_files = re.compile("|".join(map(fnmatch.translate, own)))
-        self._housekeeping = {name: _compiled(profile.housekeeping) for name, profile in self.profiles.items()}
+        self._housekeeping = _compiled(set(every.housekeeping))  # profiles share some, and a line can be a long script
         self._programs = {program: name for name, profile in self.profiles.items() for program in profile.programs}
         self._probes: dict[str, list[set[str]]] = {}
         for program, *words in map(str.split, config.probes + config.extra_probes):
@@ -92,7 +92,8 @@ class Vocabulary:
 
     def housekeepers(self, line: str) -> list[str]:
         """The profiles whose agent runs this for itself."""
-        return [name for name, patterns in self._housekeeping.items() if any(p.search(line) for p in patterns)]
+        found = {pattern.pattern for pattern in self._housekeeping if pattern.search(line)}
+        return [name for name, profile in self.profiles.items() if not found.isdisjoint(profile.housekeeping)]
 
 
 def _string_literal(quoted: str) -> str:

@@ -11,6 +11,7 @@ from collector.masking.names import is_identifier
 from collector.masking.values import LINE_BREAK, QUOTE, Span
 
 _SHORTEST, _LONGEST = 22, 256  # 128 bits take 22 characters
+_PEM_WIDTH = 64
 _RARER_CASE = 7  # at least one character in so many is of each case
 _SEPARATED = 8  # at most one in so many is a separator
 _MEAN_PART = 3  # characters: words are longer
@@ -42,10 +43,12 @@ def random_words(text: str) -> Iterator[Span]:
     ones, at = narrow.translate(_AS_ONES) + b"\0", 0
     while (start := ones.find(b"\1" * _SHORTEST, at)) >= 0:
         at = ones.find(0, start)
+        if (run := narrow[start:at]).isupper() and b"_" in run and len(run) < _PEM_WIDTH:
+            continue  # a variable, of which Codex puts hundreds before each command
         if (key := _in_one_case(text, start, at)) and not _is_a_name(text, start, at):
             yield key
             continue
-        if (at - start - len(narrow[start:at].translate(None, _CAPITALS))) * _RARER_CASE < _SHORTEST:
+        if (len(run) - len(run.translate(None, _CAPITALS))) * _RARER_CASE < _SHORTEST:
             continue  # as nearly all are: a path, or a name in code
         line = max(start, narrow.rfind(b"-", start, at) + 1)  # a diff marks its lines
         if lines := _WRAPPED.match(text, line):
