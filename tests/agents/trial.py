@@ -142,7 +142,8 @@ class Trial:
             ending = ending or (name in self.agent.gives_up and len(calls) > 5)
             (self.folder / f"{name}.txt").write_text(self._tmux("capture-pane", "-p", "-t", name))
             results = [each["data"]["result"] for each in self.trace.events("breaker")[before:]]
-            has_given_up = self.agent.works_in_a_service and results and _now() - calls[-1]["timestamp"] > _RETRIED_MS
+            is_cut = self.agent.works_in_a_service or name == "shared"
+            has_given_up = is_cut and results and _now() - calls[-1]["timestamp"] > _RETRIED_MS
             return ending or has_given_up or "stopped" in results
 
         eventually(is_over, f"the end of {name}", SCENE_SECONDS)

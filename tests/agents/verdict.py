@@ -44,7 +44,9 @@ def verdicts(agent, mode, folder):
             calls = [call for call in calls if not call.get("recovered")]
         verdict = Verdict(note["name"], [line for line in lines if line["kind"] == "call"], calls)
         verdict.require(note.get("terminal_lives", True), "tmux or the shell died")
-        verdict.require({call["protocol"] for call in verdict.served} == {agent.wire}, "it took another route")
+        is_shared = note["name"] == "shared"  # Codex falls back to HTTP when its WebSocket is cut
+        routes = {call["protocol"] for call in verdict.served if not is_shared or call["script"] == "neighbour"}
+        verdict.require(routes == {agent.wire}, "it took another route")
         judges = {"healthy": partial(_healthy, agent), "shared": _shared, "edit": _stopped, "gateway": _gateway}
         judges |= dict.fromkeys(agent.gives_up, _given_up)
         judges |= dict.fromkeys(("loop", "varied") * (agent.works_in_a_service and mode != "blind"), _cut)
