@@ -128,7 +128,9 @@ def _ask(library: ctypes.CDLL, function: str, module: ctypes.c_void_p, table: st
 def _load(config: CaptureConfig) -> dict[str, int]:
     source, ring_bytes = _source(), config.ring_megabytes << 20
     btf = Path(requirements.BTF).read_bytes()
-    key = hashlib.sha256(repr((__version__, Path(__file__).read_text(), source, ring_bytes)).encode() + btf).hexdigest()
+    # A verifier may refuse what one BCC made, and take what its upgrade makes.
+    makers = __version__, Path(__file__).read_text(), (requirements.bcc_folder() / "libbcc.py").stat().st_mtime
+    key = hashlib.sha256(repr((makers, source, ring_bytes)).encode() + btf).hexdigest()
 
     def compiled() -> dict[str, Any]:
         return dataclasses.asdict(_compile(source, _flags(source, KernelTypes(btf), ring_bytes)))
