@@ -66,7 +66,7 @@ class ApiErrors(Watcher):
             if self._streaks:
                 self._recover(call)
             return None
-        if call.conversation.history.is_critical:
+        if call.conversation.history.is_critical or self._is_of_a_cut_job(call):
             return None  # the breaker may be cutting that loop's requests off
         self.agent.watching.add(self)
         topic = self._topic(call)
@@ -114,6 +114,10 @@ class ApiErrors(Watcher):
             evidence=streak.evidence, cause=refusal["cause"], topic=topic, likely=is_likely,
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip
+
+    def _is_of_a_cut_job(self, call: Call) -> bool:
+        prompt = call.conversation.prompt
+        return bool(prompt and not call.turn.data.get("status") and prompt["like"] in self.agent.cut_prompts.values())
 
     def _topic(self, call: Call) -> str:
         """A conversation that never got an answer may have a new name at each try: its request is what stays."""

@@ -182,6 +182,10 @@ def test_a_servers_job_that_opens_a_conversation_for_each_iteration_gets_no_more
         (job := process.chat("[cron 13:00] Import the orders.")).turn(text="Imported.")
     assert not any(chat.has_failed for chat in (*visitors, job))
     assert (process.is_running, process.signals) == (True, [])
+    assert {alert["data"]["type"] for alert in trace.events("alert")} == {"retry"}, (
+        "the cuts are not the client's fault"
+    )
+    assert trace.replayed_alerts() == trace.live_alerts()
 
 
 def test_a_loop_within_one_conversation_does_not_cut_off_others_who_open_with_the_same_words(tmp_path):
@@ -224,3 +228,19 @@ def test_a_servers_conversation_is_cut_for_the_command_that_its_replies_keep_ask
             chat.say("Error: no rule to make target")
     assert (server.is_alive, chat.has_failed) == (True, True)
     assert len({alert["data"]["incident"] for alert in trace.events("alert")}) == 1
+
+
+def test_once_a_cut_job_is_resumed_its_own_failed_requests_count_again(tmp_path):
+    with Replay(tmp_path, "--break", "cut") as trace:
+        process = trace.start("python3", "gateway.py", ports=[8000])
+        for _ in range(30):
+            (job := process.chat("Import the orders.")).turn(**FAILURE)
+            job.turn(text="The import failed.")
+            trace.wait(30)
+        assert job.has_failed
+        trace.control("resume", process.name)
+        job = process.chat("Import the orders.")
+        for _ in range(3):
+            job.connection.is_cut = True  # by the network
+            job.ask(0.1)
+    assert [alert["data"]["type"] for alert in trace.events("alert")] == ["retry", "retry", "api_errors"]
