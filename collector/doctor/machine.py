@@ -17,7 +17,8 @@ def examine_machine() -> list[Check]:
     kernel = attempt("kernel", _kernel)
     if kernel.state is State.FAILED:
         return [kernel]
-    return [kernel, attempt("BTF", _btf), attempt("BCC", _bcc), _root(), attempt("scope", _scope)]
+    python = attempt("Python", _python)
+    return [kernel, python, attempt("BTF", _btf), attempt("BCC", _bcc), _root(), attempt("scope", _scope)]
 
 
 def _kernel() -> str:
@@ -26,6 +27,11 @@ def _kernel() -> str:
         if "[confidentiality]" in Path(_LOCKDOWN).read_text():
             raise UserError("kernel lockdown forbids BPF to read kernel memory. Boot with lockdown=integrity")
     return f"Linux {platform.release()} on {platform.machine()}"
+
+
+def _python() -> str:
+    requirements.check_python()
+    return platform.python_version()
 
 
 def _btf() -> str:

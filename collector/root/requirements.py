@@ -33,6 +33,15 @@ def check_kernel() -> None:
         raise UserError(f"Linux {platform.release()} has no BPF ring buffer. Upgrade to Linux 5.8 or later")
 
 
+def check_python() -> None:
+    """A Python that is built to run on old systems, as conda's is, lacks these calls on new ones too."""
+    if missing := [name for name in ("pidfd_open", "memfd_create") if not hasattr(os, name)]:
+        raise UserError(
+            f"{sys.executable} was built without os.{missing[0]}, which tracing needs. "
+            "Install Loopfuse with the distribution's Python: scripts/install"
+        )
+
+
 def check_btf() -> None:
     if not os.path.exists(BTF) or not os.path.getsize(BTF):
         raise UserError(f"this kernel has no BTF ({BTF}). Boot one built with CONFIG_DEBUG_INFO_BTF=y")
@@ -54,6 +63,7 @@ def bcc_folder() -> Path:
 
 def check_all() -> None:
     check_kernel()
+    check_python()
     check_root()
     check_proc()
     check_btf()
