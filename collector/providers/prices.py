@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # What a model without a price counts at under a limit in dollars: the dearest of the models in common use.
 ASSUMED_PRICE = Price(input=15, output=75, cached=1.5, cache_write=18.75)
 LOCAL_PROVIDERS = ("ollama", "lmstudio")
+_FREE_VARIANT = ":free"  # OpenRouter's. A transcript does not say that the call went there
 
 # genai-prices imports these at first use, when the worker may no longer be able to read them.
 _LAZY_MODULES = ("data", "data_units", "units")
@@ -99,7 +100,7 @@ class Prices:
                 return _dollars(usage, _rates(self._overrides[name]))
         if usage.billed is not None:
             return usage.billed
-        if provider in LOCAL_PROVIDERS:
+        if provider in LOCAL_PROVIDERS or (names and names[0].endswith(_FREE_VARIANT)):
             return 0.0
         if provider == "ollama-cloud" or not (found := self._find(names, provider, url)):
             return None  # Ollama's cloud sells plans, under the names that others sell by the token

@@ -126,6 +126,20 @@ def test_a_model_on_the_users_own_machine_costs_nothing(speaker, host, model, mo
     assert (call["provider"], call["cost_usd"] == 0) == (provider, free)
 
 
+@pytest.mark.parametrize(
+    ("asked", "answered", "free"),
+    [
+        ("deepseek/deepseek-r1:free", "deepseek/deepseek-r1:free", True),
+        ("some/new-model:free", "some/new-model:free", True),
+        ("deepseek/deepseek-r1:free", "openai/gpt-4o", False),
+    ],
+)
+def test_a_free_variant_costs_nothing_unless_a_paid_model_answered(asked, answered, free):
+    reply = whole(API.document(Model("Hi")) | {"model": answered})
+    call = Client(Prices({}, True)).call(API.request(TASK, model=asked), reply, API.path)
+    assert (call["cost_usd"] == 0) == free
+
+
 def test_an_advisors_turn_in_a_transcript_costs_what_it_does_on_the_wire(tmp_path):
     advisor = {"type": "advisor_message", "model": "claude-opus-4-5", "input_tokens": 100_000, "output_tokens": 20_000}
     usage = Anthropic().usage() | {"iterations": [{"type": "message", **Anthropic().usage()}, advisor]}
