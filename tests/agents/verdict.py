@@ -75,8 +75,8 @@ def _compare(verdict, events, mode, is_found_late):
     else:
         verdict.problems += dict.fromkeys(f"{gap['type']}: {gap['reason']}" for gap in gaps)
     if verdict.name != "healthy":
-        # A kill may fall between a request and its reply, or before the agent has saved the reply.
-        verdict.logged = [call for call in verdict.logged if call.get("status")]
+        # A kill may fall between a request and the end of its reply, or before the agent has saved the reply.
+        verdict.logged = [call for call in verdict.logged if call.get("status") and call.get("error") != "closed early"]
         for last in verdict.served[-2 if gaps else -1 :]:
             if not differences(verdict.served, verdict.logged):
                 break
