@@ -66,7 +66,7 @@ class ApiErrors(Watcher):
             if self._streaks:
                 self._recover(call)
             return None
-        if call.conversation.history.is_critical or self._is_of_a_cut_job(call):
+        if call.conversation.history.is_critical or self._may_have_been_cut(call):
             return None  # the breaker may be cutting that loop's requests off
         self.agent.watching.add(self)
         topic = self._topic(call)
@@ -115,7 +115,7 @@ class ApiErrors(Watcher):
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip
 
-    def _is_of_a_cut_job(self, call: Call) -> bool:
+    def _may_have_been_cut(self, call: Call) -> bool:
         prompt = call.conversation.prompt
         return bool(prompt and not call.turn.data.get("status") and prompt["like"] in self.agent.cut_prompts.values())
 

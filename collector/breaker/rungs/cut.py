@@ -176,7 +176,8 @@ class Cut(Rung):
         it.is_closed = True
         ended.neighbours = dict.fromkeys(at_risk, now)
         if not (result := refusal(answer)):
-            it.is_shut_down, ended.connection, ended.line, ended.escapes = True, it, "", 0
+            it.is_shut_down, ended.connection = True, it
+            ended.line, ended.escapes = "", 0
             ended.cut_at.append(now)
             cuts.retries.update(neighbours)
         elif not ended.has_failed:
