@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from analyzer.usage import CallUsage, PriceRatios
 
-_SHORT_LIFE_MS, _LONG_LIFE_MS = 300_000, 3_600_000
+SHORT_CACHE_LIFE_MS, _LONG_CACHE_LIFE_MS = 300_000, 3_600_000
 FEWEST_MISSED = 2048  # tokens: providers cache in blocks, so a little is always missed
 _SMALLEST_SHARE = 0.1
 _SHRUNK = 0.8
@@ -51,17 +51,17 @@ class CacheTracker:
         self.uses_cache = False
         self._previous: CallUsage | None = None
         self._time = 0
-        self._life_ms = _SHORT_LIFE_MS
+        self._life_ms = SHORT_CACHE_LIFE_MS
 
     def miss(self, now: int, usage: CallUsage, data: dict[str, Any]) -> CacheMiss | None:
         if not usage.input:
             return None
         before, since, life_ms, was_cached = self._previous, self._time, self._life_ms, self.uses_cache
         self._previous, self._time = usage, now
-        if not (usage.cached or usage.cache_write) and data.get("estimated"):  # what was cached is not known
-            self._previous = None
+        if data.get("estimated") and (data.get("error") or not (usage.cached or usage.cache_write)):
+            self._previous = None  # what it left in the cache is not known
         if usage.cache_write:
-            self.uses_cache, self._life_ms = True, _LONG_LIFE_MS if usage.cache_write_1h else _SHORT_LIFE_MS
+            self.uses_cache, self._life_ms = True, _LONG_CACHE_LIFE_MS if usage.cache_write_1h else SHORT_CACHE_LIFE_MS
         elif usage.cached:
             self.uses_cache = True
         if not before or before.input - usage.cached < FEWEST_MISSED or not self._previous:

@@ -18,7 +18,8 @@ from collector.providers.dialects.prompt import ChatTurn, Prompt
 from collector.providers.observations import Answered, Asked, Missed, Observation, Waiting
 from collector.providers.open_call import OpenCall
 from collector.providers.prices import Prices
-from collector.providers.requests import ModelRequest, credentials, estimate_tokens, fingerprint
+from collector.providers.requests import ModelRequest, credentials, fingerprint
+from collector.providers.values import as_text
 
 WAITING_AFTER_MS = 30_000
 AWAIT_HISTORY_MS = 300_000
@@ -42,6 +43,13 @@ class CallTracker:
             (self._conversations.place_prewarm(), []) if prompt.prewarm else self._place(history, asked, now_ms)
         )
         conversation = placed.record.conversation
+        fields = {"prewarm": True} if prompt.prewarm else conversation.prefix.update(prompt)
+        estimator, has_changed = conversation.estimator, "prompt_changed" in fields
+        if placed.context_tokens:  # the body repeats the tools and instructions, which are part of that context
+            added = as_text(prompt.messages).encode()
+            estimate = estimator.addition(added, placed.context_tokens, now_ms, has_changed=has_changed)
+        else:
+            estimate = estimator.whole(request.body, now_ms, has_changed=has_changed)
         call = OpenCall(
             number=next(self._numbers),
             record=placed.record,
@@ -53,11 +61,11 @@ class CallTracker:
             path=request.path,
             websocket=request.method == "WS",
             started=request.started,
-            input_estimate=estimate_tokens(request.body) + placed.context_tokens,
+            estimate=estimate,
             instructions=None if conversation.tools else history.instructions,
             background=asked.background,
             tier=asked.tier,
-            fields={"prewarm": True} if prompt.prewarm else conversation.prefix.update(prompt),
+            fields=fields,
         )
         is_first = conversation.calls == 1 + len(placed.recovered)
         if is_first and len(prompt.tools) <= 1 and history.system:
@@ -176,6 +184,7 @@ class CallTracker:
         if "prewarm" not in call.fields:
             said = self._conversations.answer(record, said, None if error else call.instructions, call.reply.id)
         data = call.api_call(said, error, self._prices, now_ms if call.ended is None else call.ended)
+        record.conversation.estimator.learn(call.estimate, call.reply.usage)
         record.failed = error is not None or "unread" in data
         record.tokens = data["input_tokens"] + data["output_tokens"]
         return Answered(call.number, data)

@@ -12,6 +12,7 @@ from collector.providers.conversations.index import CallRecord
 from collector.providers.dialects import DIALECTS, Dialect, bedrock
 from collector.providers.dialects.prompt import ChatTurn, ToolOutput
 from collector.providers.dialects.reply import ModelReply
+from collector.providers.estimates import Estimate
 from collector.providers.observations import Asked
 from collector.providers.prices import Prices, Usage
 from collector.providers.rate_limits import quota_in_headers, retry_after_ms, retry_delay_ms
@@ -33,7 +34,7 @@ class OpenCall:
     host: str
     path: str
     started: int
-    input_estimate: int
+    estimate: Estimate
     instructions: str | None
     websocket: bool
     background: bool
@@ -152,8 +153,9 @@ class OpenCall:
 
     def input_cost(self, prices: Prices, now_ms: int, *, may_be_cached: bool) -> tuple[float, int]:
         """A model without a known price counts nothing yet: its reply may state the cost, or that it runs locally."""
-        cost = self._cost(Usage(self.input_estimate, 0, cached=self.input_estimate * may_be_cached), prices, now_ms)
-        return 0.0 if "price_estimated" in cost else cost["cost_usd"] or 0.0, self.input_estimate
+        tokens = self.estimate.input
+        cost = self._cost(Usage(tokens, 0, cached=tokens * may_be_cached), prices, now_ms)
+        return 0.0 if "price_estimated" in cost else cost["cost_usd"] or 0.0, tokens
 
     def _provider(self) -> str:
         provider = self.provider or ("ollama" if self.reply.local else self.dialect.PROVIDER)
@@ -197,13 +199,14 @@ class OpenCall:
         usage = self.reply.usage
         if (self.reply.error or self._refused()) and not self.reply.size and not usage.output:
             return Usage(0, 0), False  # nothing was generated, so nothing is billed
-        given, made = usage.input or self.input_estimate, usage.output
+        given, made = usage.input or self.estimate.input, usage.output
+        cached = usage.cached if usage.input or usage.cached or usage.cache_write else self.estimate.cached
         if made is None and self.in_unknown_format:
             made = self.reply_bytes // (CHARS_PER_TOKEN if self.parts == 1 else _STREAMED_BYTES_PER_TOKEN)
         elif made is None:
             made = -(-self.reply.size // CHARS_PER_TOKEN)
         given = max(given, usage.cached + usage.cache_write)
-        return replace(usage, input=given, output=made), not usage.input or usage.output is None
+        return replace(usage, input=given, cached=cached, output=made), not usage.input or usage.output is None
 
 
 def _is_error(field: Any) -> bool:

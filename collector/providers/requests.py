@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import groupby
 from urllib.parse import unquote
 
 from collector.protocols.messages import HttpRequest
@@ -10,11 +9,8 @@ from collector.providers.conversations.sessions import Session, session_of
 from collector.providers.dialects import DIALECTS, Dialect
 from collector.providers.dialects.prompt import ChatTurn, Prompt
 from collector.providers.endpoints import is_model_path, is_side_path, local_server_at, provider_at
-from collector.providers.values import CHARS_PER_TOKEN, Json, label, obj, parse
+from collector.providers.values import Json, label, obj, parse
 
-_TOKENS_PER_PICTURE = 1000
-_SAMPLE_EVERY = 2048
-_BASE64 = re.compile(rb"[A-Za-z0-9+/_\\-]{256}")
 _BEDROCK_PATH = re.compile(r"/model/(.+)/(?:converse|invoke)[\w-]*$")
 _GOOGLE_PATH = re.compile(r"/models/([^/:]+):\w+$")
 _KEY_HEADERS = (
@@ -83,15 +79,6 @@ def looks_like_model_call(request: HttpRequest) -> bool:
         return True
     fields = _MODEL_FIELD.search(request.body) and _HISTORY_FIELD.search(request.body)
     return bool(fields) and request.body.lstrip().startswith(b"{") and parse(request.body) is None
-
-
-def estimate_tokens(body: bytes) -> int:
-    """Estimates a request's tokens by its size. Runs of base64, found by sampling, count as pictures."""
-    samples = (_BASE64.match(body, start) is not None for start in range(0, len(body), _SAMPLE_EVERY))
-    pictures = [len(list(run)) * _SAMPLE_EVERY for is_base64, run in groupby(samples) if is_base64]
-    escapes = 4 * body.count(b"\\u")  # six bytes for a letter that has two or three in UTF-8
-    text_tokens = max(len(body) - sum(pictures) - escapes, 0) // CHARS_PER_TOKEN
-    return text_tokens + sum(min(size // CHARS_PER_TOKEN, _TOKENS_PER_PICTURE) for size in pictures)
 
 
 def credentials(headers: dict[str, str]) -> list[str]:

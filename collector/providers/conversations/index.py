@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from collector.providers.conversations.history import MessageHistory, ReplyHashes, hash_input
 from collector.providers.conversations.prefix import Prefix
 from collector.providers.conversations.sessions import Session
+from collector.providers.estimates import Estimator
 
 LOOK_BACK = 32  # replies searched, and so the most turns that one request can recover
 QUOTE_CHARS = 80  # kept of a reply's end, to find it again inside a later prompt
@@ -39,6 +40,7 @@ class TrackedConversation:
     task: frozenset[int] = frozenset()  # the texts of its first input
     acts_in_text: bool = False
     prefix: Prefix = field(default_factory=Prefix)
+    estimator: Estimator = field(default_factory=Estimator)
 
 
 @dataclass(slots=True, eq=False)
