@@ -11,6 +11,7 @@ import trustme
 
 from collector.sinks.health import SinkHealth
 from tests.sinks.receivers import NOW, Web, alert, event
+from tests.support.harness import eventually
 
 CLIENT, INTERNAL, ERROR = 3, 1, 2
 CALL = {"provider": "bedrock", "model": "m", "host": "llm.example:8443", "conversation": "c", "duration_ms": 100}
@@ -132,6 +133,9 @@ def test_a_silent_endpoint_costs_bounded_memory_and_what_it_missed_is_counted(si
         os.environ.update(OTEL_EXPORTER_OTLP_ENDPOINT=f"http://{web.address}", OTEL_EXPORTER_OTLP_TIMEOUT="100")
         os.environ.update(OTEL_BSP_MAX_QUEUE_SIZE="50", OTEL_BSP_MAX_EXPORT_BATCH_SIZE="10")
         opened, held = sinks(health=(health := SinkHealth())), []
+        for _ in range(10):
+            opened.emit(RUN[2])
+        eventually(lambda: web.requests)  # the threads of the exporter and of this server now allocate nothing more
         tracemalloc.start()
         for _ in range(2):
             for _ in range(500):
@@ -144,7 +148,7 @@ def test_a_silent_endpoint_costs_bounded_memory_and_what_it_missed_is_counted(si
     assert held[1] < 1.5 * held[0]
     assert len(web.spans()) <= 60
     # A batch that leaves the queue is counted a moment later.
-    assert health.dropped["otlp"] + len(web.spans()) == pytest.approx(1000, abs=10)
+    assert health.dropped["otlp"] + len(web.spans()) == pytest.approx(1010, abs=10)
 
 
 def test_batches_that_fail_are_freed_without_waiting_for_the_garbage_collector(sinks):
