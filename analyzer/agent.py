@@ -45,7 +45,6 @@ class Agent:
         self.child_has_called = False
         self.spent_before: dict[str, Spending] = {}  # by conversation, under an earlier analyzer
         self.breaker_has_budget = False  # it knows of more spending, and raises the alerts about the agent's budget
-        self.cut_prompts: dict[str, str] = {}  # by incident: the loose fingerprint of the prompt that is cut off
         self.last_pause = (0, 0)  # from when to when the breaker held it
         self._voted = -ACTIVE_MS  # when one of its prompts was last sampled several times
         self.gaps_until = -1  # up to this time some of its events may be missing

@@ -228,12 +228,7 @@ class Analyzer:
 
     def _on_breaker(self, agent: Agent, data: dict[str, Any], now: int) -> None:
         """The breaker's pauses and what a person has decided are in the log, so that a replay judges alike."""
-        if data["type"] == "resume":
-            agent.cut_prompts.pop(data.get("incident", ""), None)
-        if data["type"] == "cut":
-            if (cut := agent.traffic.conversations.by_name.get(data.get("conversation", ""))) and cut.prompt:
-                agent.cut_prompts[data.get("incident", "")] = cut.prompt["like"]
-        elif data["type"] == "allow" and "repetition" in data:
+        if data["type"] == "allow" and "repetition" in data:
             agent.incidents.allow(data["repetition"], forget=bool(data.get("forget")))
         elif data["type"] == "resume" and data.get("by_person"):
             agent.incidents.grant(agent.limits.config.ceiling.factor * agent.limits.break_after)

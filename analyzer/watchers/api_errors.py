@@ -66,8 +66,8 @@ class ApiErrors(Watcher):
             if self._streaks:
                 self._recover(call)
             return None
-        if call.conversation.history.is_critical or self._may_have_been_cut(call):
-            return None  # the breaker may be cutting that loop's requests off
+        if call.turn.data.get("cut_off"):
+            return None
         self.agent.watching.add(self)
         topic = self._topic(call)
         streak = self._streaks.get(topic)
@@ -114,10 +114,6 @@ class ApiErrors(Watcher):
             evidence=streak.evidence, cause=refusal["cause"], topic=topic, likely=is_likely,
             repetition=digest("api_errors", refusal["cause"]),
         )  # fmt: skip
-
-    def _may_have_been_cut(self, call: Call) -> bool:
-        prompt = call.conversation.prompt
-        return bool(prompt and not call.turn.data.get("status") and prompt["like"] in self.agent.cut_prompts.values())
 
     def _topic(self, call: Call) -> str:
         """A conversation that never got an answer may have a new name at each try: its request is what stays."""

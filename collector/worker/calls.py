@@ -167,6 +167,7 @@ class CallReader:
             elif isinstance(observation, Missed):
                 self._blind.on_missed(client.process, observation, now)
             elif isinstance(observation, Waiting | Answered):
+                _mark_if_cut(client, observation)
                 host, is_forwarded = observation.data.get("host") or "", observation.call in client.forwarded
                 if not (is_forwarded or self._gateways.is_an_agents_address(host, self._agents.live.values())):
                     agent = self._agents.promote(client.process, now)
@@ -228,3 +229,10 @@ class CallReader:
             self._in_flight[fingerprint] -= 1
             if not self._in_flight[fingerprint]:
                 del self._in_flight[fingerprint]
+
+
+def _mark_if_cut(client: _Client, seen: Waiting | Answered) -> None:
+    """A call that the breaker ended is not the provider's failure, nor the client's."""
+    call = client.process.own and client.process.own.calls.get(seen.call)
+    if call and call.connection.is_shut_down and seen.data.get("error") and (seen.data["status"] or 0) < 300:
+        seen.data |= {"error": "cut off by the breaker", "cut_off": True}

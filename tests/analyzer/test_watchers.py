@@ -118,13 +118,14 @@ def test_long_pauses_excuse_retries_unless_the_request_is_too_large(error, is_st
     assert bool(critical(refused([30] * 8, status=400, error=error))) == is_stopped
 
 
-def test_refusals_of_a_loop_that_is_critical_are_no_second_incident():
+@pytest.mark.parametrize("is_cut_off", [True, False])
+def test_requests_that_fail_after_a_loop_are_a_loop_of_their_own_unless_the_breaker_cut_them(is_cut_off):
     run = Run()
     for _ in range(6):
         run.bash("./deploy", "Exit code 1")
     for _ in range(8):
-        run.call(seconds=0.05, status=None, error="connection closed")
-    assert verdicts(run) == loop("retry")
+        run.call(seconds=0.05, status=None, error="connection closed", cut_off=is_cut_off)
+    assert verdicts(run) == loop("retry") + ([] if is_cut_off else loop("api_errors"))
 
 
 def test_refusals_in_several_conversations_with_one_prompt_are_counted_apart():

@@ -27,6 +27,8 @@ def test_of_three_agents_in_threads_only_the_one_that_loops_is_ended(tmp_path, l
     assert [(chat.calls, chat.has_failed) for chat in healthy] == [(20, False)] * 2
     assert trace.actions() == [("cut", "its requests are cut off")]
     assert len(trace.requests(CutConnection)) == 3
+    failed = [event["data"] for event in trace.events("ssl", "api_call") if event["data"]["error"]]
+    assert [(call["error"], call["cut_off"]) for call in failed] == [("cut off by the breaker", True)] * 3
 
 
 @pytest.mark.parametrize("server", [{"ports": [8000]}, {"argv": ("codex", "app-server")}])

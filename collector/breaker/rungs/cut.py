@@ -130,7 +130,7 @@ class Cut(Rung):
             began = event["timestamp"] - (data.get("duration_ms") or 0)
             cuts.openings[conversation] = _Opening(began, _prompt_of(data.get("keys")))
         ended = cuts.ended.get(conversation)
-        if ended and ended.connection and data["status"]:
+        if ended and ended.connection and data["status"] and not data.get("cut_off"):
             ended.connection.is_shut_down = False  # it is answered, so the cut has hit another socket
         if not data.get("error"):
             cuts.retries.pop(conversation, None)
