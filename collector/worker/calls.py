@@ -40,7 +40,7 @@ class _Stream:
 class _Client:
     process: WatchedProcess
     traffic: Traffic
-    streams: dict[tuple[int, int], _Stream] = field(default_factory=dict)  # by pid and handle
+    streams: dict[tuple[int, int], _Stream] = field(default_factory=dict)  # by pid and handle; the idlest first
     open_calls: dict[int, str] = field(default_factory=dict)  # the fingerprint of each
     forwarded: set[int] = field(default_factory=set)  # calls that are already logged under the agent that made them
     uses_gate: bool = False
@@ -87,6 +87,7 @@ class CallReader:
         else:
             if not stream or stream.identity != chunk.stream:
                 stream = self._open(client, chunk, now)
+            client.streams[chunk.pid, chunk.handle] = client.streams.pop((chunk.pid, chunk.handle))
             stream.requests = chunk.requests
             content = records.payload(chunk, record)
             if chunk.early:

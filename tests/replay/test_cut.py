@@ -246,3 +246,14 @@ def test_once_a_cut_job_is_resumed_its_own_failed_requests_count_again(tmp_path)
             job.connection.is_cut = True  # by the network
             job.ask(0.1)
     assert [alert["data"]["type"] for alert in trace.events("alert")] == ["retry", "retry", "api_errors"]
+
+
+def test_a_connection_that_is_in_use_can_be_cut_however_many_idle_ones_came_after_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("collector.worker.calls._MOST_STREAMS", 8)
+    with Replay(tmp_path, "--break", "kill") as trace:
+        looping = (process := trace.start("python3", "gateway.py", ports=[8000])).chat()
+        for turn in range(20):
+            looping.turn(**FAILURE)
+            for visitor in range(3):
+                process.chat(f"Question {turn} {visitor}").turn()
+    assert (looping.has_failed, looping.calls) == (True, 8)
