@@ -38,7 +38,9 @@ class Agent:
         self.incidents = Incidents(name, host.fingerprinter.vocabulary.diagnoses, host.on_incident)
         self.profile = host.fingerprinter.vocabulary.profile_of(comm)
         self.traffic, self.execs = ModelCalls(self), Execs(self)
-        self.busy: deque[tuple[float, int]] = deque(maxlen=4)  # when its last commands and calls ran
+        self.last_busy = 0  # when a command or a call last ended
+        # From when to when: its last commands that no tool call asked for, and its last turns from prompt to answer.
+        self.possible_hooks: deque[tuple[float, int]] = deque(maxlen=4)
         self.calls = self.tokens = 0
         self.usd: float | None = None
         self.has_called = self.uses_tools = self.blind = self.has_progressed = self.has_ended = False
@@ -80,7 +82,7 @@ class Agent:
         since, until = self.last_pause
         if not until or start <= since:
             return start
-        return start - max(0, min(start, until) - max(since, self.busy[-1][1] if self.busy else 0))
+        return start - max(0, min(start, until) - max(since, self.last_busy))
 
     def moment(self) -> Turn:
         return Turn(self.now, self.calls, self.tokens, self.usd, {})
@@ -95,7 +97,7 @@ class Agent:
         if conversation and not (history.acts or history.incident):
             if of_commands and of_commands.critical:
                 history.incident = of_commands  # so that the breaker can cut this conversation
-            elif of_commands or (conversation.growth and self.uses_tools):
+            elif of_commands or (conversation.growth and self.traffic.last_acted >= finding.first.time):
                 return  # or it is a hook's question about another conversation
         elif not conversation and latest and not latest.history.acts:
             history.incident = history.incident or latest.history.incident

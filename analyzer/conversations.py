@@ -9,8 +9,6 @@ from collections import deque
 from itertools import islice
 from typing import Any
 
-from cachetools import FIFOCache
-
 from analyzer.budgets import Spending
 from analyzer.fingerprints import TALK, Keys, Outcome, Text
 from analyzer.fingerprints.text import as_text, similarity
@@ -49,16 +47,20 @@ class Conversation:
         self.calls, self.tokens, self.usd = 0, 0, 0.0
         self.replies = 0  # the calls that were not refused
         self.last_start, self.last_time = began, 0  # of its latest call
+        self.turn_began = began  # its latest request without tool results
         self.pause = math.inf  # before its latest request, if that is known
         self.context = 0  # input tokens of its latest call
         self.previous: Turn | None = None  # the call before the one being judged, of those that had usage
         self.refused: Turn | None = None  # its latest call, if the provider refused that
         self.task: Outcome | None = None  # its first prompt
+        self.openings: list[str] = []  # the fingerprints of that prompt and of its first tool call
         self.prompt: Outcome | None = None  # the latest
         self.instructions = ""  # a hash of its system prompt
         self.asked_anew = False
         self.has_results = False  # a call that is never answered only gives a reply its form
-        self.hand_overs = 0  # how many of its replies another one's call followed at once, with none between
+        self.hand_overs = 0  # how many of its replies another one's call followed at once
+        self.worked = self.wrote = 0  # its own last progress and new long reply, or those that were passed on to it
+        self.parent: Conversation | None = None
         self.asked_after: dict[str, int] = {}  # how many of its prompts came right after each other one's action
         self.growth = 0  # for how many steps its rebuilt prompt has grown
         self.spending: Spending | None = None  # kept only under a limit
@@ -78,15 +80,17 @@ class Conversations:
     def __init__(self, history_length: int) -> None:
         self.by_name: dict[str, Conversation] = {}  # the least recently used first
         self._length = history_length
-        self._by_opening: FIFOCache[str, Conversation] = FIFOCache(_FEW)  # by first prompt, and by first tool call
+        self._by_opening: dict[str, Conversation] = {}  # the latest with each opening; the oldest first
         self._one_shots: deque[Conversation] = deque(maxlen=_NEIGHBOURS)
 
-    def open(self, name: str, keys: Keys, data: dict[str, Any], start: float, worked: int) -> tuple[Conversation, bool]:
+    def open(self, name: str, keys: Keys, data: dict[str, Any], start: float) -> tuple[Conversation, bool]:
         """A new conversation, and whether its first prompt is a machine's because it carries another on."""
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")
         conversation.instructions = as_text(data.get("instructions"))
-        if data.get("parent_conversation"):
+        if parent := as_text(data.get("parent_conversation")):
+            conversation.parent = self.by_name.get(parent)
+            worked = conversation.parent.worked if conversation.parent else math.inf
             openings = [f"task {prompt['outcome']}"] if prompt else []
             earlier = self._with_same_task(openings[0], start, worked) if openings else None
             is_machine = earlier is not None
@@ -105,7 +109,9 @@ class Conversations:
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
+        conversation.openings = openings
         for opening in openings:
+            self._by_opening.pop(opening, None)
             self._by_opening[opening] = conversation
         return conversation, is_machine
 
@@ -117,20 +123,24 @@ class Conversations:
             if is_active and len(self.by_name) <= MOST_CONVERSATIONS:
                 break
             del self.by_name[oldest.name]
+            for opening in oldest.openings:
+                if self._by_opening.get(opening) is oldest:
+                    del self._by_opening[opening]
             if is_active:
                 return True
         return False
 
     def leave_behind(self, crashed: bool) -> "Conversations":
         """Marks these conversations as orphans, for the process that may replace this one to carry on."""
+        self._by_opening = dict(list(self._by_opening.items())[-_FEW:])
         for conversation in self._by_opening.values():
             conversation.is_orphan, conversation.crashed = True, crashed
         self.by_name.clear()
         self._one_shots.clear()
         return self
 
-    def _with_same_task(self, opening: str, start: float, worked: int) -> Conversation | None:
-        """A sub-agent carries on the last one with its very task, unless the process has `worked` since."""
+    def _with_same_task(self, opening: str, start: float, worked: float) -> Conversation | None:
+        """A sub-agent carries on the last one with its very task, unless its parent has `worked` since."""
         last = self._by_opening.get(opening)
         return last if last and last.has_answered and last.history.acts and worked <= last.last_time <= start else None
 

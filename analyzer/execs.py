@@ -98,14 +98,17 @@ class Execs:
         self._departed[command.pid] = command
         if len(self._departed) > _MOST_DEPARTED:
             self._departed = dict(list(self._departed.items())[_MOST_DEPARTED // 2 :])
+        caller = agent.traffic.caller_of(command)
         if command.keys["kind"] != WAIT:
-            agent.busy.append((command.start, now))
+            agent.last_busy = now
+            if not caller:
+                agent.possible_hooks.append((command.start, now))
         code = exit_code_of(data)
         if code is None or command.is_housekeeping:
             return
         command.exit_code = 0 if code == -signal.SIGPIPE else code  # its reader had all that it wanted
         if agent.uses_tools and not agent.blind:
-            agent.traffic.lend_status(command)
+            agent.traffic.lend_status(command, caller)
         elif command.keys["kind"] == WAIT:
             self._slept = True
         elif not command.is_filter:

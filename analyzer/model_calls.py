@@ -33,6 +33,7 @@ class ModelCalls:
         self._agent, self._host = agent, agent.host
         self.conversations = Conversations(agent.host.history_length)
         self.latest: Conversation | None = None
+        self.last_acted = 0  # when a conversation that uses tools was last answered
         self.awaiting: dict[Conversation, None] = {}  # those whose tool calls are running
         self.requests: dict[str, int] = {}  # since when each conversation's request has been unanswered
         # The start, the end, the fingerprint and the totals of each of the last calls.
@@ -85,7 +86,11 @@ class ModelCalls:
             self._add(finished, conversation)
         tokens, usd = self._account(conversation, turn)
         conversation.last_start = start
-        agent.busy.append((start, now))
+        agent.last_busy = now
+        if not results:
+            conversation.turn_began = start
+        if not keys["calls"]:
+            agent.possible_hooks.append((conversation.turn_began, now))
         recent = self.recent
         if not recent or now >= recent[-1][1]:  # a transcript may tell of a sub-agent's call much later
             said = keys.get("turn")
@@ -104,17 +109,23 @@ class ModelCalls:
         if tokens:
             conversation.previous = turn
 
-    def lend_status(self, command: Execution) -> None:
-        """Gives a finished command's exit status to the call that asked for it, if one did."""
+    def caller_of(self, command: Execution) -> tuple[Conversation, Step] | None:
+        """The open tool call that spells out this command."""
         for conversation in self.awaiting:
             if step := steps.caller_of(conversation.pending, command.keys):
-                step.is_guessed = False
-                break
+                return conversation, step
+        return None
+
+    def lend_status(self, command: Execution, caller: tuple[Conversation, Step] | None) -> None:
+        """Gives a finished command's exit status to the call that asked for it, if one did."""
+        if caller:
+            conversation, step = caller
+            step.is_guessed = False
         else:
             if len(self._unclaimed) < _MOST_UNCLAIMED:
                 self._unclaimed.append(command)
             guesses = [
-                (one, step) for one in self.awaiting if (step := steps.likely_caller_of(one.pending, command.keys))
+                (one, guess) for one in self.awaiting if (guess := steps.likely_caller_of(one.pending, command.keys))
             ]
             if self._is_a_hook(command) or len(guesses) != 1 or command.start < guesses[0][1].turn.time:
                 return
@@ -164,13 +175,12 @@ class ModelCalls:
         name = name if type(name) is str else ""
         conversation = known.by_name.pop(name, None)
         if conversation is None:
-            conversation, is_machine = known.open(name, keys, data, start, self._team.worked)
+            conversation, is_machine = known.open(name, keys, data, start)
             if not is_machine:
                 self._team.opened = self._agent.now
             if known.make_room(self._agent.now):
                 self._host.overflow("conversations", self._agent.name, self._agent.now)
-        if self.latest and 0 <= start + 1 - self.latest.last_time < HAND_OVER_MS:
-            self.latest.hand_overs += self.latest is not conversation
+        teams.pass_on(conversation, reversed(known.by_name.values()), start)
         known.by_name[name] = self.latest = conversation
         return conversation, is_machine
 
@@ -181,7 +191,7 @@ class ModelCalls:
         history, prompt, data, beside_results = conversation.history, keys["prompt"], turn.data, bool(finished)
         finished += steps.take_unanswered(conversation.pending, history.prompts.as_answer(prompt), data.get("prompt"))
         replied, timed, is_hooked = conversation.last_time, "duration_ms" in data, bool(data.get("machine_prompt"))
-        in_hooks = time_in_hooks(replied, start, self._agent.busy if timed else ())
+        in_hooks = time_in_hooks(replied, start, self._agent.possible_hooks if timed else ())
         pause = start - replied - in_hooks if replied else math.inf
         is_new, is_typed = history.prompts.hear(prompt, pause, timed, beside_results)
         if "report" in prompt and history.steps and history.steps[-1].starts_a_job:
@@ -194,7 +204,7 @@ class ModelCalls:
         if is_new and not self._agent.uses_tools:
             self.bear_on_commands(prompt, is_typed or not (conversation.calls or is_machine))
         if is_typed and conversation.calls:
-            self._team.worked = turn.time
+            self._team.on_progress(conversation, turn.time)
         # Requests that overlap are not one dialogue.
         if (is_typed and not turn.clockwork) or (pause < -1 and not history.acts):
             history.start_afresh()
@@ -243,7 +253,7 @@ class ModelCalls:
             if step.progress:
                 self._agent.has_progressed = True
                 if not step.by_prompt and step.kind != HANDOFF:
-                    self._team.worked = self._agent.now
+                    self._team.on_progress(conversation, self._agent.now)
 
     def _account(self, conversation: Conversation, turn: Turn) -> tuple[int, float | None]:
         agent, history, data = self._agent, conversation.history, turn.data
@@ -287,9 +297,11 @@ class ModelCalls:
             agent.uses_tools |= bool(agent.profile and "tools" in turn.data)  # a known agent acts through them alone
             conversation.asked_anew = False  # it has been answered
             if "reply" in keys and not agent.profile and len(self.conversations.by_name) > 1:
-                self._team.hear(keys["reply"], turn.time)
+                self._team.on_reply(conversation, keys["reply"], turn.time)
             # A machine broke in on the work, and asked for a long text.
             turn.compacted |= bool(turn.prompted and keys["results"] and pending and pending[0].is_long)
+        if history.acts:
+            self.last_acted = turn.time
         for step in pending:
             if "shell" in step.keys:
                 if self._host.on_command:

@@ -20,14 +20,14 @@ _BEATS = 10
 _EVEN = 1.05  # the longest of a timer's gaps, over the shortest
 
 
-def time_in_hooks(replied: int, start: float, busy: Iterable[tuple[float, int]]) -> float:
+def time_in_hooks(replied: int, start: float, spans: Iterable[tuple[float, int]]) -> float:
     """The milliseconds that hooks took between a reply and the next request.
 
-    A hook is a command or a model call that begins right after the reply, or ends right before the request.
+    A hook is a command or a model's turn that begins right after the reply, or ends right before the request.
     """
     until: float = replied
     spent = 0.0
-    for began, ended in busy:
+    for began, ended in spans:
         if replied <= began and ended <= start + 1 and ended > until:
             if began <= until + HAND_OVER_MS:
                 spent, until = ended - replied, ended

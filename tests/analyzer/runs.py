@@ -106,7 +106,7 @@ def told(turn, times=30, run=None):
     return run.done()
 
 
-def among_others(run, count=6):
+def among_others(run, count=6, seconds=(1, 6)):
     """The run, while so many other conversations of its process do honest work with tools and commands."""
     chance, began, ended = random.Random(count), run.events[0]["timestamp"], run.now
     for number in range(count):
@@ -114,7 +114,7 @@ def among_others(run, count=6):
         first = step = 10_000 * (number + 1)
         while other.now < ended:
             command, task, step = f"./build {word(step)}", prose(step, 12) if step == first else "", step + 1
-            fields = {"conversation": f"other{number}", "seconds": chance.uniform(1, 6), "cost_usd": 0.001}
+            fields = {"conversation": f"other{number}", "seconds": chance.uniform(*seconds), "cost_usd": 0.001}
             other.bash(command, success(prose(step, 12)), prompt=task, **fields).command(command, pause=chance.random())
     run.events.sort(key=lambda event: event["timestamp"])
     return run
