@@ -96,7 +96,7 @@ class Conversations:
             is_machine = earlier is not None
         else:
             openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
-            earlier, is_machine = self._carried_on(conversation, prompt, openings, start)
+            earlier, is_machine = self._carried_on(conversation, openings, bool(keys["calls"]) or "tools" in data)
             if earlier and _is_other_item(conversation, earlier, "tools" in data):
                 earlier, is_machine = None, False
             self._one_shots.append(conversation)
@@ -106,6 +106,8 @@ class Conversations:
                 earlier.history.prompts.open_with(earlier.task)
             conversation.pending, earlier.pending = earlier.pending, []
             conversation.last_time, earlier.last_time = earlier.last_time, 0
+            if above := conversation.parent:  # the time that its model took is no timer's pause
+                conversation.last_time += round(min(above.last_time - above.last_start, start - conversation.last_time))
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
@@ -145,13 +147,18 @@ class Conversations:
         return last if last and last.has_answered and last.history.acts and worked <= last.last_time <= start else None
 
     def _carried_on(
-        self, conversation: Conversation, prompt: Outcome | None, openings: list[str], start: float
+        self, conversation: Conversation, openings: list[str], can_act: bool
     ) -> tuple[Conversation | None, bool]:
+        prompt, start = conversation.task, conversation.began
         if prompt and "summary" in prompt and self.by_name:
             return max(self.by_name.values(), key=lambda other: len(other.history.steps)), True
         for earlier in islice(reversed(self.by_name.values()), _NEIGHBOURS):
             has_summed_up = earlier.has_answered and earlier.pending[0].turn.compacted
-            if has_summed_up and abs(start - earlier.last_time) < HAND_OVER_MS:
+            if (
+                has_summed_up
+                and (can_act or not earlier.history.acts)
+                and abs(start - earlier.last_time) < HAND_OVER_MS
+            ):
                 return earlier, True
         for earlier in reversed(self._one_shots):
             if prompt and earlier.replies == 1 and earlier.prompt and 0 < earlier.last_time <= start + 1:

@@ -63,6 +63,10 @@ class ModelCalls:
         if data.get("unsent"):  # no call: the last results of a transcript
             self._add(finished, conversation)
             return
+        pending = conversation.pending
+        if pending and not (results or "prompt" in keys) and pending[0].turn.data.get("error"):
+            conversation.refused, conversation.pending = pending[0].turn, []  # the reply broke off, and was dropped
+            conversation.replies -= 1
         # A retry: the prompt came with the request that was refused, and the pause was the client's own.
         if retried := "prompt" not in keys and conversation.refused:
             turn = replace(retried, time=now, data=data)
@@ -87,7 +91,7 @@ class ModelCalls:
         tokens, usd = self._account(conversation, turn)
         conversation.last_start = start
         agent.last_busy = now
-        if not results:
+        if not (results or retried):
             conversation.turn_began = start
         if not keys["calls"]:
             agent.possible_hooks.append((conversation.turn_began, now))
@@ -216,7 +220,7 @@ class ModelCalls:
         if conversation.replies:  # it goes on, so its first prompt only resembled a neighbour's
             conversation.growth = 0
         turn.prompted, turn.compacted, turn.rebuilt = True, "summary" in prompt, conversation.growth > 0
-        turn.hooked = (is_hooked or in_hooks > 0) and not (is_new and "report" in prompt)
+        turn.hooked = (is_hooked or (in_hooks > 0 and not beside_results)) and not (is_new and "report" in prompt)
         self._add(finished, conversation, world_moved=is_new and beside_results)
         if "report" in prompt and history.unreported:  # twenty tasks may get twenty reports that differ only in numbers
             turn.reported, history.unreported = True, history.unreported - 1
@@ -246,7 +250,7 @@ class ModelCalls:
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history
         for step in finished:
-            if "remark" in step.result and history.prompts.hear_remark(step.result, conversation.pause):
+            if "remark" in step.result and history.prompts.hear_remark(step.result, self._time_to_type(conversation)):
                 history.start_afresh()
             if history.add(step, world_moved or self._agent.is_meant_to_repeat(step)):
                 self._agent.judge(step, history, conversation)
@@ -254,6 +258,11 @@ class ModelCalls:
                 self._agent.has_progressed = True
                 if not step.by_prompt and step.kind != HANDOFF:
                     self._team.on_progress(conversation, self._agent.now)
+
+    def _time_to_type(self, conversation: Conversation) -> float:
+        """The pause before its request, less what hooks took of it."""
+        replied, pause = conversation.last_time, conversation.pause
+        return pause - time_in_hooks(replied, replied + pause, self._agent.possible_hooks)
 
     def _account(self, conversation: Conversation, turn: Turn) -> tuple[int, float | None]:
         agent, history, data = self._agent, conversation.history, turn.data

@@ -243,6 +243,8 @@ def take_unanswered(pending: list[Step], prompt: Outcome = NO_ANSWER, text: obje
     """Finishes and removes the steps that got no result: by their exit status, by the prompt, or with no answer."""
     finished, pending[:] = pending[:], []
     for step in finished:
+        if step.is_guessed and prompt is not NO_ANSWER:  # the prompt may be its result, as a browser agent's page is
+            step.exit_code = None
         if step.exit_code is None:
             step.finish(prompt, text)
             step.by_prompt = True

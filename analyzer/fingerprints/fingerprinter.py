@@ -141,7 +141,7 @@ class Fingerprinter:
         if data.get("unread") or data.get("prewarm"):  # its reply is unknown, or none was asked for
             pass
         elif refusal := self._refusal(data):
-            keys["refusal"] = refusal
+            keys["refusal"], keys["calls"] = refusal, []
         elif not calls and ("text" in data or "tool_calls" in data):
             keys["reply"] = self._reply_keys(as_text(data.get("text")))
         if as_text(data.get("stop_reason")).lower() in _OUT_OF_ROOM:
@@ -168,9 +168,11 @@ class Fingerprinter:
 
     def _refusal(self, data: Mapping[str, Any]) -> Outcome | None:
         status, error = data.get("status"), as_text(data.get("error"))
-        if not (type(status) is int and status >= 400) and not (
-            error and not data.get("tool_calls") and not data.get("text")
-        ):
+        # A client may hang up once it has read enough. A request that adds nothing is a retry, which has failed again.
+        may_be_of_use = (data.get("tool_calls") or data.get("text")) and (
+            data.get("tool_results") or data.get("prompt")
+        )
+        if not (type(status) is int and status >= 400) and (may_be_of_use or not error):
             return None
         cause = self.vocabulary.diagnoses.cause_of(f"{error[:2000]} status {status}") or ""
         return {"cause": cause} if cause else {"cause": "", "like": loosely(error)["like"]}

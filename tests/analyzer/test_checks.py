@@ -353,6 +353,8 @@ def test_source_that_speaks_of_errors_is_read_like_any_other():
 def test_a_remark_that_comes_again_at_once_is_no_persons(pause, expected):
     refusal = failure("The user doesn't want to proceed. To go on, the user said: decide for yourself")
     assert critical(told(lambda run, n: run.tool("ExitPlanMode", {}, refusal).wait(pause))) == expected
+    slow_hook = told(lambda run, n: run.tool("ExitPlanMode", {}, refusal).command("./hook", seconds=3, pause=pause))
+    assert critical(slow_hook) == expected
 
 
 def test_handing_one_task_off_again_and_again_is_no_way_to_wait():

@@ -99,3 +99,29 @@ def test_a_browser_agent_that_runs_as_another_agents_tool_is_judged():
         reply = json.dumps({"thinking": prose(n, 10), "action": [{"scroll": {"down": True}}]})
         run.wait(1.5).call(text=reply, prompt=prompt, conversation=f"step{n}")
     assert critical(run) == [("reasoning", "critical", 20)]
+
+
+def test_a_call_for_a_title_does_not_take_over_the_history_of_an_agent_that_compacts():
+    run = Run()
+    for n in range(20):
+        run.tool("Read", {"file_path": "board.c"}, success("int cells;"), prompt="" if n else "Fix the board.")
+        run.call(text=prose(n), prompt="Fasse alles Bisherige zusammen.", input_tokens=160_000)
+        run.call(text=word(n), prompt=f"Give a title for: {prose(n, 9)}", conversation=f"title{n}", seconds=0.5)
+    assert critical(run) == [("repeat", "critical", 5)]
+
+
+def test_a_helper_that_runs_beside_a_browser_agent_does_not_hide_its_new_pages():
+    run = Run()
+    for n in range(30):
+        prompt = "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * n, f"[1] Lamp {word(n)}"])
+        run.tool("AgentOutput", {"action": "scroll"}, "", prompt=prompt, conversation=f"step{n}")
+        run.command("./screenshot", pause=1.5)
+    assert critical(run) == []
+
+
+def test_a_hook_after_each_tool_does_not_make_a_reminder_a_stop_hooks_refusal():
+    run = Run()
+    for n in range(30):
+        run.bash("./lint", failure("no such rule"), prompt=prose(n, 20)).command("./format.sh", seconds=1.5)
+        run.call(text=prose(n + 100, 12), prompt="Remember to keep your answers short.")
+    assert critical(run) == []

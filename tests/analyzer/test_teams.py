@@ -103,12 +103,12 @@ def test_a_supervisor_that_shares_its_conversation_with_a_writer_is_judged_by_wh
     assert (bool(verdicts(run)), bool(critical(run))) == (stopped, stopped)
 
 
-def delegating(result, between=lambda run, n: None, task=lambda n: "Run the tests, and say what happened."):
+def delegating(result, between=lambda run, n: None, task=lambda n: "Run the tests, and say what happened.", seconds=2):
     """A model never reports in the same words twice."""
 
     def turn(run, n):
         of_main = {"conversation": f"helper{n}", "parent_conversation": "main"}
-        run.tool("Task", {"prompt": task(n)}, success(prose(n)))
+        run.tool("Task", {"prompt": task(n)}, success(prose(n)), seconds=seconds)
         run.bash("pytest", result(n), prompt=task(n), **of_main).call(text=prose(n), **of_main)
         between(run, n)
 
@@ -116,8 +116,9 @@ def delegating(result, between=lambda run, n: None, task=lambda n: "Run the test
 
 
 @pytest.mark.parametrize("result", [failure("1 failed: no route"), success("12 passed")], ids=["fails", "passes"])
-def test_one_task_that_is_given_to_sub_agent_after_sub_agent_with_one_result_is_stopped_at_the_ceiling(result):
-    assert [count for _, _, count in critical(delegating(lambda n: result))] == [20]
+@pytest.mark.parametrize("seconds", [2, 40])
+def test_one_task_that_is_given_to_sub_agent_after_sub_agent_with_one_result_is_stopped_at_the_ceiling(result, seconds):
+    assert [count for _, _, count in critical(delegating(lambda n: result, seconds=seconds))] == [20]
 
 
 def test_a_sub_agent_that_checks_after_each_edit_is_no_loop():
