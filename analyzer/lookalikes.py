@@ -27,7 +27,7 @@ def is_being_mended(run: list[Step], history: History) -> bool:
     edits = _edits_during(run, history)
     if 2 * len(edits) > len(run) and improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
         return True
-    blamed = {step.result.get("file") for step in run if step.keys["action"] == run[-1].keys["action"]}
+    blamed = {step.result.get("file") for step in run if step.family == run[-1].family}
     return 2 * len(blamed & _files_of(edits)) > len(run)
 
 

@@ -66,7 +66,7 @@ _SEPARATORS = str.maketrans("\"'`,;()[]{}", " " * 11)
 
 
 def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: str | None = None) -> Action:
-    kinds, programs = commands.kinds(command, vocabulary), " ".join(command.programs())
+    kinds, programs = commands.kinds(command, vocabulary), " ".join(commands.main_programs(command))
     keys = _identity(commands.canonical(command), loose := commands.loose(command))
     if DIGIT.search(loose):
         keys["unnumbered"] = digest(*(word for word in loose.split() if not DIGIT.search(word)))

@@ -183,6 +183,12 @@ def _with_subcommand(words: list[str]) -> list[str]:
     return [f"{_name(words[0])} {words[place]}" for place in subcommand_places(words)]
 
 
+def main_programs(command: ParsedCommand) -> list[str]:
+    """Its programs, less those that only prepare or filter: `cd app && make | tail` is `make`."""
+    names = [name for name in command.programs() if name not in _IDLE]
+    return [name for name in names if name not in _READS] or names or command.programs()
+
+
 def canonical(command: ParsedCommand) -> str:
     """Equal for commands that differ only in quoting, spacing and the order of their flags."""
     return _joined(command, map(_in_order, command.work()))

@@ -6,6 +6,9 @@ from analyzer.profiles.hooks import HookSetup
 from analyzer.profiles.profile import BuiltInProfile, line
 
 _VARYING_FIELDS = ("chunk_id", "wall_time_seconds", "duration_seconds", "original_token_count")
+_VALUE = r'(?:"[\w.-]*"|[\w.-]+)'
+# A field takes one comma with it, so that JSON stays JSON. JavaScript prints names without quotes.
+_FIELD_FORMS = (rf',\s*"{{}}": ?{_VALUE}', rf'"{{}}": ?{_VALUE},?', rf"{{}}: {_VALUE}")
 _OTHER_COMMANDS = "app-server archive debug doctor e exec features login logout mcp mcp-server plugin review sandbox"
 
 PROFILE = BuiltInProfile(
@@ -42,7 +45,7 @@ PROFILE = BuiltInProfile(
         r"(?s)\ACommand: .*?\nChunk ID: \w+",
         *(line(label, ":? .*") for label in ("Chunk ID", "Wall time", "Original token count")),
         line("Script completed", ""),
-        *(rf'{name}"?: ?"?[\w.-]+"?' for name in _VARYING_FIELDS),
+        *(form.format(name) for name in _VARYING_FIELDS for form in _FIELD_FORMS),
     ),
     transcripts=("${CODEX_HOME:-.codex}/sessions/**/rollout-*.jsonl",),
     archives=(

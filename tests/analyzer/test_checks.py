@@ -124,14 +124,15 @@ def test_a_file_that_speaks_of_errors_may_be_read_between_any_number_of_edits():
 def test_one_complaint_in_one_file_after_another_is_work(error):
     ending = re.search(r"\{\}(\.\w+)", error)[1]
 
-    def mending(edited, blamed):
+    def mending(edited, blamed, spellings=("make",)):
         def turn(run, n):
             run.edit(word(n), word(n + 1), f"/srv/src/{edited(n)}{ending}")
-            run.bash("make", failure(error.format(blamed(n + 1))))
+            run.bash(spellings[n % len(spellings)], failure(error.format(blamed(n + 1))))
 
         return told(turn)
 
     assert verdicts(mending(word, word)) == []
+    assert verdicts(mending(word, word, ("make", "cd /srv && make", "make 2>&1 | tail -20"))) == []
     assert critical(mending(lambda n: "app", word)) == [("retry", "critical", 20)], "a generated file's name is noise"
     assert critical(mending(lambda n: word(n % 2), lambda n: word(n % 2))) == [("retry", "critical", 20)]
 

@@ -15,6 +15,12 @@ WRAPPERS = {
     "a text in quotes": lambda given, error, n: json.dumps(f"Error: {error}\nNothing was changed."),
     "content blocks": lambda given, error, n: json.dumps([{"type": "text", "text": f"Error: {error}"}]),
     "an error object": lambda given, error, n: json.dumps({"error": {"code": -32000, "message": error}}),
+    "Codex's metadata": lambda given, error, n: json.dumps(
+        {"output": f"loading\nValueError: {error}", "metadata": {"exit_code": 1, "duration_seconds": n / 10}}
+    ),
+    "Codex's chunk": lambda given, error, n: json.dumps(
+        {"chunk_id": word(n), "wall_time_seconds": n / 10, "exit_code": 1, "output": f"loading\nValueError: {error}"}
+    ),
     "an exception's repr": lambda given, error, n: f"Error: ValueError('{error}')\n Please mend it.",
     "an echo of the arguments": lambda given, error, n: f"Error:\nTool 'load' with arguments {given}: {error}",
     "a heading": lambda given, error, n: f"Execution error in load: \nTraceback:\n{FRAMES}ValueError: {error}",
@@ -107,3 +113,14 @@ def test_a_reply_that_the_client_makes_up_at_each_step_is_not_judged():
         run.emit("ssl", type="api_call", conversation="main", recovered=True, prompt=prose(n), text="Ok, noted.")
         run.call(text=prose(n, 20), prompt="Implement the next item of the list.")
     assert verdicts(run) == []
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("place", range(3))
+def test_errors_that_are_mended_in_turn_are_seen_in_an_envelope_whose_duration_is_left_out(place, indent):
+    def turn(run, n):
+        fields = [("output", f"{prose(0)}\nmain.go:{n}:5: undefined: {word(n)}\nFAIL\tapp"), ("exit_code", 1)]
+        fields.insert(place, ("duration_seconds", n / 10))
+        run.edit(word(n), word(n + 1)).bash("make", json.dumps(dict(fields), indent=indent))
+
+    assert verdicts(told(turn)) == []
