@@ -76,7 +76,7 @@ def main() -> int:
         held = [record(agent, options) for agent in agents]
         return int(not all(held))
     if not (options.here or options.again):
-        continue_in_guest("scripts.agents", options.cache)
+        continue_in_guest("scripts.agents", options.cache, {"chromium" for agent in agents if agent.browses})
     print(HEADER)
     held = [check(agent, mode, options) for agent in agents for mode in options.mode or trial.MODES]
     if not all(held):

@@ -27,7 +27,7 @@ _KEPT = (REPORTS, "LOOPFUSE_TESTS", "LOOPFUSE_DEBUG", "PYTEST_DISABLE_PLUGIN_AUT
 IN_GUEST = "loopfuse.guest" in Path("/proc/cmdline").read_text().split()
 
 
-def continue_in_guest(module, cache):
+def continue_in_guest(module, cache, packages=()):
     """For a script that traces what it has installed in `cache`: runs it again in the guest, unless this is the guest.
 
     Its results come back in the cache's folder `trials`.
@@ -39,6 +39,7 @@ def continue_in_guest(module, cache):
     if node := shutil.which("node"):  # Debian's is too old for some agents
         shutil.copy(node, cache / "bin")
     options = ["--share", cache, "--output", trials, "--timeout", "86400", *_guest_options()]
+    options += [word for package in packages for word in ("--package", package)]
     inside = 'mount --bind /srv/output "$0/trials" && PATH=$0/bin:$PATH exec "$@"'
     command = ["sh", "-c", inside, cache, "python", "-m", module, *sys.argv[1:], "--cache", cache]
     os.execv(CHECKOUT / "scripts/guest", ["guest", *options, "--", *command])
