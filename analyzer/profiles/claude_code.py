@@ -35,6 +35,7 @@ PROFILE = BuiltInProfile(
         r": (?P<remark>.+)",
     ),
     failures=("<tool_use_error>",),  # a gateway to another API drops is_error
+    result_noise=(r"\A\(\w+ completed with no output\)",),
     transcripts=tuple(
         f"${{CLAUDE_CONFIG_DIR:-{top}}}/projects/**/*.jsonl"
         for top in (".claude", "${XDG_CONFIG_HOME:-.config}/claude")

@@ -27,7 +27,11 @@ PROFILE = BuiltInProfile(
     state_files=(beside_worktrees("*/.cline"),),
     reminders=(r"\[SYSTEM\] This run is not complete until[^\n]*",),
     remarks=(r"(?s)\AThe user denied this operation and provided the following feedback:\s*(?P<remark>.+)",),
-    result_noise=(r'(?<=\{)"query":"(?:[^"\\]|\\.){0,10000}",(?="result":)',),  # it repeats the call
+    result_noise=(
+        r'(?<=\{)"query":"(?:[^"\\]|\\.){0,10000}",(?="result":)',  # it repeats the call
+        r',"error":"Command exited with code \d+"',  # and the result's first line
+        r"\[stderr\]\\n",
+    ),
     transcripts=("${CLINE_SESSION_DATA_DIR:-${CLINE_DATA_DIR:-${CLINE_DIR:-.cline}/data}/sessions}/*/*.messages.json",),
     hooks=HookSetup(
         title="Cline",

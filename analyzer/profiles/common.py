@@ -49,6 +49,7 @@ PROFILE = BuiltInProfile(
         r"(?s)\[loopfuse\](?:(?!\[loopfuse\]).)*?\[/loopfuse\]",
         r"<hook_context>\s{0,20}</hook_context>",  # what is left around it
     ),
+    result_noise=(r"\A\(no output\)",),
     summaries=(
         r"(?i)summary of ((the |our |your |this )?(\w+ )?(conversation|session|work so far|progress|history)\b"
         r"|previous|earlier)",

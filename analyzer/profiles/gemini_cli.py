@@ -20,7 +20,12 @@ PROFILE = BuiltInProfile(
     ),
     summaries=(r"<state_snapshot>",),
     remarks=(r"(?s)\APlan rejected\. User feedback: (?P<remark>.+)",),
-    result_noise=(r"Process Group PGID: [\w(), ]+", r"Background PIDs: [\w(), ]+"),
+    result_noise=(
+        r"\A(?:<untrusted_context>\n)?Output: (?:\(empty\))?",
+        r"\n</untrusted_context>\Z",
+        r"Process Group PGID: [\w(), ]+",
+        r"Background PIDs: [\w(), ]+",
+    ),
     transcripts=("${GEMINI_CLI_HOME:-.}/.gemini/tmp/*/chats/**/*.json*",),
     session_ids=("body.request.session_id",),
     hooks=HookSetup(

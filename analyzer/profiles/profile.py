@@ -60,7 +60,7 @@ class Profile:
     reports: tuple[str, ...] = ()  # patterns for a prompt that brings the result of a sub-agent or a background task
     remarks: tuple[str, ...] = ()  # patterns for a result that holds what a person typed, as the group `remark`
     failures: tuple[str, ...] = ()  # patterns for the start of a failed result that does not read like an error
-    result_noise: tuple[str, ...] = ()  # patterns for parts of a result that differ by accident
+    result_noise: tuple[str, ...] = ()  # patterns for what the agent adds to a result, or differs by accident
     transcripts: tuple[str, ...] = ()  # globs for its sessions, under the home folder or a ${VARIABLE:-default}
     archives: tuple[str, ...] = ()  # the same, for those that `analyze --local` reads and a trace does not follow
 

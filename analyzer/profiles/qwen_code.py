@@ -11,7 +11,11 @@ PROFILE = BuiltInProfile(
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v|systemd-inhibit)\b", HOOK),
     state_files=(beside_worktrees("*/.qwen"),),
     failures=(r"(?:File|Notebook) .{1,1000}? has (?:not been (?:fully )?read in this session|been modified since)",),
-    result_noise=(r"\ACommand: (?s:.{1,10000}?)\nDirectory: .*\n", line(r"Error: \(none\)"), line(r"Signal: \(none\)")),
+    result_noise=(
+        r"\ACommand: (?s:.{1,10000}?)\nDirectory: .*\n(?:Output: (?:\(empty\))?)?",
+        line(r"Error: \(none\)"),
+        line(r"Signal: \(none\)"),
+    ),
     transcripts=tuple(
         f"${{QWEN_RUNTIME_DIR:-${{QWEN_HOME:-.qwen}}}}/projects/*/{folder}/*.jsonl"
         for folder in ("chats", "subagents/*")

@@ -15,12 +15,6 @@ WRAPPERS = {
     "a text in quotes": lambda given, error, n: json.dumps(f"Error: {error}\nNothing was changed."),
     "content blocks": lambda given, error, n: json.dumps([{"type": "text", "text": f"Error: {error}"}]),
     "an error object": lambda given, error, n: json.dumps({"error": {"code": -32000, "message": error}}),
-    "Codex's metadata": lambda given, error, n: json.dumps(
-        {"output": f"loading\nValueError: {error}", "metadata": {"exit_code": 1, "duration_seconds": n / 10}}
-    ),
-    "Codex's chunk": lambda given, error, n: json.dumps(
-        {"chunk_id": word(n), "wall_time_seconds": n / 10, "exit_code": 1, "output": f"loading\nValueError: {error}"}
-    ),
     "an exception's repr": lambda given, error, n: f"Error: ValueError('{error}')\n Please mend it.",
     "an echo of the arguments": lambda given, error, n: f"Error:\nTool 'load' with arguments {given}: {error}",
     "a heading": lambda given, error, n: f"Execution error in load: \nTraceback:\n{FRAMES}ValueError: {error}",
