@@ -103,7 +103,7 @@ KNOWN = {
     ),
     "edit_mismatch": Diagnosis(
         r"string to replace not found|old_str\w* .{0,200}(not|did not) (found|appear)|patch (does not apply|failed)"
-        r"|failed to find (the )?(expected|context)|no replacement was performed",
+        r"|(failed to|could not) find (the )?(expected|context|exact text)|no replacement was performed",
         "the text to replace is not in the file",
         "Have the agent read the file again before it edits, or rewrite the file whole.",
     ),

@@ -30,13 +30,14 @@ SHOWN_LENGTH = 200
 _MOST_FILES = 3
 _VERBS = (
     (HANDOFF, HANDOFF_WORDS),
-    (WAIT, {"poll", "wait", "sleep"}),
+    (WAIT, {"poll", "wait", "await", "sleep"}),
     (EDIT, {"edit", "write", "patch", "replace", "insert", "append", "multiedit", "revert", "undo"}),
     (RUN, {"set", "update", "create", "delete", "run", "send", "add", "remove", "save", "next", "more", "random"}),
     (PROBE, {"status", "health", "ping", "logs", "log", "progress", "ready"}),
     (READ, {"read", "view", "get", "list", "ls", "search", "find", "grep", "glob", "lookup", "show", "cat", "fetch",
-            "inspect", "describe", "retrieve", "exists"}),
+            "inspect", "describe", "retrieve", "exists", "webfetch", "websearch"}),
 )  # fmt: skip
+_STORES = re.compile(r"\b(?:create|update|save)(?:_?file)?\b")
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Arguments in which a model comments on its call, or that differ at every call.
 _INCIDENTAL = re.compile(
@@ -186,8 +187,7 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["target"] = digest(name, *whole)
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
-        replaced = sum(as_text(meant.get(old)).count("\n") for old, _ in _REPLACEMENTS)
-        keys["adds"] = 1 + sum(part.count("\n") for part in parts) - 2 * replaced
+        keys["adds"] = _lines_added(meant, " ".join(parts))
     if runs_code and _SLEEP.search(meant["code"]):
         keys["may_sleep"] = True
     if kind == HANDOFF:
@@ -195,6 +195,12 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["task"] = loosely(task)["sketch"]
         keys["to"] = digest(name, *(as_text(value) for value in meant.values() if as_text(value) != task))
     return keys | patterns.overrides_for([spelled.replace("\n", " ")], vocabulary)
+
+
+def _lines_added(arguments: dict[str, Any], text: str) -> int:
+    if _DIFF.search(patch := text.replace("\\n", "\n")):  # it may stand in a string of code
+        return 1 + patch.count("\n+") - patch.count("\n-")
+    return 1 + text.count("\n") - 2 * sum(as_text(arguments.get(old)).count("\n") for old, _ in _REPLACEMENTS)
 
 
 def _files_in(texts: list[str]) -> list[str]:
@@ -258,6 +264,8 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         return HANDOFF
     verbs = [value for key in _VERB_ARGUMENTS if isinstance(value := arguments.get(key), str) and value.isidentifier()]
     kind = _kind_by_verb(" ".join(verbs)) or _kind_by_verb(name)
+    if kind == RUN and _STORES.search(" ".join([*verbs, lowered])) and _looks_like_an_edit(arguments):
+        return EDIT
     if kind == READ and any(
         isinstance(value, str) and value.endswith((".log", ".out")) for value in arguments.values()
     ):

@@ -41,6 +41,7 @@ _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
 _REMOTE_NO_OP = re.compile(r"(?:ssh|\w+ exec) [^;&|]* (?:true|:|exit(?: 0)?|echo(?: \w+)?)")  # asks whether it is up
 _SENDS = re.compile(r"-d|--data.*|-F|--form|-T|--json|(-X)?(POST|PUT|PATCH|DELETE)")
+_REPLACES, _WRITES = re.compile(r"\.(?:replace|sub)\("), re.compile(r"\.write(?:_text|File\w*)?\(")
 _SHELL_SYNTAX = re.compile(r" --?[a-zA-Z]| \| | && | > | [~.]?/|\w/|\w\.\w+$")
 _TOOLCHAINS = {
     "git", "make", "npm", "npx", "yarn", "pip", "pytest", "cargo", "go", "docker", "kubectl", "curl", "wget", "tar",
@@ -274,7 +275,7 @@ def without_line_range(command: ParsedCommand) -> str | None:
 
 def kinds(command: ParsedCommand, vocabulary: Vocabulary) -> set[str]:
     parts = zip(command.parts, command.typed, strict=True)
-    each = [kind for words, typed in parts if (kind := _kind_of(words, typed[0], vocabulary)) != IDLE]
+    each = [kind for words, typed in parts if (kind := _kind_of(words, typed[0], command.text, vocabulary)) != IDLE]
     if command.sleeps and each[:1] == [PROBE] and EDIT not in each:
         return {PROBE}  # whatever then reads the answer
     found = set(each)
@@ -299,7 +300,7 @@ def _is_standard_program(name: str, typed: str) -> bool:
     return typed == name or (typed.startswith("/") and typed.endswith(f"bin/{name}"))
 
 
-def _kind_of(words: list[str], typed: str, vocabulary: Vocabulary) -> str:
+def _kind_of(words: list[str], typed: str, whole: str, vocabulary: Vocabulary) -> str:
     name, arguments = _name(words[0]), words[1:]
     if name in _STANDARD and not _is_standard_program(name, typed):
         return RUN
@@ -311,6 +312,8 @@ def _kind_of(words: list[str], typed: str, vocabulary: Vocabulary) -> str:
         return PROBE
     if name in ("sed", "perl") and any(word.startswith(("-i", "-pi", "--in-place")) for word in arguments):
         return EDIT
+    if INTERPRETERS.fullmatch(name) and _REPLACES.search(whole) and _WRITES.search(whole):
+        return EDIT  # inline code, in place of an editing tool
     if name == "tee" and all(word[:1] == "-" or word.endswith(_LOGS) for word in arguments):
         return IDLE
     with_verb = next(filter(_STANDARD.__contains__, _with_subcommand(words)), None)

@@ -6,7 +6,6 @@ from analyzer.profiles.profile import BuiltInProfile
 PROFILE = BuiltInProfile(
     programs=("cursor-agent",),
     shell_tools=("Shell.command",),
-    waiting_tools=("Await", "AwaitShell"),
     idle_tools=("TodoWrite",),
     housekeeping=(r"^(git|rg)\b",),
     state_files=(beside_worktrees("*/.cursor"),),

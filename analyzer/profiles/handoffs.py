@@ -4,7 +4,7 @@ import re
 
 # The judge goes by the name alone, so it takes only these: a whole name, or one word of it.
 HANDOFF_TOOL = re.compile(
-    r"(transfer|hand_?off)_(back_)?to_.*|task|agent|(ask|call|spawn|run|message|send_to)_\w*agent"
+    r"(transfer|hand_?off)_(back_)?to_.*|task|agent|(ask|call|invoke|spawn|run|message|send_to)_\w*agent"
 )
 HANDOFF_WORDS = {"delegate", "handoff", "subagent", "coworker"}
 TASK_ARGUMENTS = ("prompt", "task", "message", "question", "request", "input", "instructions")
