@@ -250,6 +250,8 @@ class ModelCalls:
     def _add(self, finished: list[Step], conversation: Conversation, world_moved: bool = False) -> None:
         history = conversation.history
         for step in finished:
+            if "skipped" in step.result:
+                continue  # it was never tried, because another call of its reply failed
             if "remark" in step.result and history.prompts.hear_remark(step.result, self._time_to_type(conversation)):
                 history.start_afresh()
             if history.add(step, world_moved or self._agent.is_meant_to_repeat(step)):

@@ -96,6 +96,7 @@ class Outcome(Text, total=False):
     unseen: bool  # the output was not recorded
     unfinished: bool  # says that something is still going on
     remark: bool  # holds words that a person typed
+    skipped: bool  # the agent did not run the call
     summary: bool  # a prompt that asks for a compaction, or carries on after one
     report: bool  # a prompt that brings the result of a sub-agent or a background task
 

@@ -52,6 +52,8 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
         steady = without_accidents(without_allowances(plain(ends(text, 3 * _READ))))
         keys["outcome"] = digest(ends(steady, _READ), keys["like"])
         keys |= failure_keys(near, code, vocabulary)
+        if vocabulary.was_skipped(meant):
+            keys["skipped"] = True
         if "errors" in keys and len(text) <= _READ:  # in a list of tests, only a mark says which ones fail
             keys["like"] = digest(keys["like"], keys["errors"])
     elif is_error is None and code is None:

@@ -37,6 +37,7 @@ class Vocabulary:
         self._reports = _compiled(every.reports)
         self._remarks = _compiled(every.remarks)
         self._failures = _compiled(every.failures)
+        self._skipped = _compiled(every.skipped)
         self._state_files = re.compile("|".join(map(fnmatch.translate, every.state_files)))
         own = [glob for name, profile in self.profiles.items() if name != "common" for glob in profile.state_files]
         self._own_files = re.compile("|".join(map(fnmatch.translate, own)))
@@ -73,6 +74,9 @@ class Vocabulary:
 
     def is_failure(self, result: str) -> bool:
         return any(pattern.match(result) for pattern in self._failures)
+
+    def was_skipped(self, result: str) -> bool:
+        return any(pattern.match(result) for pattern in self._skipped)
 
     def is_state_file(self, path: str) -> bool:
         # Code is work wherever it lies, as in src/log/. Agents do write scripts and settings for themselves.

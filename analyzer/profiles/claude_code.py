@@ -35,6 +35,7 @@ PROFILE = BuiltInProfile(
         r": (?P<remark>.+)",
     ),
     failures=("<tool_use_error>",),  # a gateway to another API drops is_error
+    skipped=("<tool_use_error>(?:Sibling tool call errored|Cancelled: parallel tool call )",),
     result_noise=(r"\A\(\w+ completed with no output\)",),
     transcripts=tuple(
         f"${{CLAUDE_CONFIG_DIR:-{top}}}/projects/**/*.jsonl"

@@ -60,12 +60,13 @@ class Profile:
     reports: tuple[str, ...] = ()  # patterns for a prompt that brings the result of a sub-agent or a background task
     remarks: tuple[str, ...] = ()  # patterns for a result that holds what a person typed, as the group `remark`
     failures: tuple[str, ...] = ()  # patterns for the start of a failed result that does not read like an error
+    skipped: tuple[str, ...] = ()  # patterns for the start of the result of a call that it did not run
     result_noise: tuple[str, ...] = ()  # patterns for what the agent adds to a result, or differs by accident
     transcripts: tuple[str, ...] = ()  # globs for its sessions, under the home folder or a ${VARIABLE:-default}
     archives: tuple[str, ...] = ()  # the same, for those that `analyze --local` reads and a trace does not follow
 
     def __post_init__(self) -> None:
-        require_patterns(self, "servers", "editors", "wrappers", "embedded_commands", "housekeeping")
+        require_patterns(self, "servers", "editors", "wrappers", "embedded_commands", "housekeeping", "skipped")
         require_patterns(self, "reminders", "summaries", "reports", "remarks", "failures", "result_noise")
         for pattern in self.wrappers + self.embedded_commands:
             if not {"command", "quoted"} & set(re.compile(pattern).groupindex):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from analyzer.content import for_log
-from tests.analyzer.runs import alerts, critical, failure, loop, success, told, verdicts, word
+from tests.analyzer.runs import alerts, critical, failure, loop, prose, success, told, verdicts, word
 
 
 def shell(command):
@@ -423,3 +423,13 @@ def test_edits_that_improve_a_measure_only_now_and_then_are_not_stopped():
         return int(9000 * 0.95 ** (n // 4)) + n % 4 * 90
 
     assert critical(edits_against("AssertionError: {} not less than 1487", cycles)) == []
+
+
+@pytest.mark.parametrize("reason", ["Sibling tool call errored", "Cancelled: parallel tool call Bash(make) errored"])
+def test_a_call_that_is_cancelled_beside_a_failed_one_was_not_tried(reason):
+    def trying(error):
+        cancelled = (*shell("npm test"), failure(f"<tool_use_error>{reason}</tool_use_error>"))
+        return told(lambda run, n: run.call((*shell("make"), failure(error(n))), cancelled))
+
+    assert verdicts(trying(lambda n: f"Error: {prose(n, 6)}")) == []
+    assert verdicts(trying(lambda n: "Error: no rule")) == loop("retry")
