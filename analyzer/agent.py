@@ -97,7 +97,7 @@ class Agent:
         if conversation and not (history.acts or history.incident):
             if of_commands and of_commands.critical:
                 history.incident = of_commands  # so that the breaker can cut this conversation
-            elif of_commands or (conversation.growth and self.traffic.last_acted >= finding.first.time):
+            elif of_commands or (conversation.growth and self.traffic.last_acted > finding.first.time):
                 return  # or it is a hook's question about another conversation
         elif not conversation and latest and not latest.history.acts:
             history.incident = history.incident or latest.history.incident

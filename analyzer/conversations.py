@@ -60,7 +60,7 @@ class Conversation:
         self.has_results = False  # a call that is never answered only gives a reply its form
         self.hand_overs = 0  # how many of its replies another one's call followed at once
         self.worked = self.wrote = 0  # its own last progress and new long reply, or those that were passed on to it
-        self.parent: Conversation | None = None
+        self.root: Conversation | None = None  # of a sub-agent: the topmost conversation above it
         self.asked_after: dict[str, int] = {}  # how many of its prompts came right after each other one's action
         self.growth = 0  # for how many steps its rebuilt prompt has grown
         self.spending: Spending | None = None  # kept only under a limit
@@ -88,11 +88,12 @@ class Conversations:
         conversation = Conversation(name, History(self._length), start)
         prompt = conversation.task = keys.get("prompt")
         conversation.instructions = as_text(data.get("instructions"))
-        if parent := as_text(data.get("parent_conversation")):
-            conversation.parent = self.by_name.get(parent)
-            worked = conversation.parent.worked if conversation.parent else math.inf
+        parent = None
+        if data.get("parent_conversation"):
+            parent = self.by_name.get(as_text(data["parent_conversation"]))
+            conversation.root = parent and (parent.root or parent)
             openings = [f"task {prompt['outcome']}"] if prompt else []
-            earlier = self._with_same_task(openings[0], start, worked) if openings else None
+            earlier = self._with_same_task(conversation, openings[0]) if openings else None
             is_machine = earlier is not None
         else:
             openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
@@ -106,8 +107,10 @@ class Conversations:
                 earlier.history.prompts.open_with(earlier.task)
             conversation.pending, earlier.pending = earlier.pending, []
             conversation.last_time, earlier.last_time = earlier.last_time, 0
-            if above := conversation.parent:  # the time that its model took is no timer's pause
-                conversation.last_time += round(min(above.last_time - above.last_start, start - conversation.last_time))
+            if parent:  # the time that its model took is no timer's pause
+                conversation.last_time += round(
+                    min(parent.last_time - parent.last_start, start - conversation.last_time)
+                )
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
@@ -141,10 +144,12 @@ class Conversations:
         self._one_shots.clear()
         return self
 
-    def _with_same_task(self, opening: str, start: float, worked: float) -> Conversation | None:
-        """A sub-agent carries on the last one with its very task, unless its parent has `worked` since."""
+    def _with_same_task(self, new: Conversation, opening: str) -> Conversation | None:
+        """A sub-agent carries on the last one with its very task, unless any under their root has got on since."""
         last = self._by_opening.get(opening)
-        return last if last and last.has_answered and last.history.acts and worked <= last.last_time <= start else None
+        if last and new.root and last.has_answered and last.history.acts:
+            return last if new.root.worked <= last.last_time <= new.began else None
+        return None
 
     def _carried_on(
         self, conversation: Conversation, openings: list[str], can_act: bool

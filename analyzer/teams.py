@@ -29,8 +29,8 @@ class Team:
 
     def on_progress(self, member: Conversation, now: int) -> None:
         self._worked = member.worked = now
-        if member.parent:
-            member.parent.worked = now
+        if member.root:
+            member.root.worked = now
 
     def has_asked_more_since(self, member: Conversation, start: float, tokens: float) -> bool:
         """Whether a request that is its last one again follows new ones, as a duplicate row in a batch does."""

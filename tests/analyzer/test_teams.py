@@ -152,3 +152,15 @@ def test_a_speaker_who_is_chosen_anew_each_time_and_says_the_same_is_stopped():
         run.call(text="I am waiting for the data.", prompt="" if n else TASK, input_tokens=900 + 10 * n)
     stopped = [alert["data"] for alert in alerts(run) if alert["data"]["severity"] == "critical"]
     assert ("main", 20) in [(alert["conversation"], alert["iterations"]) for alert in stopped]
+
+
+def test_a_team_mate_may_have_the_same_check_made_after_each_edit_of_another():
+    run = Run("claude").tool("Agent", {"prompt": "Build it."}, "started", prompt=TASK)
+    of_main = {"parent_conversation": "main"}
+    for n in range(30):
+        edit = {"file_path": "app.py", "old_string": word(n), "new_string": word(n + 1)}
+        run.tool("Edit", edit, "Updated.", conversation="developer", **of_main)
+        run.tool("Task", {"prompt": "Run the tests."}, success(prose(n)), conversation="tester", **of_main)
+        of_tester = {"conversation": f"helper{n}", "parent_conversation": "tester"}
+        run.bash("pytest", success("12 passed"), prompt="Run the tests.", **of_tester).call(text=prose(n), **of_tester)
+    assert critical(run) == []
