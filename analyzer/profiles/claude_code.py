@@ -3,7 +3,7 @@
 from analyzer.profiles.client import ServerClient
 from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.hooks import HookSetup
-from analyzer.profiles.profile import BuiltInProfile
+from analyzer.profiles.profile import BuiltInProfile, line
 
 PROFILE = BuiltInProfile(
     programs=("claude", "claude.exe"),
@@ -36,7 +36,11 @@ PROFILE = BuiltInProfile(
     ),
     failures=("<tool_use_error>",),  # a gateway to another API drops is_error
     skipped=("<tool_use_error>(?:Sibling tool call errored|Cancelled: parallel tool call )",),
-    result_noise=(r"\A\(\w+ completed with no output\)",),
+    result_noise=(
+        r"\A\(\w+ completed with no output\)",
+        line("Shell cwd was reset to "),
+        *(line(rf"\[{label}: ", r"\w+\]") for label in ("rerun", "result-id")),
+    ),
     transcripts=tuple(
         f"${{CLAUDE_CONFIG_DIR:-{top}}}/projects/**/*.jsonl"
         for top in (".claude", "${XDG_CONFIG_HOME:-.config}/claude")

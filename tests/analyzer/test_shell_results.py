@@ -16,6 +16,11 @@ def claude_code(output, code, n):
     return {"content": said, "is_error": bool(code)}
 
 
+def claude_code_with_footers(output, code, n):
+    result = claude_code(output, code, n)
+    return result | {"content": f"{result['content']}\nShell cwd was reset to /srv/app\n[rerun: b{n}]"}
+
+
 def cline(output, code, n):
     said, stderr = f"Command exited with code {code}", f"\n[stderr]\n{output}\n" * bool(output)
     fields = {"result": f"[{said}]\n{stderr}", "error": said} if code else {"result": output}
@@ -70,6 +75,7 @@ def qwen_code(output, code, n):
 
 AGENTS = [
     claude_code,
+    claude_code_with_footers,
     cline,
     codex,
     codex_in_code,
