@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from analyzer.callers import caller_of
 from analyzer.events import exit_code_of
 from analyzer.fingerprints import EDIT, READ, RUN, SHELL, WAIT, Keys
 from analyzer.pacing import may_have_thought
@@ -98,7 +99,7 @@ class Execs:
         self._departed[command.pid] = command
         if len(self._departed) > _MOST_DEPARTED:
             self._departed = dict(list(self._departed.items())[_MOST_DEPARTED // 2 :])
-        caller = agent.traffic.caller_of(command)
+        caller = caller_of(command, agent.traffic.awaiting)
         if command.keys["kind"] != WAIT:
             agent.last_busy = now
             if not caller:

@@ -4,11 +4,11 @@ import math
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
-from cachetools import FIFOCache
 from msgspec.structs import replace
 
 from analyzer import loops, steps, teams
 from analyzer.cache_misses import may_have_missed
+from analyzer.callers import OpenToolCall, UnclaimedCommands
 from analyzer.conversations import Conversation, Conversations, RecentTexts
 from analyzer.events import amount
 from analyzer.execs import Execution
@@ -23,7 +23,6 @@ from analyzer.wording import call_text, command_text
 if TYPE_CHECKING:
     from analyzer.agent import Agent
 
-_MOST_UNCLAIMED = 32
 _MOST_AWAITING = 1024
 _MINUTE_MS = 60_000
 
@@ -39,8 +38,7 @@ class ModelCalls:
         # The start, the end, the fingerprint and the totals of each of the last calls.
         self.recent: deque[tuple[float, int, str | None, int, float | None]] = deque(maxlen=agent.host.recent_calls)
         self._team = teams.Team()
-        self._unclaimed: list[Execution] = []
-        self._run_beside: FIFOCache[str, str | None] = FIFOCache(_MOST_UNCLAIMED)  # None for a hook
+        self._unclaimed = UnclaimedCommands()
         self._new_prompts = RecentTexts()
 
     def on_call(self, pid: int, comm: str, now: int, data: dict[str, Any]) -> None:
@@ -113,30 +111,14 @@ class ModelCalls:
         if tokens:
             conversation.previous = turn
 
-    def caller_of(self, command: Execution) -> tuple[Conversation, Step] | None:
-        """The open tool call that spells out this command."""
-        for conversation in self.awaiting:
-            if step := steps.caller_of(conversation.pending, command.keys):
-                return conversation, step
-        return None
-
-    def lend_status(self, command: Execution, caller: tuple[Conversation, Step] | None) -> None:
-        """Gives a finished command's exit status to the call that asked for it, if one did."""
-        if caller:
-            conversation, step = caller
-            step.is_guessed = False
-        else:
-            if len(self._unclaimed) < _MOST_UNCLAIMED:
-                self._unclaimed.append(command)
-            guesses = [
-                (one, guess) for one in self.awaiting if (guess := steps.likely_caller_of(one.pending, command.keys))
-            ]
-            if self._is_a_hook(command) or len(guesses) != 1 or command.start < guesses[0][1].turn.time:
-                return
-            conversation, step = guesses[0]
-            step.is_guessed = True
-            if self._host.on_command and "shell" not in step.keys:
-                self._host.on_command(self._agent.name, command_text(command.keys, command.data))
+    def lend_status(self, command: Execution, caller: OpenToolCall | None) -> None:
+        """Gives a finished command's exit status to the call that spells it out, or else to a likely one."""
+        if not (call := caller or self._unclaimed.guess(command, self.awaiting, self.latest)):
+            return
+        conversation, step = call
+        step.is_guessed = caller is None
+        if step.is_guessed and self._host.on_command and "shell" not in step.keys:
+            self._host.on_command(self._agent.name, command_text(command.keys, command.data))
         step.exit_code = command.exit_code
         if step.kind == RUN and "sleeps" not in step.keys:  # a slow command is no pause
             conversation.history.paused -= self._agent.now - max(command.start, step.turn.time)
@@ -166,13 +148,6 @@ class ModelCalls:
                 commands.start_afresh()
             elif "failed" not in prompt:
                 commands.doubted = True
-
-    def _is_a_hook(self, command: Execution) -> bool:
-        """A command that no call spells out is a hook's once it has run beside two different tools or programs."""
-        action, pending = command.keys["action"], self.latest.pending if self.latest else ()
-        if pending and self._run_beside.setdefault(action, pending[0].family) != pending[0].family:
-            self._run_beside[action] = None
-        return self._run_beside.get(action, "") is None
 
     def _conversation(self, data: dict[str, Any], keys: Keys, start: float) -> tuple[Conversation, bool]:
         name, known, is_machine = data.get("conversation"), self.conversations, False
@@ -323,12 +298,8 @@ class ModelCalls:
         incident = history.incident
         if len(pending) == 1 and (pending[0].kind == TALK or (incident and not incident.critical)):
             self._foresee(pending[0], conversation)
-        # An agent that acts while the reply streams may finish a command before we see its call.
-        while self._unclaimed:
-            command = self._unclaimed.pop()
-            if caller := steps.caller_of(pending, command.keys):
-                caller.exit_code = command.exit_code
-                self._foresee(caller, conversation)
+        for step in self._unclaimed.claim(pending):
+            self._foresee(step, conversation)
         return hands_off
 
     def _foresee(self, step: Step, conversation: Conversation) -> None:

@@ -251,20 +251,3 @@ def take_unanswered(pending: list[Step], prompt: Outcome = NO_ANSWER, text: obje
         else:
             step.finish(exit_outcome(step.exit_code))
     return finished
-
-
-def caller_of(pending: list[Step], command: Action) -> Step | None:
-    """The pending call whose text is this command."""
-    for step in pending:
-        is_open = step.exit_code is None or step.is_guessed
-        if is_open and step.keys.get("command", step.keys["action"]) == command["action"]:
-            return step
-    return None
-
-
-def likely_caller_of(pending: list[Step], command: Action) -> Step | None:
-    """A lone call may run a command that its arguments do not spell out, as run_tests() runs pytest."""
-    if len(pending) != 1 or command["kind"] != RUN or (step := pending[0]).kind != RUN:
-        return None
-    is_open = step.exit_code is None or (step.is_guessed and not step.exit_code)
-    return step if is_open and ("shell" not in step.keys or "shell" in command) else None
