@@ -310,7 +310,7 @@ class ModelCalls:
             return
         guess, limits = steps.new_step(step.keys, step.turn, step.index), self._agent.limits_of(step.keys)
         guess.expected, guess.doubted = True, history.doubted
-        guess.exit_code, guess.cut_off = step.exit_code, step.cut_off
+        guess.exit_code, guess.truncated = step.exit_code, step.truncated
         if last and "chants" not in step.keys:
             guess.finish(last.result)
             guess.by_prompt, guess.recurs = last.by_prompt, True

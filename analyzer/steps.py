@@ -70,7 +70,7 @@ class Step(Struct, eq=False):
     is_command: bool = False  # known from its exec and exit alone
     expected: bool = False  # its result has not come: it is that of its last run
     by_prompt: bool = False  # a prompt stands for its result, as when an agent rebuilds its prompt at each step
-    cut_off: bool = False  # by the output limit
+    truncated: bool = False  # by the output limit
     edited: str = ""  # of a command: the source file that the agent wrote just before it
     slept: bool = False  # a sleep came just before it
     failed: bool = False
@@ -94,7 +94,7 @@ class Step(Struct, eq=False):
             self.failed, self.outcome = True, result.get("steady", self.outcome)
             self.proven = bool(self.exit_code) or how == SAID or (how != QUOTED and self.exit_code is None)
             # Ids count in a success, since deleting fifty records brings fifty equal answers, and in a lookup.
-            if self.cut_off:
+            if self.truncated:
                 self.action = self.keys["tool"]
             elif "programs" in self.keys and not self.looks_up:
                 self.action = self.keys["like"] + self.keys.get("place", "")
@@ -184,7 +184,7 @@ class Step(Struct, eq=False):
     def cause(self) -> str | None:
         if not self.failed:
             return None
-        return "output_limit" if self.cut_off else self.result.get("cause")
+        return "output_limit" if self.truncated else self.result.get("cause")
 
     def repeats(self, other: "Step") -> bool:
         return self.action == other.action and self.outcome == other.outcome
@@ -215,7 +215,7 @@ def opened_by(keys: Keys, turn: Turn) -> list[Step]:
     else:
         steps = [new_step(keys["reply"], turn)] if "reply" in keys else []
     if steps and "out_of_room" in keys:
-        steps[-1].cut_off = True
+        steps[-1].truncated = True
     return steps
 
 
