@@ -107,10 +107,9 @@ class Conversations:
                 earlier.history.prompts.open_with(earlier.task)
             conversation.pending, earlier.pending = earlier.pending, []
             conversation.last_time, earlier.last_time = earlier.last_time, 0
-            if parent:  # the time that its model took is no timer's pause
-                conversation.last_time += round(
-                    min(parent.last_time - parent.last_start, start - conversation.last_time)
-                )
+            if parent and parent.last_time > conversation.last_time:  # the time that its model took is no timer's pause
+                thought = parent.last_time - max(parent.last_start, conversation.last_time)
+                conversation.last_time = round(min(conversation.last_time + thought, start))
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
