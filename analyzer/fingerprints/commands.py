@@ -275,7 +275,8 @@ def without_line_range(command: ParsedCommand) -> str | None:
 
 def kinds(command: ParsedCommand, vocabulary: Vocabulary) -> set[str]:
     parts = zip(command.parts, command.typed, strict=True)
-    each = [kind for words, typed in parts if (kind := _kind_of(words, typed[0], command.text, vocabulary)) != IDLE]
+    rewrites = bool(_WRITES.search(command.text) and _REPLACES.search(command.text))
+    each = [kind for words, typed in parts if (kind := _kind_of(words, typed[0], rewrites, vocabulary)) != IDLE]
     if command.sleeps and each[:1] == [PROBE] and EDIT not in each:
         return {PROBE}  # whatever then reads the answer
     found = set(each)
@@ -300,7 +301,7 @@ def _is_standard_program(name: str, typed: str) -> bool:
     return typed == name or (typed.startswith("/") and typed.endswith(f"bin/{name}"))
 
 
-def _kind_of(words: list[str], typed: str, whole: str, vocabulary: Vocabulary) -> str:
+def _kind_of(words: list[str], typed: str, rewrites: bool, vocabulary: Vocabulary) -> str:
     name, arguments = _name(words[0]), words[1:]
     if name in _STANDARD and not _is_standard_program(name, typed):
         return RUN
@@ -312,7 +313,7 @@ def _kind_of(words: list[str], typed: str, whole: str, vocabulary: Vocabulary) -
         return PROBE
     if name in ("sed", "perl") and any(word.startswith(("-i", "-pi", "--in-place")) for word in arguments):
         return EDIT
-    if INTERPRETERS.fullmatch(name) and _REPLACES.search(whole) and _WRITES.search(whole):
+    if rewrites and INTERPRETERS.fullmatch(name):
         return EDIT  # inline code, in place of an editing tool
     if name == "tee" and all(word[:1] == "-" or word.endswith(_LOGS) for word in arguments):
         return IDLE

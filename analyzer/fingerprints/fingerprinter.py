@@ -169,9 +169,8 @@ class Fingerprinter:
     def _refusal(self, data: Mapping[str, Any]) -> Outcome | None:
         status, error = data.get("status"), as_text(data.get("error"))
         # A client may hang up once it has read enough. A request that adds nothing is a retry, which has failed again.
-        may_be_of_use = (data.get("tool_calls") or data.get("text")) and (
-            data.get("tool_results") or data.get("prompt")
-        )
+        has_reply = data.get("tool_calls") or data.get("text")
+        may_be_of_use = has_reply and (data.get("tool_results") or data.get("prompt"))
         if not (type(status) is int and status >= 400) and (may_be_of_use or not error):
             return None
         cause = self.vocabulary.diagnoses.cause_of(f"{error[:2000]} status {status}") or ""
