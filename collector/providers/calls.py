@@ -19,7 +19,6 @@ from collector.providers.observations import Answered, Asked, Missed, Observatio
 from collector.providers.open_call import OpenCall
 from collector.providers.prices import Prices
 from collector.providers.requests import ModelRequest, credentials, fingerprint
-from collector.providers.values import as_text
 
 WAITING_AFTER_MS = 30_000
 AWAIT_HISTORY_MS = 300_000
@@ -44,12 +43,9 @@ class CallTracker:
         )
         conversation = placed.record.conversation
         fields = {"prewarm": True} if prompt.prewarm else conversation.prefix.update(prompt)
-        estimator, has_changed = conversation.estimator, "prompt_changed" in fields
-        if placed.context_tokens:  # the body repeats the tools and instructions, which are part of that context
-            added = as_text(prompt.messages).encode()
-            estimate = estimator.addition(added, placed.context_tokens, now_ms, has_changed=has_changed)
-        else:
-            estimate = estimator.whole(request.body, now_ms, has_changed=has_changed)
+        estimate = conversation.estimator.estimate(
+            request.body, prompt, placed.context_tokens, now_ms, has_changed="prompt_changed" in fields
+        )
         call = OpenCall(
             number=next(self._numbers),
             record=placed.record,

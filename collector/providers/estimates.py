@@ -10,8 +10,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from analyzer.cache_misses import SHORT_CACHE_LIFE_MS
+from collector.providers.dialects.prompt import Prompt
 from collector.providers.prices import Usage
-from collector.providers.values import CHARS_PER_TOKEN
+from collector.providers.values import CHARS_PER_TOKEN, as_text
 
 _TOKENS_PER_PICTURE = 1000
 _SAMPLE_EVERY = 2048
@@ -33,16 +34,19 @@ class Estimator:
     _cached: int = 0
     _last_request: int = 0
 
-    def whole(self, body: bytes, now_ms: int, *, has_changed: bool) -> Estimate:
-        """As much as was sent before counts at its stated rate, and the rest by its size."""
-        by_size = tokens_by_size(body)
+    def estimate(self, body: bytes, prompt: Prompt, context_tokens: int, now_ms: int, *, has_changed: bool) -> Estimate:
+        """`context_tokens` is the size of the history that the server keeps, if the request adds to one."""
+        if has_changed or now_ms - self._last_request > SHORT_CACHE_LIFE_MS:
+            self._cached = 0
+        self._last_request = now_ms
+        if context_tokens:  # the body repeats the tools and instructions, which are part of that context
+            added = _tokens_by_size(as_text(prompt.messages).encode())
+            return Estimate(context_tokens + added, min(context_tokens, self._cached), 0)
+        # As much as was sent before counts at its stated rate, and the rest by its size.
+        by_size = _tokens_by_size(body)
         known = min(by_size, self._by_size)
         tokens = by_size - known + (known and known * self._stated // self._by_size)
-        return Estimate(tokens, min(tokens, self._in_cache(now_ms, has_changed)), by_size)
-
-    def addition(self, messages: bytes, context_tokens: int, now_ms: int, *, has_changed: bool) -> Estimate:
-        cached = min(context_tokens, self._in_cache(now_ms, has_changed))
-        return Estimate(context_tokens + tokens_by_size(messages), cached, 0)
+        return Estimate(tokens, min(tokens, self._cached), by_size)
 
     def learn(self, estimate: Estimate, stated: Usage) -> None:
         if stated.input:
@@ -50,14 +54,8 @@ class Estimator:
             if estimate.by_size:
                 self._by_size, self._stated = estimate.by_size, stated.input
 
-    def _in_cache(self, now_ms: int, has_changed: bool) -> int:
-        if has_changed or now_ms - self._last_request > SHORT_CACHE_LIFE_MS:
-            self._cached = 0
-        self._last_request = now_ms
-        return self._cached
 
-
-def tokens_by_size(body: bytes) -> int:
+def _tokens_by_size(body: bytes) -> int:
     """Runs of base64, found by sampling, count as pictures."""
     samples = (_BASE64.match(body, start) is not None for start in range(0, len(body), _SAMPLE_EVERY))
     pictures = [len(list(run)) * _SAMPLE_EVERY for is_base64, run in groupby(samples) if is_base64]
