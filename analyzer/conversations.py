@@ -92,12 +92,12 @@ class Conversations:
         if data.get("parent_conversation"):
             parent = self.by_name.get(as_text(data["parent_conversation"]))
             conversation.root = parent and (parent.root or parent)
-            openings = [f"task {prompt['outcome']}"] if prompt else []
-            earlier = self._with_same_task(conversation, openings[0]) if openings else None
+            conversation.openings = [f"task {prompt['outcome']}"] if prompt else []
+            earlier = self._with_same_task(conversation) if prompt else None
             is_machine = earlier is not None
         else:
-            openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
-            earlier, is_machine = self._carried_on(conversation, openings, bool(keys["calls"]) or "tools" in data)
+            conversation.openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
+            earlier, is_machine = self._carried_on(conversation, bool(keys["calls"]) or "tools" in data)
             if earlier and _is_other_item(conversation, earlier, "tools" in data):
                 earlier, is_machine = None, False
             self._one_shots.append(conversation)
@@ -113,8 +113,7 @@ class Conversations:
             # Each run of a job may do new work that cannot be seen, unless the last one crashed at the same task.
             is_retry = earlier.crashed and not _is_next_task(prompt, earlier)
             conversation.history.doubted |= not is_retry and not (prompt and "summary" in prompt)
-        conversation.openings = openings
-        for opening in openings:
+        for opening in conversation.openings:
             self._by_opening.pop(opening, None)
             self._by_opening[opening] = conversation
         return conversation, is_machine
@@ -143,17 +142,15 @@ class Conversations:
         self._one_shots.clear()
         return self
 
-    def _with_same_task(self, new: Conversation, opening: str) -> Conversation | None:
+    def _with_same_task(self, new: Conversation) -> Conversation | None:
         """A sub-agent carries on the last one with its very task, unless any under their root has got on since."""
-        last = self._by_opening.get(opening)
+        last = self._by_opening.get(new.openings[0])
         if last and new.root and last.has_answered and last.history.acts:
             return last if new.root.worked <= last.last_time <= new.began else None
         return None
 
-    def _carried_on(
-        self, conversation: Conversation, openings: list[str], can_act: bool
-    ) -> tuple[Conversation | None, bool]:
-        prompt, start = conversation.task, conversation.began
+    def _carried_on(self, conversation: Conversation, can_act: bool) -> tuple[Conversation | None, bool]:
+        prompt, start, openings = conversation.task, conversation.began, conversation.openings
         if prompt and "summary" in prompt and self.by_name:
             return max(self.by_name.values(), key=lambda other: len(other.history.steps)), True
         for earlier in islice(reversed(self.by_name.values()), _NEIGHBOURS):

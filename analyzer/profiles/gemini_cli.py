@@ -4,6 +4,8 @@ from analyzer.profiles.common import HOOK, beside_worktrees
 from analyzer.profiles.hooks import HookSetup
 from analyzer.profiles.profile import BuiltInProfile, line
 
+OUTPUT_LABEL = r"Output: (?:\(empty\))?"
+
 PROFILE = BuiltInProfile(
     programs=("gemini", "gemini.js"),
     wrappers=(
@@ -21,7 +23,7 @@ PROFILE = BuiltInProfile(
     summaries=(r"<state_snapshot>",),
     remarks=(r"(?s)\APlan rejected\. User feedback: (?P<remark>.+)",),
     result_noise=(
-        r"\A(?:<untrusted_context>\n)?Output: (?:\(empty\))?",
+        rf"\A(?:<untrusted_context>\n)?{OUTPUT_LABEL}",
         r"\n</untrusted_context>\Z",
         r"Process Group PGID: [\w(), ]+",
         r"Background PIDs: [\w(), ]+",

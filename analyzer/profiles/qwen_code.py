@@ -1,6 +1,7 @@
 """Qwen Code."""
 
 from analyzer.profiles.common import HOOK, beside_worktrees
+from analyzer.profiles.gemini_cli import OUTPUT_LABEL
 from analyzer.profiles.hooks import HookSetup
 from analyzer.profiles.profile import BuiltInProfile, line
 
@@ -12,7 +13,7 @@ PROFILE = BuiltInProfile(
     state_files=(beside_worktrees("*/.qwen"),),
     failures=(r"(?:File|Notebook) .{1,1000}? has (?:not been (?:fully )?read in this session|been modified since)",),
     result_noise=(
-        r"\ACommand: (?s:.{1,10000}?)\nDirectory: .*\n(?:Output: (?:\(empty\))?)?",
+        rf"\ACommand: (?s:.{{1,10000}}?)\nDirectory: .*\n(?:{OUTPUT_LABEL})?",
         line(r"Error: \(none\)"),
         line(r"Signal: \(none\)"),
     ),

@@ -30,6 +30,11 @@ def prose(n, words=60):
     return " ".join(word(1000 * n + i) for i in range(words))
 
 
+def after_scrolling(times, page="[1] Imprint"):
+    """The prompt that a browser agent builds anew at each step."""
+    return "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * times, page])
+
+
 class Run:
     def __init__(self, program="python3", pid=4312, start=START, events=None):
         self.name, self.program, self.pid, self.now = f"{program}-{pid}", program, pid, start

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import Run, critical, failure, prose, success, told, verdicts, word
+from tests.analyzer.runs import Run, after_scrolling, critical, failure, prose, success, told, verdicts, word
 
 BROKEN = {"error": "closed early"}
 
@@ -18,7 +18,7 @@ def test_a_reply_that_broke_off_and_was_asked_for_again_is_no_step():
 def test_an_agent_that_rebuilds_its_prompt_is_followed_across_broken_replies():
     run = Run()
     for n in range(24):
-        prompt = "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * n, "[1] Imprint"])
+        prompt = after_scrolling(n)
         run.wait(1.5).call(text='{"act', prompt=prompt, conversation=f"step{n}", **BROKEN)
         run.call(text='{"action": "scroll down"}', conversation=f"step{n}")
     assert critical(run) == [("reasoning", "critical", 20)]

@@ -6,7 +6,19 @@ import string
 
 import pytest
 
-from tests.analyzer.runs import Run, alerts, critical, failure, loop, prose, success, told, verdicts, word
+from tests.analyzer.runs import (
+    Run,
+    after_scrolling,
+    alerts,
+    critical,
+    failure,
+    loop,
+    prose,
+    success,
+    told,
+    verdicts,
+    word,
+)
 
 GO_ON = "Go on with the next step, or call the done tool if the task is complete."
 
@@ -286,7 +298,7 @@ def test_a_sampled_prompt_that_quotes_an_error_is_no_rejection(conversation):
 def test_an_action_as_text_beside_ever_new_prose_loops_only_on_a_page_that_stays(words):
     def browsing(page):
         def turn(run, n):
-            prompt = "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * n, page(n)])
+            prompt = after_scrolling(n, page(n))
             reply = json.dumps({"thinking": prose(n, words), "action": [{"scroll": {"down": True}}]})
             run.call(text=reply, prompt=prompt, conversation=f"c{n}").wait(1.5)
 

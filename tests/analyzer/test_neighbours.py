@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.analyzer.runs import Run, among_others, critical, failure, prose, success, told, word
+from tests.analyzer.runs import Run, after_scrolling, among_others, critical, failure, prose, success, told, word
 from tests.analyzer.test_teams import approves, delegating, routes_unprompted, searches, team, writes
 
 
@@ -95,7 +95,7 @@ def test_a_job_is_followed_however_many_conversations_come_between_its_runs():
 def test_a_browser_agent_that_runs_as_another_agents_tool_is_judged():
     run = Run().tool("browse", {"task": "Find the opening hours."}, "", prompt="See to the task.")
     for n in range(24):
-        prompt = "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * n, "[1] Imprint"])
+        prompt = after_scrolling(n)
         reply = json.dumps({"thinking": prose(n, 10), "action": [{"scroll": {"down": True}}]})
         run.wait(1.5).call(text=reply, prompt=prompt, conversation=f"step{n}")
     assert critical(run) == [("reasoning", "critical", 20)]
@@ -113,7 +113,7 @@ def test_a_call_for_a_title_does_not_take_over_the_history_of_an_agent_that_comp
 def test_a_helper_that_runs_beside_a_browser_agent_does_not_hide_its_new_pages():
     run = Run()
     for n in range(30):
-        prompt = "\n".join(["Find the opening hours of the shop.", *["Scrolled down"] * n, f"[1] Lamp {word(n)}"])
+        prompt = after_scrolling(n, f"[1] Lamp {word(n)}")
         run.tool("AgentOutput", {"action": "scroll"}, "", prompt=prompt, conversation=f"step{n}")
         run.command("./screenshot", pause=1.5)
     assert critical(run) == []
