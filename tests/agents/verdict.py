@@ -75,8 +75,9 @@ def _compare(verdict, events, mode, is_found_late):
     else:
         verdict.problems += dict.fromkeys(f"{gap['type']}: {gap['reason']}" for gap in gaps)
     if verdict.name != "healthy":
-        # A kill may fall between a request and the end of its reply, or before the agent has saved the reply.
-        verdict.logged = [call for call in verdict.logged if call.get("status") and call.get("error") != "closed early"]
+        # A kill or a cut may fall between a request and the end of its reply, or before the agent has saved the reply.
+        answered = (call for call in verdict.logged if call.get("status") and not call.get("cut_off"))
+        verdict.logged = [call for call in answered if call.get("error") != "closed early"]
         for last in verdict.served[-2 if gaps else -1 :]:
             if not differences(verdict.served, verdict.logged):
                 break
