@@ -92,7 +92,11 @@ def prompt_keys(prompt: str, vocabulary: Vocabulary) -> Outcome | None:
 
 
 def reply_keys(text: str) -> Action:
-    keys: Action = loosely(text, 1500, LONG_REPLY) | {"action": digest(text.strip()), "kind": TALK, "tool": TALK}
+    has_picture = _IMAGE.search(text) is not None
+    keys: Action = loosely(text, 1500, 0 if has_picture else LONG_REPLY)
+    keys |= {"action": digest(text.strip()), "kind": TALK, "tool": TALK}
+    if has_picture:  # it is a piece of work, however short its caption
+        keys["size"] = max(keys["size"], LONG_REPLY)
     return keys | {"chants": True} if _chants(text) else keys
 
 

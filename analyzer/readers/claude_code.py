@@ -159,7 +159,8 @@ def _usage(conversation: CallBuilder, usage: Record, written: int) -> None:
         conversation.call["cache_write_1h_tokens"] = token_count(kept_long)
     if len(usage.get("iterations") or ()) > 1 or any((usage.get("server_tool_use") or {}).values()):
         conversation.call["anthropic_usage"] = usage  # more is billed than its totals say
-    conversation.call["tier"] = {key: str(usage[key]) for key in ("service_tier", "speed") if usage.get(key)}
+    tier = ("service_tier", "speed", "inference_geo")
+    conversation.call["tier"] = {key: str(usage[key]) for key in tier if usage.get(key)}
 
 
 def _weight(fresh: int, written: int, cached: int, cache_write: int) -> float:

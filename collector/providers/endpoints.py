@@ -28,6 +28,7 @@ _PROVIDERS = {
     "zai": r"api\.z\.ai",
 }
 _HOSTS = {name: re.compile(rf"({pattern})\.?(:\d+)?", re.IGNORECASE) for name, pattern in _PROVIDERS.items()}
+_IMAGE_PATH = re.compile(r"/images/(generations|edits)/?$")
 _MODEL_PATH = re.compile(
     r"(/completions|/v1/messages|/(v1|openai|codex)/responses(/compact)?|^/responses|/api/(chat|generate)"
     r"|/v2/chat|/v1(alpha|beta)\d?(/projects/[^/]+/locations/[^/]+)?/interactions"
@@ -37,8 +38,8 @@ _MODEL_PATH = re.compile(
 # Bodies sent here can look just like a model call's.
 _SIDE_PATH = re.compile(
     r"(count[_-]?tokens(:rawPredict)?|computeTokens|/input_tokens|/token_counter|/(de)?tokenize|/apply-template"
-    r"|/embed(dings?)?|embedContents?|/moderations|/rerank|/models|/api/(tags|show|ps|version)|/cachedContents"
-    r"|/batches|/threads(/runs)?|/videos|/(images|audio)/\w+|^/model/[^/]*(embed|rerank|image)[^/]*/invoke)/?$",
+    r"|/embed(dings?)?|embedContents?|/moderations|/decisions|/rerank|/models|/api/(tags|show|ps|version)"
+    r"|/cachedContents|/batches|/threads(/runs)?|/videos|/audio/\w+|^/model/[^/]*(embed|rerank|image)[^/]*/invoke)/?$",
     re.IGNORECASE,
 )
 _FETCH_PATH = re.compile(r"/(?:responses|interactions)/([^/]+?)(?:[/:]cancel)?$")
@@ -68,7 +69,11 @@ def is_model_host(host: str) -> bool:
 
 
 def is_model_path(path: str) -> bool:
-    return bool(_MODEL_PATH.search(_bare(path))) and not is_side_path(path)
+    return is_image_path(path) or (bool(_MODEL_PATH.search(_bare(path))) and not is_side_path(path))
+
+
+def is_image_path(path: str) -> bool:
+    return bool(_IMAGE_PATH.search(_bare(path)))
 
 
 def is_side_path(path: str) -> bool:

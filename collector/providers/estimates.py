@@ -14,7 +14,7 @@ from collector.providers.dialects.prompt import Prompt
 from collector.providers.prices import Usage
 from collector.providers.values import CHARS_PER_TOKEN, as_text
 
-_TOKENS_PER_PICTURE = 1000
+TOKENS_PER_PICTURE = 1000
 _SAMPLE_EVERY = 2048
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_\\-]{256}")
 
@@ -61,4 +61,4 @@ def _tokens_by_size(body: bytes) -> int:
     pictures = [len(list(run)) * _SAMPLE_EVERY for is_base64, run in groupby(samples) if is_base64]
     escapes = 4 * body.count(b"\\u")  # six bytes for a letter that has two or three in UTF-8
     text_tokens = max(len(body) - sum(pictures) - escapes, 0) // CHARS_PER_TOKEN
-    return text_tokens + sum(min(size // CHARS_PER_TOKEN, _TOKENS_PER_PICTURE) for size in pictures)
+    return text_tokens + sum(min(size // CHARS_PER_TOKEN, TOKENS_PER_PICTURE) for size in pictures)

@@ -12,7 +12,7 @@ from collector.providers.conversations.index import CallRecord
 from collector.providers.dialects import DIALECTS, Dialect, bedrock
 from collector.providers.dialects.prompt import ChatTurn, ToolOutput
 from collector.providers.dialects.reply import ModelReply
-from collector.providers.estimates import Estimate
+from collector.providers.estimates import TOKENS_PER_PICTURE, Estimate
 from collector.providers.observations import Asked
 from collector.providers.prices import Prices, Usage
 from collector.providers.rate_limits import quota_in_headers, retry_after_ms, retry_delay_ms
@@ -138,6 +138,7 @@ class OpenCall:
         is_unread = (self.unread or self.runs_in_background) and not (reply.done or reply.stop_reason)
         return {
             **self.outline(self.delta, said),
+            "text": "\n".join(filter(None, [said.text, *reply.pictures])),
             "model": reply.model or self.model,
             "status": self.status or (200 if self.websocket and self.understood else None),
             "error": error,
@@ -204,7 +205,7 @@ class OpenCall:
         if made is None and self.in_unknown_format:
             made = self.reply_bytes // (CHARS_PER_TOKEN if self.parts == 1 else _STREAMED_BYTES_PER_TOKEN)
         elif made is None:
-            made = -(-self.reply.size // CHARS_PER_TOKEN)
+            made = -(-self.reply.size // CHARS_PER_TOKEN) + TOKENS_PER_PICTURE * len(self.reply.pictures)
         given = max(given, usage.cached + usage.cache_write)
         return replace(usage, input=given, cached=cached, output=made), not usage.input or usage.output is None
 

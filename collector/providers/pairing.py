@@ -9,6 +9,7 @@ from collector.protocols.limits import MAX_VALUES, has_too_many_values
 from collector.protocols.messages import HttpRequest, Message, ReplyEnd, ReplyHead, ReplyPart, Unreadable
 from collector.protocols.output import MemoryBudget
 from collector.providers.calls import MAX_OPEN, CallTracker
+from collector.providers.dialects.images import with_form_as_json
 from collector.providers.dialects.prompt import Prompt
 from collector.providers.endpoints import fetched_id, is_model_host, is_model_path, is_side_path
 from collector.providers.observations import Missed, Observation, Unrelated
@@ -61,8 +62,8 @@ class Pairing:
                 case ReplyPart() if message.stream in self._streams:
                     seen += self._part(self._streams[message.stream], message, now_ms)
                 case HttpRequest():
-                    asked = read_request(message)
-                    seen += self._model_request(message, asked, now_ms) if asked else self._other_request(message)
+                    asked = read_request(request := with_form_as_json(message))
+                    seen += self._model_request(request, asked, now_ms) if asked else self._other_request(request)
                 case ReplyHead() if message.stream in self._streams:
                     self._head(self._streams[message.stream], message, now_ms)
                 case ReplyEnd() if message.stream in self._streams:

@@ -25,8 +25,11 @@ _FREE_VARIANT = ":free"  # OpenRouter's. A transcript does not say that the call
 _LAZY_MODULES = ("data", "data_units", "units")
 # Sellers that have more hosts than the table knows.
 _TABLE_NAMES = {"bedrock": "aws", "github-copilot": "github-copilot"}
-# Missing from the last table that pip gives to Python 3.10.
-_PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5"}
+# Missing from the table, or from the last one that pip gives to Python 3.10.
+_PRICED_LIKE = {"claude-opus-5-6": "claude-opus-5-5"} | dict.fromkeys(
+    ("gpt-image-2-codex", "gpt-image-2.6-flare", "gpt-image-2.6-sunburst"), "gpt-image-2"
+)
+_US_ONLY = 1.1  # Anthropic's markup on tokens
 _CHECKED_ON = re.compile(r"(?:verified|checked|released)(?: on)? (\d{4}-\d\d-\d\d)", re.IGNORECASE)
 
 
@@ -35,14 +38,15 @@ class Usage:
     """Tokens as the log counts them. None means that the server did not say."""
 
     input: int | None = None  # cache reads and writes included
-    output: int | None = None  # reasoning, pictures and citations included
+    output: int | None = None  # reasoning included
     cached: int = 0
     cache_write: int = 0
-    cache_write_1h: int = 0  # the part of cache_write that is kept for an hour, at a higher price
+    cache_write_1h: int = 0  # the part of cache_write that is kept for an hour or more, at a higher price
     reasoning: int = 0
-    pictures: int = 0
-    citations: int = 0
+    # Parts of these counts that may have their own price, by the table's name: input_audio, cache_audio_read.
+    parts: dict[str, int] = field(default_factory=dict)
     web_searches: int = 0
+    file_searches: int = 0
     billed: float | None = None  # dollars, where the server says what it charged
     # Billed on top of the counts above, such as an advisor's turn. Each has its model, or "" for the call's own.
     extra: "list[tuple[str, Usage]]" = field(default_factory=list)
@@ -108,6 +112,8 @@ class Prices:
         when = datetime.datetime.fromtimestamp(now_ms / 1000, datetime.timezone.utc)
         listed = vars(model.get_prices(when, tier if has_tiers else None))
         rates = {unit: _at_size(rate, usage.input or 0) for unit, rate in listed.items() if rate is not None}
+        if tier.get("inference_geo") == "us":
+            rates |= {unit: _US_ONLY * rate for unit, rate in rates.items() if unit.endswith("_mtok")}
         return _dollars(usage, rates)
 
     def ratios(self, models: Sequence[str], **call: Any) -> PriceRatios:
@@ -165,24 +171,28 @@ def _at_size(rate: Any, input_tokens: int) -> float:
 
 
 def _rates(price: Price) -> dict[str, float]:
-    units = {"input": price.input, "output": price.output, "cache_read": price.cached, "cache_write": price.cache_write}
+    units = {"input": price.input, "output": price.output, "cache_read": price.cached}
+    written = price.input if price.cache_write is None else price.cache_write
+    units |= dict.fromkeys(("cache_write", "cache_write_1h"), written)
     return {f"{unit}_mtok": rate for unit, rate in units.items() if rate is not None}
 
 
 def _dollars(usage: Usage, rates: Mapping[str, float]) -> float:
     """`rates` has the table's units. The library's own sum is equal, and takes thirty times as long."""
     given, made = rates.get("input_mtok", 0), rates.get("output_mtok", 0)
-    written = rates.get("cache_write_mtok", given)
+    read, written = rates.get("cache_read_mtok", given), rates.get("cache_write_mtok", given)
     kept_long = min(usage.cache_write_1h, usage.cache_write)
     per_million = (
         max((usage.input or 0) - usage.cached - usage.cache_write, 0) * given
-        + usage.cached * rates.get("cache_read_mtok", given)
+        + usage.cached * read
         + (usage.cache_write - kept_long) * written
-        + kept_long * rates.get("cache_write_1h_mtok", written)
-        + max((usage.output or 0) - usage.pictures - usage.citations - usage.reasoning, 0) * made
-        + usage.pictures * rates.get("output_image_mtok", made)
-        + usage.citations * rates.get("output_citation_mtok", made)
-        + min(usage.reasoning, usage.output or 0) * rates.get("output_reasoning_mtok", made)
+        + kept_long * rates.get("cache_write_1h_mtok", PriceRatios().cache_write_1h * given)
+        + (usage.output or 0) * made
     )
-    per_thousand = usage.web_searches * rates.get("web_searches_kcount", 0) + rates.get("requests_kcount", 0)
-    return round(per_million / 1e6 + per_thousand / 1e3, 12)
+    usual = {"input": given, "cache": read, "output": made}
+    for unit, tokens in (*usage.parts.items(), ("output_reasoning", min(usage.reasoning, usage.output or 0))):
+        if (rate := rates.get(f"{unit}_mtok")) is not None:
+            per_million += max(tokens, 0) * (rate - usual[unit.partition("_")[0]])
+    requests = {"web_searches": usage.web_searches, "storage_searches": usage.file_searches, "requests": 1}
+    per_thousand = sum(number * rates.get(f"{unit}_kcount", 0) for unit, number in requests.items())
+    return round(max(per_million, 0) / 1e6 + per_thousand / 1e3, 12)

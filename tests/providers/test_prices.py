@@ -78,17 +78,21 @@ def test_every_model_in_the_table_costs_what_genai_prices_says():
             variants = [variant.when for variant in model.price_variants or ()]
             tier, given = chance.choice([{}, *variants]), chance.choice([5000, 300_000])
             now_ms = START + chance.randrange(86_400_000)
-            usage = Usage(given, 900, 600, 300, cache_write_1h=100, reasoning=50, web_searches=2)
+            when = datetime.datetime.fromtimestamp(now_ms / 1000, datetime.timezone.utc)
+            kept_long = 100 if getattr(model.get_prices(when, tier), "cache_write_1h_mtok", None) else 0
+            usage = Usage(given, 900, 600, 300, kept_long, reasoning=50, web_searches=2, file_searches=3)
+            usage.parts = {"output_audio": 10, "output_image": 20, "output_video": 30}
             theirs = genai_prices.Usage(
                 input_tokens=given,
                 output_tokens=900,
                 cache_read_tokens=600,
                 cache_write_tokens=300,
-                cache_write_1h_tokens=100,
+                cache_write_1h_tokens=kept_long,
                 output_reasoning_tokens=50,
                 web_searches=2,
+                storage_searches=3,
+                **{f"{unit}_tokens": tokens for unit, tokens in usage.parts.items()},
             )
-            when = datetime.datetime.fromtimestamp(now_ms / 1000, datetime.timezone.utc)
             if PRICES._find((model.id.lower(),), seller.id, "") == (model, True):
                 listed = model.calc_price(theirs, seller, genai_request_timestamp=when, price_context=tier)
                 ours = PRICES.cost(usage, [model.id], provider=seller.id, url="", now_ms=now_ms, tier=tier)

@@ -141,7 +141,7 @@ def test_a_lost_reply_is_not_waited_for_without_end():
         ("/v1/responses/input_tokens", {"model": "gpt-5", "input": "Hi", "instructions": "x"}),
         ("/v1/embeddings", {"model": "text-embedding-3-small", "input": ["Hi"]}),
         ("/vectors", {"model": "text-embedding-3-small", "input": ["Hi"]}),
-        ("/v1/images/generations", {"model": "gpt-image-1", "prompt": "A cat"}),
+        ("/v1/decisions", {"model": "gpt-6-luna", "input": [{"role": "user", "content": "Hi"}], "questions": []}),
         ("/api/generate", {"model": "llama3", "keep_alive": 0}),
         ("/api/event_logging/batch", {"events": [API.request(TASK)]}),
         ("/queue", {"messages": [{"id": 1, "body": "Hi"}]}),

@@ -12,6 +12,7 @@ from collector.providers.dialects import (
     cohere,
     completions,
     gemini,
+    images,
     interactions,
     ollama,
     responses,
@@ -31,4 +32,15 @@ class Dialect(Protocol):
         """Adds one document of the reply, from the event `name`. False when it is not in this dialect."""
 
 
-DIALECTS: list[Dialect] = [gemini, interactions, cohere, bedrock, ollama, anthropic, responses, chat, completions]
+DIALECTS: list[Dialect] = [
+    images,
+    gemini,
+    interactions,
+    cohere,
+    bedrock,
+    ollama,
+    anthropic,
+    responses,
+    chat,
+    completions,
+]

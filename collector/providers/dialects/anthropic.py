@@ -101,7 +101,7 @@ def _read_block(reply: ModelReply, key: int | None, block: Json) -> None:
 
 def read_usage(reply: ModelReply, given: Json) -> None:
     _read_counts(reply.usage, given)
-    reply.served_as(service_tier=given.get("service_tier"), speed=given.get("speed"))
+    reply.served_as(**{key: given.get(key) for key in ("service_tier", "speed", "inference_geo")})
     if iterations := objects(given.get("iterations"))[:_MAX_ITERATIONS]:
         reply.usage.extra = [(label(it.get("model")), _read_counts(Usage(), it)) for it in _billed_on_top(iterations)]
 

@@ -78,6 +78,8 @@ def _read_choice(reply: ModelReply, choice: Json) -> None:
 
 def _read_message(reply: ModelReply, message: Json, choice: Json, streamed: bool) -> None:
     reply.say("".join(texts(message.get("content"))) or message.get("refusal") or choice.get("text"))
+    for picture in objects(message.get("images")):  # OpenRouter's
+        reply.draw(dig(picture, "image_url", "url"))
     reply.think(message.get("reasoning_content") or message.get("reasoning"))
     for call in _calls(message):
         name, given = _name_and_arguments(call)
@@ -117,6 +119,11 @@ def _read_usage(reply: ModelReply, usage: Json) -> None:
         cached=count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")) or 0,
         cache_write=count(details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")) or 0,
         reasoning=reasoning,
-        citations=citations,
+        parts={
+            "input_audio": count(details.get("audio_tokens")) or 0,
+            "output_audio": count(dig(usage, "completion_tokens_details", "audio_tokens")) or 0,
+            "output_image": count(dig(usage, "completion_tokens_details", "image_tokens")) or 0,
+            "output_citation": citations,
+        },
         web_searches=count(usage.get("num_search_queries")) or 0,
     )

@@ -82,6 +82,10 @@ def _read_candidate(reply: ModelReply, candidate: Json) -> None:
             if given or "nullValue" in leaf:
                 reply.argument(leaf.get("jsonPath"), given[0] if given else None)
     reply.stop(candidate.get("finishReason"))
+    if isinstance(queries := dig(candidate, "groundingMetadata", "webSearchQueries"), list):
+        searches = len(set(filter(None, map(label, queries))))
+        # Until Gemini 3, the price is for a request that searches.
+        reply.usage.web_searches = min(searches, 1) if reply.model.startswith("gemini-2") else searches
 
 
 def _read_usage(reply: ModelReply, usage: Json) -> None:
@@ -92,12 +96,25 @@ def _read_usage(reply: ModelReply, usage: Json) -> None:
     tier = label(usage.get("serviceTier") or usage.get("trafficType"))
     reply.served_as(service_tier=tier.removeprefix("ON_DEMAND_").removeprefix("SERVICE_TIER_"))
     if tokens("prompt"):
-        details = objects(usage.get("candidatesTokensDetails"))
+        lists = (objects(usage.get(f"{kind}TokensDetails")) for kind in ("prompt", "cache", "candidates"))
         made = tokens("candidates") + tokens("thoughts")
         reply.usage = Usage(
             input=tokens("prompt") + tokens("toolUsePrompt"),
             output=made if made or reply.stop_reason else None,
             cached=tokens("cachedContent"),
             reasoning=tokens("thoughts"),
-            pictures=sum(count(it.get("tokenCount")) or 0 for it in details if it.get("modality") == "IMAGE"),
+            parts=by_modality("tokenCount", *lists),
+            web_searches=reply.usage.web_searches,
         )
+
+
+def by_modality(figure: str, *lists: list[Json]) -> dict[str, int]:
+    """The `parts` of a Usage, from the lists for the whole input, its cached part and the output."""
+    given, cached, made = (
+        {label(it.get("modality")).lower(): count(it.get(figure)) or 0 for it in one} for one in lists
+    )
+    return (
+        {f"input_{kind}": tokens - cached.get(kind, 0) for kind, tokens in given.items()}
+        | {f"cache_{kind}_read": tokens for kind, tokens in cached.items()}
+        | {f"output_{kind}": tokens for kind, tokens in made.items()}
+    )

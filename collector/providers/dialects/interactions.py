@@ -1,8 +1,7 @@
 """Gemini's Interactions API. Input and output are lists of steps, and the server usually keeps the history."""
 
-from typing import Any
-
 from collector.providers.content import result_text, texts
+from collector.providers.dialects.gemini import by_modality
 from collector.providers.dialects.prompt import (
     MODEL,
     SYSTEM,
@@ -121,15 +120,14 @@ def _read_usage(reply: ModelReply, usage: Json) -> None:
     def total(kind: str) -> int:
         return count(usage.get(f"total_{kind}_tokens")) or 0
 
-    def listed(name: str, key: str, value: Any, figure: str) -> int:
-        return sum(count(entry.get(figure)) or 0 for entry in objects(usage.get(name)) if entry.get(key) == value)
-
     if total("input"):
+        lists = (objects(usage.get(f"{kind}_tokens_by_modality")) for kind in ("input", "cached", "output"))
+        grounded = objects(usage.get("grounding_tool_count"))
         reply.usage = Usage(
             input=total("input") + total("tool_use"),
             output=total("output") + total("thought"),
             cached=total("cached"),
             reasoning=total("thought"),
-            pictures=listed("output_tokens_by_modality", "modality", "image", "tokens"),
-            web_searches=listed("grounding_tool_count", "type", "google_search", "count"),
+            parts=by_modality("tokens", *lists),
+            web_searches=sum(count(it.get("count")) or 0 for it in grounded if it.get("type") == "google_search"),
         )

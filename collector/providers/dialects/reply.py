@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from collector.providers.content import texts
 from collector.providers.dialects.prompt import ChatTurn, ToolUse
 from collector.providers.prices import Usage
 from collector.providers.values import Json, arguments, as_text, count, dig, label, obj, string
@@ -13,6 +14,7 @@ _PLACES_OF_BILLING = frozenset(["response", "message", "service_tier", "usage"])
 _MAX_REPLY_CHARS = 8 << 20
 _MAX_REPLY_CALLS = 1024
 _MAX_ERROR_CHARS = 2000
+_TICKS_PER_DOLLAR = 1e10
 _PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\[(['"])(.*?)\3\]""")
 
 
@@ -41,12 +43,13 @@ class ModelReply:
     queued: bool = False  # the server works on in the background, and the client will fetch the result
     local: bool = False  # it says that it comes from Ollama
     size: int = 0  # characters generated, reasoning included
+    pictures: list[str] = field(default_factory=list)  # apart from the text, since a history need not repeat them
     _text: list[str] = field(default_factory=list)
     _calls: dict[object, _CallDraft] = field(default_factory=dict)
 
     @property
     def is_blank(self) -> bool:
-        return not (self.id or self.model or self.size or self._calls or self.stop_reason)
+        return not (self.id or self.model or self.size or self._calls or self.pictures or self.stop_reason)
 
     def identify(self, response_id: Any, model: Any) -> None:
         if response_id != self.id or model != self.model:  # most events repeat both
@@ -63,7 +66,9 @@ class ModelReply:
         inner = obj(document.get("response") or document.get("message")) or document
         self.served_as(service_tier=inner.get("service_tier"))
         usage = obj(inner.get("usage", document.get("usage")))
-        if "cost_details" in usage or "is_byok" in usage or self.id.startswith("gen-"):  # OpenRouter's
+        if ticks := count(usage.get("cost_in_usd_ticks")):  # xAI's
+            self.usage.billed = ticks / _TICKS_PER_DOLLAR
+        elif "cost_details" in usage or "is_byok" in usage or self.id.startswith("gen-"):  # OpenRouter's
             # With the user's own key at the provider, `cost` is only OpenRouter's fee.
             upstream = dig(usage, "cost_details", "upstream_inference_cost") if usage.get("is_byok") else 0
             if count(usage.get("cost")) is not None and count(upstream) is not None:
@@ -85,6 +90,10 @@ class ModelReply:
     def say(self, text: Any) -> None:
         if self._has_room_for(string(text)):
             self._text.append(text)
+
+    def draw(self, picture: Any) -> None:
+        if picture and len(self.pictures) < _MAX_REPLY_CALLS:
+            self.pictures += [mark for mark in texts({"image": picture}) if mark not in self.pictures]
 
     def think(self, text: Any) -> None:
         self.size += len(string(text))
@@ -122,7 +131,7 @@ class ModelReply:
         return bool(self._text)
 
     def clear(self) -> None:
-        self._text, self._calls, self.size = [], {}, 0
+        self._text, self._calls, self.pictures, self.size = [], {}, [], 0
 
     def take(self, turn: ChatTurn) -> None:
         """Replace whatever was read by the reply as the client remembers it."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from collector.providers.content import result_text, texts
 from collector.providers.dialects.chat import model_of
+from collector.providers.dialects.images import picture_usage, svg_usage
 from collector.providers.dialects.prompt import (
     MODEL,
     SYSTEM,
@@ -36,6 +37,7 @@ _CALLS = {
 }
 _RESULTS = {f"{kind}_output" for kind in _CALLS} | {"tool_search_output"}  # other outputs are the server's own
 _OWN_FIELDS = ("instructions", "previous_response_id", "max_output_tokens", "tools", "reasoning", "store")
+_IMAGE_MODEL = "gpt-image-2.6-sunburst"  # of an image_generation tool that names none
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 
@@ -153,6 +155,8 @@ def _read_call(reply: ModelReply, item: Json) -> None:
     if string(item.get("type")) in _CALLS and item.get("execution") != "server":
         call_id, name, given = _call(item)
         reply.call(call_id or name, call_id, name, whole=given)
+    elif item.get("type") == "image_generation_call":
+        reply.draw(item.get("result"))
 
 
 def _said(item: Json) -> str:
@@ -171,14 +175,29 @@ def _read_final(reply: ModelReply, response: Json) -> None:
     reply.stop(dig(response, "incomplete_details", "reason") or response.get("status"))
     if response.get("error") or response.get("status") == "failed":
         reply.fail(response.get("error"))
-    usage = obj(response.get("usage"))
-    searches = [item for item in items if item.get("type") == "web_search_call"]
-    if usage.get("input_tokens") or usage.get("output_tokens"):
-        reply.usage = Usage(
-            input=count(usage.get("input_tokens")),
-            output=count(usage.get("output_tokens")),
-            cached=count(dig(usage, "input_tokens_details", "cached_tokens")) or 0,
-            cache_write=count(dig(usage, "input_tokens_details", "cache_write_tokens")) or 0,
-            reasoning=count(dig(usage, "output_tokens_details", "reasoning_tokens")) or 0,
-            web_searches=sum(dig(item, "action", "type") in ("search", None) for item in searches),
-        )
+    if dig(response, "usage", "input_tokens") or dig(response, "usage", "output_tokens"):
+        reply.usage = _usage(response, items)
+
+
+def _usage(response: Json, items: list[Json]) -> Usage:
+    stated, by_tools = obj(response.get("usage")), obj(response.get("tool_usage"))
+    details = obj(stated.get("input_tokens_details"))
+    searches = [
+        dig(item, "action", "type") in ("search", None) for item in items if item.get("type") == "web_search_call"
+    ]
+    billed_searches = count(dig(by_tools, "web_search", "num_requests"))
+    usage = Usage(
+        input=count(stated.get("input_tokens")),
+        output=count(stated.get("output_tokens")),
+        cached=count(details.get("cached_tokens")) or 0,
+        cache_write=count(details.get("cache_write_tokens")) or 0,
+        cache_write_1h=count(dig(details, "cache_write_tokens_details", "ttl_12h_tokens")) or 0,
+        reasoning=count(dig(stated, "output_tokens_details", "reasoning_tokens")) or 0,
+        web_searches=sum(searches) if billed_searches is None else billed_searches,
+        file_searches=sum(item.get("type") == "file_search_call" for item in items),
+        extra=svg_usage(items),
+    )
+    if (drawing := picture_usage(obj(by_tools.get("image_gen")))).output:
+        model = dig(tools_by_name(response.get("tools")), "image_generation", "model")
+        usage.extra.append((label(model) or _IMAGE_MODEL, drawing))
+    return usage

@@ -1,0 +1,219 @@
+"""What is billed beside text: pictures, sound, the server's own tools, long caches and regions."""
+
+import base64
+import random
+import string
+
+import pytest
+from openai import types
+from openai.types import chat
+
+from collector.providers.observations import Asked, Missed
+from tests.providers.speakers import Anthropic, Chat, Gemini, Model, User
+from tests.providers.test_replayed import exchange
+from tests.providers.test_sdks import (
+    ASK,
+    built,
+    claude,
+    either_way,
+    generated,
+    google_sdk,
+    listed,
+    openai_sdk,
+    response,
+    server,
+    their_cost,
+)
+from tests.providers.wire import Client, events, whole
+from tests.replay.seam import Replay
+
+__all__ = ["server"]
+
+DRAWN = {
+    "input_tokens": 1550,
+    "input_tokens_details": {"image_tokens": 1500, "text_tokens": 50},
+    "output_tokens": 4160,
+    "total_tokens": 5710,
+}
+DRAWN_USD = (50 * 5 + 1500 * 8 + 4160 * 30) / 1e6  # by gpt-image-2
+
+
+def picture(number, size=300):
+    return base64.b64encode(random.Random(number).randbytes(size)).decode()
+
+
+def images(number=0, **changes):
+    return built(
+        types.ImagesResponse, {"created": 1, "data": [{"b64_json": picture(number)}], "usage": DRAWN} | changes
+    )
+
+
+@either_way
+@pytest.mark.parametrize("model", ["gpt-image-2", "gpt-image-2.6-flare"])
+def test_a_picture_is_a_call_with_its_price(server, streamed, model):
+    frame = {"background": "auto", "created_at": 1, "output_format": "png", "quality": "high", "size": "auto"}
+    partial = frame | {"type": "image_generation.partial_image", "b64_json": picture(1), "partial_image_index": 0}
+    done = frame | {"type": "image_generation.completed", "b64_json": picture(0), "usage": DRAWN}
+    stream = [built(types.ImageGenStreamEvent, event) for event in (partial, done)]
+    server.replies = [events(stream) if streamed else whole(images())]
+    list(openai_sdk(server).images.generate(model=model, prompt="A cat", stream=streamed))
+    (call,) = server.client.calls
+    assert (call["prompt"], call["error"], call["estimated"]) == ("A cat", None, False)
+    assert (call["text"].count("[image "), call["cost_usd"]) == (1, pytest.approx(DRAWN_USD))
+
+
+def test_an_edits_upload_stands_as_a_digest_and_is_not_counted_as_text(server):
+    server.replies = [whole(images())] * 3
+    for number in (1, 2, 1):
+        upload = ("photo.png", random.Random(number).randbytes(2_000_000), "image/png")
+        openai_sdk(server).images.edit(model="gpt-image-2", prompt="Ohne Hintergrund, grün", image=upload)
+    first, second, third = (asked.fingerprint for asked in server.client.of(Asked))
+    assert first == third != second
+    assert server.client.calls[0]["prompt"].startswith("Ohne Hintergrund, grün\n[image ")
+    assert server.client.column("cost_usd") == [pytest.approx(DRAWN_USD)] * 3
+    assert server.client.of(Asked)[0].input_cost[0] < 0.01
+
+
+@pytest.mark.parametrize("body", [b"", b"--x\r\n\r\nno headers", b"--x\r\n\r\n" * 100_000], ids=len)
+def test_a_form_that_cannot_be_read_is_reported(body):
+    seen = Client().ask(body, "/v1/images/edits", headers={"Content-Type": "multipart/form-data; boundary=x"})
+    assert seen == [Missed("a request to localhost:8000/v1/images/edits is in no known format", False)]
+
+
+def test_a_picture_without_usage_is_estimated_and_xai_says_what_it_charged(server):
+    data = {"data": [{"url": "https://files.example/1"}, {"url": "https://files.example/2"}]}
+    server.replies = [whole(data), whole(data | {"usage": {"cost_in_usd_ticks": 400_000_000}})]
+    for _ in range(2):
+        openai_sdk(server).images.generate(model="grok-imagine-image", prompt="A cat", n=2)
+    assert (server.client.column("output_tokens"), server.client.column("cost_usd")) == ([2000] * 2, [None, 0.04])
+
+
+def test_a_picture_as_svg_also_costs_the_model_that_wrote_it(server):
+    svg = {"model": "gpt-5", "input_tokens": 900, "output_tokens": 8000, "reasoning_tokens": 0, "total_tokens": 8900}
+    server.replies = [whole(images(svg_usage=svg))]
+    openai_sdk(server).images.generate(model="gpt-image-2", prompt="A cat")
+    written = listed("openai", "gpt-5", input_tokens=900, output_tokens=8000)
+    assert server.client.column("cost_usd") == [pytest.approx(DRAWN_USD + written)]
+
+
+def drawing(number, **changes):
+    item = {"type": "image_generation_call", "id": f"ig{number}", "status": "completed", "result": picture(number)}
+    used = {"image_gen": DRAWN, "web_search": {"num_requests": 0}}
+    return response(output=[item], id=f"r{number}", tool_usage=used, **changes)
+
+
+@pytest.mark.parametrize(("tool", "usd"), [({}, DRAWN_USD), ({"model": "gpt-image-1"}, 0.18165)])
+def test_a_picture_from_the_servers_own_tool_is_billed_on_top(server, tool, usd):
+    tools = [{"type": "image_generation", **tool}]
+    server.replies = [whole(done := drawing(1, tools=tools)), whole(response(Model("Glad"), id="r2"))]
+    sdk = openai_sdk(server)
+    sdk.responses.create(model="gpt-5", input=ASK, tools=tools)
+    history = [*ASK, {"type": "image_generation_call", "id": "ig1"}, {"role": "user", "content": "Thanks"}]
+    sdk.responses.create(model="gpt-5", input=history, tools=tools)
+    assert server.client.calls[0]["cost_usd"] - usd == their_cost(done, "openai", "gpt-5", "responses")
+    assert (server.client.conversations, server.client.calls[0]["text"][:7]) == ("AA", "[image ")
+
+
+def test_openais_count_of_billed_searches_and_its_file_searches_are_priced(server):
+    search = {"type": "web_search_call", "id": "w", "status": "completed", "action": {"type": "search", "query": "a"}}
+    lookup = {"type": "file_search_call", "id": "f", "status": "completed", "queries": ["a"]}
+    nothing = DRAWN | {"input_tokens": 0, "output_tokens": 0}
+    used = {"image_gen": nothing, "web_search": {"num_requests": 3}}
+    server.replies = [whole(response(output=[search, lookup, lookup], tool_usage=used))]
+    openai_sdk(server).responses.create(model="gpt-5", input="Hi")
+    on_top = listed("openai", "gpt-5", web_searches=3, storage_searches=2)
+    assert server.client.calls[0]["cost_usd"] - on_top == their_cost(response(), "openai", "gpt-5", "responses")
+
+
+def test_openais_twelve_hour_cache_costs_twice_the_input(server):
+    written = {"ttl_12h_tokens": 100_000, "ttl_30m_tokens": 0}
+    details = {"cached_tokens": 0, "cache_write_tokens": 100_000, "cache_write_tokens_details": written}
+    usage = response()["usage"] | {"input_tokens": 100_000, "input_tokens_details": details}
+    server.replies = [whole(response(usage=usage))]
+    openai_sdk(server).responses.create(model="gpt-5", input="Hi")
+    assert server.client.column("cost_usd") == [listed("openai", "gpt-5", input_tokens=200_000, output_tokens=50)]
+
+
+def test_speech_in_a_chat_has_its_own_price(server):
+    usage = {"prompt_tokens": 900, "completion_tokens": 500, "total_tokens": 1400}
+    usage |= {"prompt_tokens_details": {"audio_tokens": 800}, "completion_tokens_details": {"audio_tokens": 400}}
+    document = Chat().document(Model("Hi")) | {"model": "gpt-audio", "usage": usage, "created": 1}
+    server.replies = [whole(document := built(chat.ChatCompletion, document | {"object": "chat.completion"}))]
+    openai_sdk(server).chat.completions.create(model="gpt-audio", messages=ASK)
+    assert server.client.column("cost_usd") == [their_cost(document, "openai", "gpt-audio", "chat")]
+    assert server.client.calls[0]["cost_usd"] == pytest.approx((100 * 2.5 + 800 * 32 + 100 * 10 + 400 * 64) / 1e6)
+
+
+def test_sound_that_gemini_hears_has_its_own_price_also_from_the_cache(server):
+    model = "gemini-3-flash-preview"
+    given, cached = ([{"modality": "AUDIO", "tokenCount": tokens}] for tokens in (900, 300))
+    usage = {"promptTokensDetails": given, "cacheTokensDetails": cached, "cachedContentTokenCount": 350}
+    server.replies, sdk = [whole(document := generated([{"text": "Hi"}], **usage))], google_sdk(server)
+    sdk.models.generate_content(model=model, contents="Hi")
+    assert server.client.column("cost_usd") == [their_cost(document, "google", model)]
+    as_text = listed("google", model, input_tokens=1000, cache_read_tokens=350, output_tokens=1300)
+    assert server.client.calls[0]["cost_usd"] > as_text
+
+
+@pytest.mark.parametrize(("model", "searches"), [("gemini-2.5-pro", 1), ("gemini-3-flash-preview", 2)])
+def test_geminis_searches_are_billed(server, model, searches):
+    grounded = generated([{"text": "Hi"}]) | {"modelVersion": model}
+    grounded["candidates"][0]["groundingMetadata"] = {"webSearchQueries": ["make", "", "ninja"]}
+    server.replies, sdk = [events([grounded, generated([])])], google_sdk(server)
+    list(sdk.models.generate_content_stream(model=model, contents="Hi"))
+    cost = listed("google", model, input_tokens=1000, output_tokens=1300, web_searches=searches)
+    assert server.client.column("cost_usd") == [pytest.approx(cost)]
+
+
+@pytest.mark.parametrize(("region", "factor"), [("us", 1.1), ("global", 1), ("not_available", 1)])
+def test_claude_in_the_us_only_costs_a_tenth_more(server, region, factor):
+    message, call = claude(server, {"inference_geo": region})
+    assert call["cost_usd"] / factor == their_cost(message, "anthropic", Anthropic.model)
+
+
+def by_images_api(prompt, number):
+    return "/v1/images/generations", {"model": "gpt-image-2", "prompt": prompt}, images(number)
+
+
+def by_tool(prompt, number):
+    tools = [{"type": "image_generation"}]
+    return "/v1/responses", {"model": "gpt-5", "input": prompt, "tools": tools}, drawing(number)
+
+
+def by_gemini(prompt, number):
+    parts = [{"text": "Here it is:"}, {"inlineData": {"mimeType": "image/png", "data": picture(number)}}]
+    return Gemini.path, Gemini().request([User(prompt)]), generated(parts)
+
+
+def by_openrouter(prompt, number):
+    reply = Chat().document(Model("Here it is:"))
+    url = {"url": f"data:image/png;base64,{picture(number)}"}
+    reply["choices"][0]["message"]["images"] = [{"type": "image_url", "image_url": url}]
+    return Chat.path, Chat().request([User(prompt)]), reply
+
+
+def refined(times):
+    chance = random.Random(1)
+    return "A cat on a mat" + "".join(f", {''.join(chance.choices(string.ascii_lowercase, k=6))}" for _ in range(times))
+
+
+def alerts_of(folder, exchanges):
+    with Replay(folder) as trace:
+        agent = trace.start("python3", "draw.py")
+        for path, request, reply in exchanges:
+            exchange(trace, agent, path, request, reply)
+    return [(alert["data"]["severity"], alert["data"]["iterations"]) for alert in trace.events("alert")]
+
+
+@pytest.mark.parametrize("draw", [by_images_api, by_tool, by_gemini, by_openrouter])
+@pytest.mark.parametrize(
+    "prompt",
+    [lambda n: "A cat", lambda n: f"Card {n} of the deck, in ink", refined],
+    ids=["sampled", "numbered", "growing"],
+)
+def test_new_pictures_are_work_whatever_their_prompts(tmp_path, draw, prompt):
+    assert alerts_of(tmp_path, (draw(prompt(number), number) for number in range(170))) == []
+
+
+def test_one_picture_again_and_again_is_a_likely_loop(tmp_path):
+    assert alerts_of(tmp_path, [by_images_api("A cat", 0)] * 25) == [("warning", 5), ("critical", 16)]
