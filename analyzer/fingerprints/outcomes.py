@@ -24,6 +24,7 @@ from analyzer.fingerprints.vocabulary import Vocabulary
 _NUMBERS = re.compile(r"(?<![^\s,;|\[(])-?\d+(?:\.\d+)?(?![^\s,;|\])])")
 _HEADINGS = 8  # words
 _IMAGE = re.compile(r"\[image \w{8,64}\]")
+_WORK = re.compile(r"\[(?:image|server_tools) \w{8,64}\]")  # in a reply, however few words stand beside it
 _UNFINISHED = re.compile(
     r"(?<![\w/.-])(?:running|a?waiting|building|processing|pending|queued|in.?progress|progress\W+\d+|no(?:thing)? new"
     r"|not.(?:yet|ready))(?![\w/-])(?P<goes_on> \w)?"
@@ -92,10 +93,10 @@ def prompt_keys(prompt: str, vocabulary: Vocabulary) -> Outcome | None:
 
 
 def reply_keys(text: str) -> Action:
-    has_picture = _IMAGE.search(text) is not None
-    keys: Action = loosely(text, 1500, 0 if has_picture else LONG_REPLY)
+    is_work = _WORK.search(text) is not None
+    keys: Action = loosely(text, 1500, 0 if is_work else LONG_REPLY)
     keys |= {"action": digest(text.strip()), "kind": TALK, "tool": TALK}
-    if has_picture:  # it is a piece of work, however short its caption
+    if is_work:
         keys["size"] = max(keys["size"], LONG_REPLY)
     return keys | {"chants": True} if _chants(text) else keys
 

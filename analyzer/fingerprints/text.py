@@ -19,7 +19,7 @@ from zlib import crc32
 _SKETCH = 24
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _PICTURE = re.compile(
-    r"\[(?:\w{0,10}image\w{0,10}|inline_?[dD]ata|document) \w{1,64}\]|\[[0-9a-f]{12}\]"
+    r"\[(?:\w{0,10}image\w{0,10}|inline_?[dD]ata|document|server_tools) \w{1,64}\]|\[[0-9a-f]{12}\]"
 )  # or a hashed text
 MASK = re.compile(r"\[masked:\w+\]")
 # Noise that need not hold a digit. Each pattern begins with one character, which makes it quick.

@@ -45,7 +45,7 @@ def _media(block: Any) -> str:
     payload = max(strings, key=len, default="")
     is_image = _IMAGE.search(kind) or any(text.startswith(("image/", "data:image/")) for text in strings)
     data = payload.partition(",")[2] if payload.startswith("data:") else payload
-    return f"[{'image' if is_image else 'file'} {_digest(data)}]"
+    return placeholder("image" if is_image else "file", data)
 
 
 def _strings(value: Any, depth: int = 3) -> list[str]:
@@ -54,6 +54,6 @@ def _strings(value: Any, depth: int = 3) -> list[str]:
     return [value] if isinstance(value, str) else [as_text(value)] if isinstance(value, list) else []
 
 
-def _digest(text: str) -> str:
-    """A hash in letters alone, because the judge ignores words with digits."""
-    return hashlib.sha256(text.encode()).hexdigest()[:16].translate(_LETTERS)
+def placeholder(kind: str, content: str) -> str:
+    """Its hash is in letters alone, because the judge ignores words with digits."""
+    return f"[{kind} {hashlib.sha256(content.encode()).hexdigest()[:16].translate(_LETTERS)}]"

@@ -138,7 +138,7 @@ class OpenCall:
         is_unread = (self.unread or self.runs_in_background) and not (reply.done or reply.stop_reason)
         return {
             **self.outline(self.delta, said),
-            "text": "\n".join(filter(None, [said.text, *reply.pictures])),
+            "text": "\n".join(filter(None, [said.text, *reply.placeholders()])),
             "model": reply.model or self.model,
             "status": self.status or (200 if self.websocket and self.understood else None),
             "error": error,

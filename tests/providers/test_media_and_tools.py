@@ -1,6 +1,7 @@
 """What is billed beside text: pictures, sound, the server's own tools, long caches and regions."""
 
 import base64
+import json
 import random
 import string
 
@@ -201,7 +202,7 @@ def alerts_of(folder, exchanges):
     with Replay(folder) as trace:
         agent = trace.start("python3", "draw.py")
         for path, request, reply in exchanges:
-            exchange(trace, agent, path, request, reply)
+            exchange(trace, agent, path, request, reply, pause=0.2)
     return [(alert["data"]["severity"], alert["data"]["iterations"]) for alert in trace.events("alert")]
 
 
@@ -216,4 +217,51 @@ def test_new_pictures_are_work_whatever_their_prompts(tmp_path, draw, prompt):
 
 
 def test_one_picture_again_and_again_is_a_likely_loop(tmp_path):
-    assert alerts_of(tmp_path, [by_images_api("A cat", 0)] * 25) == [("warning", 5), ("critical", 16)]
+    assert alerts_of(tmp_path, [by_images_api("A cat", 0)] * 25) == [("warning", 3), ("critical", 16)]
+
+
+def approvals(topics):
+    for number, topic in enumerate(topics):
+        asked = {"type": "mcp_approval_request", "id": f"a{number}", "name": "read", "server_label": "issues"}
+        output = [*response(Model("I will read it."))["output"], asked | {"arguments": json.dumps({"id": topic})}]
+        approved = {"type": "mcp_approval_response", "approve": True, "approval_request_id": f"a{number - 1}"}
+        given = {"input": [approved], "previous_response_id": f"r{number - 1}"} if number else {"input": "Triage"}
+        request = {"model": "gpt-5", "tools": [{"type": "mcp"}], **given}
+        yield "/v1/responses", request, response(output=output, id=f"r{number}")
+
+
+def paused_turns(topics):
+    request = Anthropic().request([User("Research")], tools=("web_search",))
+    for number, topic in enumerate(topics):
+        search = {"type": "server_tool_use", "id": f"s{number}", "name": "web_search", "input": {"query": topic}}
+        content = [{"type": "text", "text": "Let me search."}, search]
+        yield Anthropic.path, request, Anthropic().document(Model()) | {"content": content, "stop_reason": "pause_turn"}
+        request["messages"].append({"role": "assistant", "content": content})
+
+
+def continuations(topics):
+    request = Gemini().request([User("Prove it")])
+    for topic in topics:
+        reply, token = generated([{"text": "Hmm.", "thought": True}], "CONTINUATION"), {"continuationToken": topic}
+        yield Gemini.path, request, reply | {"candidates": [reply["candidates"][0] | token]}
+        request |= token
+
+
+@pytest.mark.parametrize("turns", [approvals, paused_turns, continuations])
+def test_a_turn_that_the_server_works_on_in_many_requests_is_no_loop(tmp_path, turns):
+    assert alerts_of(tmp_path, turns([f"topic {number}" for number in range(45)])) == []
+
+
+@pytest.mark.parametrize("turns", [approvals, paused_turns])
+def test_one_call_of_a_servers_tool_again_and_again_is_a_likely_loop(tmp_path, turns):
+    assert alerts_of(tmp_path, turns(["topic"] * 25)) == [("warning", 3), ("critical", 20)]
+
+
+def test_a_streamed_call_of_a_servers_tool_is_told_by_its_arguments_and_leaves_an_answer_as_it_is():
+    client = Client()
+    for query, stop in (("a", "pause_turn"), ("b", "pause_turn"), ("a", "pause_turn"), ("a", "end_turn")):
+        stream = json.dumps(Anthropic().stream(Model("So", (("s", "web_search", {"query": query}),))))
+        stream = stream.replace('"tool_use"', '"server_tool_use"').replace("end_turn", stop)
+        client.call(Anthropic().request([User("Research")]), events(json.loads(stream)), Anthropic.path)
+    first, second, third, answer = client.column("text")
+    assert (first == third != second, answer, client.column("tool_calls")) == (True, "So", [[]] * 4)

@@ -6,7 +6,7 @@ from tests.providers.speakers import Anthropic, Chat, Model, User
 from tests.replay.seam import Replay
 
 
-def exchange(trace, agent, path, request, reply):
+def exchange(trace, agent, path, request, reply, pause=20):
     asked, answered = json.dumps(request).encode(), json.dumps(reply).encode()
     connection = agent.connect()
     connection.send(
@@ -15,7 +15,7 @@ def exchange(trace, agent, path, request, reply):
     trace.wait(1)
     connection.receive(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(answered), answered))
     connection.close()
-    trace.wait(20)
+    trace.wait(pause)
 
 
 def test_an_agent_whose_replies_cannot_be_read_is_blind_and_not_looping(tmp_path):

@@ -97,6 +97,8 @@ def _read_block(reply: ModelReply, key: int | None, block: Json) -> None:
         reply.identify(None, dig(block, "to", "model"))
     elif block.get("type") == "tool_use":
         reply.call(key, block.get("id"), block.get("name"), whole=block.get("input"))
+    elif block.get("type") in ("server_tool_use", "mcp_tool_use"):
+        reply.server_call(key, block.get("name"), block.get("input"))
 
 
 def read_usage(reply: ModelReply, given: Json) -> None:

@@ -4,12 +4,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from collector.providers.content import texts
+from collector.providers.content import placeholder
 from collector.providers.dialects.prompt import ChatTurn, ToolUse
 from collector.providers.prices import Usage
 from collector.providers.values import Json, arguments, as_text, count, dig, label, obj, string
 
 UNFINISHED = ("queued", "in_progress")
+AWAITS_APPROVAL = "mcp_approval_request"
+_PAUSED = ("pause_turn", "server_timeout", "CONTINUATION", AWAITS_APPROVAL)
 _PLACES_OF_BILLING = frozenset(["response", "message", "service_tier", "usage"])
 _MAX_REPLY_CHARS = 8 << 20
 _MAX_REPLY_CALLS = 1024
@@ -24,6 +26,7 @@ class _CallDraft:
     name: str = ""
     fragments: list[str] = field(default_factory=list)
     whole: Any = None
+    by_server: bool = False
     leaves: dict[str, list[Any]] = field(default_factory=dict)  # the parts of each argument, by its JSON path
 
     def arguments(self) -> Any:
@@ -43,7 +46,7 @@ class ModelReply:
     queued: bool = False  # the server works on in the background, and the client will fetch the result
     local: bool = False  # it says that it comes from Ollama
     size: int = 0  # characters generated, reasoning included
-    pictures: list[str] = field(default_factory=list)  # apart from the text, since a history need not repeat them
+    pictures: dict[str, None] = field(default_factory=dict)  # their placeholders
     _text: list[str] = field(default_factory=list)
     _calls: dict[object, _CallDraft] = field(default_factory=dict)
 
@@ -92,8 +95,8 @@ class ModelReply:
             self._text.append(text)
 
     def draw(self, picture: Any) -> None:
-        if picture and len(self.pictures) < _MAX_REPLY_CALLS:
-            self.pictures += [mark for mark in texts({"image": picture}) if mark not in self.pictures]
+        if string(picture) and len(self.pictures) < _MAX_REPLY_CALLS:
+            self.pictures[placeholder("image", picture)] = None
 
     def think(self, text: Any) -> None:
         self.size += len(string(text))
@@ -115,6 +118,12 @@ class ModelReply:
             draft.fragments = []
             draft.whole = whole if self._has_room_for(as_text(whole)) else None
 
+    def server_call(self, key: object, name: Any, given: Any) -> None:
+        """A tool that the server runs itself. More of its arguments may follow through `call`."""
+        self.call(key := object() if key is None else key, None, name, whole=given)
+        if key in self._calls:
+            self._calls[key].by_server = True
+
     def argument(self, path: Any, value: Any) -> None:
         """Add to one argument of the newest tool call. A text may come in several parts."""
         if self._calls and self._has_room_for(as_text(value) + " "):
@@ -131,7 +140,7 @@ class ModelReply:
         return bool(self._text)
 
     def clear(self) -> None:
-        self._text, self._calls, self.pictures, self.size = [], {}, [], 0
+        self._text, self._calls, self.pictures, self.size = [], {}, {}, 0
 
     def take(self, turn: ChatTurn) -> None:
         """Replace whatever was read by the reply as the client remembers it."""
@@ -142,8 +151,20 @@ class ModelReply:
             self.call(None, call.id, call.name, whole=call.arguments)
 
     def turn(self) -> ChatTurn:
-        calls = [ToolUse(draft.id, draft.name, draft.arguments()) for draft in self._calls.values()]
-        return ChatTurn(["".join(self._text)] if self._text else [], calls)
+        return ChatTurn(["".join(self._text)] if self._text else [], self._tool_uses(by_server=False))
+
+    def placeholders(self) -> list[str]:
+        """Work that is neither text nor a tool call, and that a later request's history need not repeat.
+
+        The server's own tools stand for a reply that has no text, or that the client is to carry on.
+        """
+        done = self._tool_uses(by_server=True)
+        if not done or len(done) < len(self._calls) or (self._text and self.stop_reason not in _PAUSED):
+            return list(self.pictures)
+        return [*self.pictures, placeholder("server_tools", as_text([[it.name, it.arguments] for it in done]))]
+
+    def _tool_uses(self, *, by_server: bool) -> list[ToolUse]:
+        return [ToolUse(it.id, it.name, it.arguments()) for it in self._calls.values() if it.by_server == by_server]
 
     def _has_room_for(self, text: str) -> bool:
         self.size += len(text)

@@ -19,7 +19,7 @@ from collector.providers.dialects.prompt import (
     side_by_role,
     tools_by_name,
 )
-from collector.providers.dialects.reply import UNFINISHED, ModelReply
+from collector.providers.dialects.reply import AWAITS_APPROVAL, UNFINISHED, ModelReply
 from collector.providers.endpoints import is_model_path
 from collector.providers.prices import Usage
 from collector.providers.values import Json, count, dig, label, obj, objects, string
@@ -152,11 +152,15 @@ def read_reply(reply: ModelReply, name: str, document: Json) -> bool:
 
 
 def _read_call(reply: ModelReply, item: Json) -> None:
-    if string(item.get("type")) in _CALLS and item.get("execution") != "server":
+    kind = string(item.get("type"))
+    if kind in _CALLS and item.get("execution") != "server":
         call_id, name, given = _call(item)
         reply.call(call_id or name, call_id, name, whole=given)
-    elif item.get("type") == "image_generation_call":
+    elif kind == "image_generation_call":
         reply.draw(item.get("result"))
+    elif kind.endswith("_call") or kind == AWAITS_APPROVAL:
+        given = next(filter(None, map(item.get, ("arguments", "action", "code", "queries"))), None)
+        reply.server_call((kind, label(item.get("id"))), item.get("name") or kind, given)
 
 
 def _said(item: Json) -> str:
@@ -172,7 +176,8 @@ def _read_final(reply: ModelReply, response: Json) -> None:
         _read_call(reply, item)
     if not reply.has_text():
         reply.say("".join(map(_said, items)))
-    reply.stop(dig(response, "incomplete_details", "reason") or response.get("status"))
+    status = AWAITS_APPROVAL if any(item.get("type") == AWAITS_APPROVAL for item in items) else response.get("status")
+    reply.stop(dig(response, "incomplete_details", "reason") or status)
     if response.get("error") or response.get("status") == "failed":
         reply.fail(response.get("error"))
     if dig(response, "usage", "input_tokens") or dig(response, "usage", "output_tokens"):
