@@ -24,6 +24,7 @@ _PROVIDERS = {
     "openrouter": r"openrouter\.ai",
     "perplexity": r"api\.perplexity\.ai",
     "together": r"api\.together\.(xyz|ai)",
+    "vercel": r"ai-gateway\.vercel\.sh",
     "xai": r"api\.x\.ai",
     "zai": r"api\.z\.ai",
 }
@@ -31,7 +32,7 @@ _HOSTS = {name: re.compile(rf"({pattern})\.?(:\d+)?", re.IGNORECASE) for name, p
 _IMAGE_PATH = re.compile(r"/images/(generations|edits)/?$")
 _MODEL_PATH = re.compile(
     r"(/completions|/v1/messages|/(v1|openai|codex)/responses(/compact)?|^/responses|/api/(chat|generate)"
-    r"|/v2/chat|/v1(alpha|beta)\d?(/projects/[^/]+/locations/[^/]+)?/interactions"
+    r"|/v2/chat|/ai/(language|image)-model|/v1(alpha|beta)\d?(/projects/[^/]+/locations/[^/]+)?/interactions"
     r"|:(streamG|g)enerateContent|:(streamR|r)awPredict"
     r"|^/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream))/?$"
 )

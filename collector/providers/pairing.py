@@ -15,7 +15,13 @@ from collector.providers.endpoints import fetched_id, is_model_host, is_model_pa
 from collector.providers.observations import Missed, Observation, Unrelated
 from collector.providers.open_call import OpenCall
 from collector.providers.rate_limits import quota_in_event
-from collector.providers.requests import ModelRequest, looks_like_model_call, read_request, read_steering
+from collector.providers.requests import (
+    ModelRequest,
+    is_in_unknown_dialect,
+    looks_like_model_call,
+    read_request,
+    read_steering,
+)
 from collector.providers.values import Json, dig, label, obj, parse
 
 # A connection that could carry a model call at any moment is given up only after this many other requests.
@@ -112,10 +118,10 @@ class Pairing:
         if request.stream in self._streams and (steer := read_steering(request)):
             self._streams[request.stream].steers.append((request, steer))
             return []
-        if looks_like_model_call(request):
+        if (is_unknown := is_in_unknown_dialect(request)) or looks_like_model_call(request):
             self._carries_models = True
             fault = f"has over {MAX_VALUES:,} values" if has_too_many_values(request.body) else "is in no known format"
-            return [Missed(f"a request to {request.host + request.path or 'a model'} {fault}", False)]
+            return [Missed(f"a request to {request.host + request.path or 'a model'} {fault}", is_unknown)]
         self._other_requests += 1
         shared = (
             self.connection.multiplexed

@@ -22,6 +22,8 @@ _KEY_HEADERS = (
     "x-amz-security-token",
 )
 _MODEL_FIELD = re.compile(rb'"model"\s{0,8}:')
+_USER_TURN = re.compile(rb'"role"\s{0,8}:\s{0,8}"(?:user|USER)"')
+_REPLY_FIELDS = ("output", "outputs", "response", "completion", "choices", "usage", "type")
 _HISTORY_FIELD = re.compile(rb'"(?:messages|contents|input)"\s{0,8}:\s{0,64}\[')
 
 
@@ -54,7 +56,8 @@ def _read_body(request: HttpRequest, body: Json) -> ModelRequest | None:
     for dialect in DIALECTS:
         if prompt := dialect.read_request(path, body):
             named = _BEDROCK_PATH.search(path) or _GOOGLE_PATH.search(path)
-            prompt.model = prompt.model or label(named and named[1])
+            in_header = request.headers.get("ai-language-model-id") or request.headers.get("ai-model-id")
+            prompt.model = prompt.model or label(named[1] if named else in_header)
             provider = _provider(request.host, path) or local_server_at(request.host, prompt.model)
             asked = {"service_tier": body.get("service_tier") or body.get("serviceTier"), "speed": body.get("speed")}
             tier = {key: label(value).lower() for key, value in asked.items() if label(value)}
@@ -79,6 +82,14 @@ def looks_like_model_call(request: HttpRequest) -> bool:
         return True
     fields = _MODEL_FIELD.search(request.body) and _HISTORY_FIELD.search(request.body)
     return bool(fields) and request.body.lstrip().startswith(b"{") and parse(request.body) is None
+
+
+def is_in_unknown_dialect(request: HttpRequest) -> bool:
+    """Whether a request that no dialect could read names a model and holds a user's turn. A log holds the reply too."""
+    if not (_may_be_model_call(request) and _MODEL_FIELD.search(request.body) and _USER_TURN.search(request.body)):
+        return False
+    body = obj(parse(request.body))
+    return bool(label(body.get("model"))) and body.keys().isdisjoint(_REPLY_FIELDS)
 
 
 def credentials(headers: dict[str, str]) -> list[str]:

@@ -18,6 +18,7 @@ SDKS = pip("sdks", "'openai[realtime]' anthropic google-genai boto3 'httpx[http2
 LANGGRAPH = pip("langgraph", "langgraph langchain-openai")
 LITELLM = pip("litellm", "'litellm[proxy]'")
 NODE = Install("node", "true", needs=("node",))
+AI_SDK = Install("ai-sdk", "npm install --silent --ignore-scripts --prefix . ai zod", needs=("node", "npm"))
 GO = conda("go", "go-nocgo")
 LLAMA = conda("llama", "llama.cpp")
 SMOLLM = Install(
@@ -77,6 +78,14 @@ CLIENTS = [
         installs=(NODE,),
         version="node -p process.versions.node",
         command='node "$PROGRAMS/fetch_agent.mjs" $MODE "$TASK"',
+        modes=TWO_WAYS,
+    ),
+    Client(
+        "ai-sdk",
+        "The AI SDK, through Vercel's gateway",
+        installs=(AI_SDK,),
+        version="""node -p "require('$CACHE/ai-sdk/node_modules/ai/package.json').version" """,
+        command='node "$PROGRAMS/ai_sdk_agent.mjs" "$CACHE/ai-sdk" $MODE "$TASK"',
         modes=TWO_WAYS,
     ),
     Client(

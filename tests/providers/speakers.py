@@ -370,10 +370,52 @@ class Interactions(Chat):
         return [*found, {"event_type": "interaction.completed", "interaction": self.document(turn) | {"steps": None}}]
 
 
-SPEAKERS = [
-    kind()
-    for kind in (Chat, Anthropic, InvokeClaude, Responses, Gemini, CodeAssist, Interactions, Cohere, Converse, Ollama)
-]
+class AiSdk(Chat):
+    path, provider = "/v4/ai/language-model", "vercel"
+
+    def request(self, history, system="Be useful.", tools=("bash",)):
+        declared = [{"type": "function", "name": name} for name in tools]
+        return {"prompt": [{"role": "system", "content": system}, *self.messages(history)], "tools": declared}
+
+    def user_says(self, turn):
+        return [{"role": "user", "content": [{"type": "text", "text": turn.text}]}]
+
+    def model_says(self, turn):
+        calls = [
+            {"type": "tool-call", "toolCallId": id, "toolName": name, "input": given} for id, name, given in turn.calls
+        ]
+        said = [{"type": "reasoning", "text": "Hmm."}, {"type": "text", "text": turn.text}]
+        return [{"role": "assistant", "content": [*said, *calls]}]
+
+    def tools_says(self, turn):
+        parts = [
+            {"type": "tool-result", "toolCallId": id, "toolName": name, "output": {"type": "text", "value": content}}
+            for id, name, content in turn.results
+        ]
+        return [{"role": "tool", "content": parts}]
+
+    def document(self, turn):
+        parts = self.model_says(turn)[0]["content"]
+        given, made = {"total": 1000, "cacheRead": 600, "cacheWrite": 100}, {"total": 50, "reasoning": 20}
+        return {
+            "content": [part | {"input": json.dumps(part["input"])} if "input" in part else part for part in parts],
+            "response": {"id": "r1", "modelId": self.model},
+            "finishReason": {"unified": "stop"},
+            "usage": {"inputTokens": given, "outputTokens": made},
+        }
+
+    def stream(self, turn):
+        end = self.document(turn)
+        deltas = [{"type": "text-delta", "id": "t", "delta": half} for half in halves(turn.text)]
+        calls = end.pop("content")[2:]
+        return [{"type": "response-metadata", **end.pop("response")}, *deltas, *calls, {"type": "finish", **end}]
+
+    def framed(self, documents):
+        return events(documents)
+
+
+SPEAKERS = [kind() for kind in (Chat, Anthropic, InvokeClaude, Responses, Gemini, CodeAssist, Interactions)]
+SPEAKERS += [kind() for kind in (Cohere, Converse, Ollama, AiSdk)]
 
 
 def name_of(speaker):

@@ -10,7 +10,7 @@ from openai import types
 from openai.types import chat
 
 from collector.providers.observations import Asked, Missed
-from tests.providers.speakers import Anthropic, Chat, Gemini, Model, User
+from tests.providers.speakers import AiSdk, Anthropic, Chat, Gemini, Model, User
 from tests.providers.test_replayed import exchange
 from tests.providers.test_sdks import (
     ASK,
@@ -170,6 +170,19 @@ def test_geminis_searches_are_billed(server, model, searches):
 def test_claude_in_the_us_only_costs_a_tenth_more(server, region, factor):
     message, call = claude(server, {"inference_geo": region})
     assert call["cost_usd"] / factor == their_cost(message, "anthropic", Anthropic.model)
+
+
+def test_vercels_gateway_says_what_a_call_or_a_picture_costs_also_to_ai_sdk_5():
+    client, stated = Client(), {"providerMetadata": {"gateway": {"cost": "0", "marketCost": "0.25"}}}
+    usage = {"inputTokens": 900, "outputTokens": 70, "cachedInputTokens": 500}
+    reply = AiSdk().document(Model("Hi")) | {"finishReason": "length", "usage": usage, "response": {}} | stated
+    client.call(AiSdk().request([User("Hi")]), whole(reply), AiSdk.path, headers={"ai-language-model-id": "zai/glm"})
+    drawn = whole({"images": [picture(0)]} | stated)
+    client.call({"prompt": "A cat", "n": 1}, drawn, "/v4/ai/image-model", headers={"ai-model-id": "bfl/flux"})
+    assert (client.column("model"), client.column("cost_usd")) == (["zai/glm", "bfl/flux"], [0.25, 0.25])
+    text, drawing = client.calls
+    assert (text["stop_reason"], text["input_tokens"], text["cached_tokens"]) == ("length", 900, 500)
+    assert (drawing["text"][:7], drawing["error"]) == ("[image ", None)
 
 
 def by_images_api(prompt, number):

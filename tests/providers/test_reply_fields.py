@@ -8,6 +8,7 @@ from collector.providers.observations import Asked, Missed
 from collector.providers.traffic import Traffic
 from tests.providers.speakers import (
     SPEAKERS,
+    AiSdk,
     Anthropic,
     Chat,
     Cohere,
@@ -169,7 +170,7 @@ def test_a_call_names_the_part_of_its_prompt_that_changed(speaker):
     history = looped(5)
     history[0] = User("Fix the tests")
     step(client, history, Model("Done"), speaker, system="It is 12:01.", tools=("bash", "read"))
-    first = "message 2" if type(speaker) in (Chat, Ollama, Cohere) else "message 1"
+    first = "message 2" if type(speaker) in (Chat, Ollama, Cohere, AiSdk) else "message 1"
     assert client.column("prompt_changed") == [None, None, None, "system", "tools", first]
     assert [sizes and list(sizes) for sizes in client.column("tools")] == [
         ["bash"],

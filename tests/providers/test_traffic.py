@@ -183,6 +183,13 @@ def test_a_model_request_that_cannot_be_read_is_reported(path, body):
     assert Client().ask(body, path) == [Missed(f"a request to localhost:8000{path} is in no known format", False)]
 
 
+@pytest.mark.parametrize("turns", [{"input": {"messages": API.messages(TASK)}}, {"inputs": API.messages(TASK)}])
+def test_an_api_that_is_not_read_is_a_blind_spot_and_a_log_of_a_call_is_none(turns):
+    body = {"model": "qwen-max", **turns}
+    assert Client().ask(body, "/ask") == [Missed("a request to localhost:8000/ask is in no known format", True)]
+    assert Client().ask(body | {"output": "Hi"}, "/log") == Client().ask({"batch": [body]}, "/log") == [Unrelated(1)]
+
+
 def test_paths_and_hosts_that_suggest_a_model():
     assert all(map(is_model_path, [API.path, "/v1/messages?beta=true", Gemini.path, "/model/a%3A0/converse-stream"]))
     assert not any(map(is_model_path, ["/", "/v1/messages/count_tokens", "/inbox/messages", "/forms/7/responses"]))

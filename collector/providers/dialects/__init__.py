@@ -6,6 +6,7 @@ A reply is matched on its own: a plain chat request looks the same in four diale
 from typing import Protocol
 
 from collector.providers.dialects import (
+    ai_sdk,
     anthropic,
     bedrock,
     chat,
@@ -34,6 +35,7 @@ class Dialect(Protocol):
 
 DIALECTS: list[Dialect] = [
     images,
+    ai_sdk,
     gemini,
     interactions,
     cohere,
