@@ -43,6 +43,8 @@ _SIDE_PATH = re.compile(
     r"|/cachedContents|/batches|/threads(/runs)?|/videos|/audio/\w+|^/model/[^/]*(embed|rerank|image)[^/]*/invoke)/?$",
     re.IGNORECASE,
 )
+# Conversations that no dialect reads: OpenAI's Realtime and Live, Gemini's Live, and Google's and xAI's gRPC.
+_UNREAD_PATH = re.compile(r"/v1/(realtime|live/sessions)$|Service[./]\w*GenerateContent|/xai_api\.Chat/\w+Completion")
 _FETCH_PATH = re.compile(r"/(?:responses|interactions)/([^/]+?)(?:[/:]cancel)?$")
 _LOCAL_PORTS = {"11434": "ollama", "1234": "lmstudio"}
 _HOSTED_ONLY = re.compile(r"claude|gemini|grok|\bgpt-\d|\bo\d\b", re.IGNORECASE)
@@ -75,6 +77,10 @@ def is_model_path(path: str) -> bool:
 
 def is_image_path(path: str) -> bool:
     return bool(_IMAGE_PATH.search(_bare(path)))
+
+
+def is_unread_path(path: str) -> bool:
+    return bool(_UNREAD_PATH.search(_bare(path)))
 
 
 def is_side_path(path: str) -> bool:

@@ -11,7 +11,7 @@ from collector.protocols.output import MemoryBudget
 from collector.providers.calls import MAX_OPEN, CallTracker
 from collector.providers.dialects.images import with_form_as_json
 from collector.providers.dialects.prompt import Prompt
-from collector.providers.endpoints import fetched_id, is_model_host, is_model_path, is_side_path
+from collector.providers.endpoints import fetched_id, is_model_host, is_model_path, is_side_path, is_unread_path
 from collector.providers.observations import Missed, Observation, Unrelated
 from collector.providers.open_call import OpenCall
 from collector.providers.rate_limits import quota_in_event
@@ -131,10 +131,13 @@ class Pairing:
             or is_model_path(request.path)
             or is_side_path(request.path)
         )
+        seen: list[Observation] = []
+        if is_unread_path(request.path):
+            seen.append(Missed(f"the API at {request.host + request.path} is not read", True))
         if self._carries_models or self._given_up or (shared and self._other_requests < MAX_OTHER_REQUESTS):
-            return []
+            return seen
         self._given_up = True
-        return [Unrelated(self._number)]
+        return [*seen, Unrelated(self._number)]
 
     def _head(self, stream: _Lanes, head: ReplyHead, now_ms: int) -> None:
         if stream.fetches and head.status >= 300:

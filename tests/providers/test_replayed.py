@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.providers.speakers import Anthropic, Chat, Model, User
 from tests.replay.seam import Replay
 
@@ -37,3 +39,21 @@ def test_keeping_a_cache_warm_is_spending_and_no_loop(tmp_path):
             exchange(trace, agent, Anthropic.path, Anthropic().request([User("Hi")], max_tokens=0), reply)
     assert [event["data"]["cost_usd"] > 0 for event in trace.events("ssl", "api_call")] == [True] * 25
     assert trace.events("alert") == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/v1/realtime",
+        "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent",
+        "/google.cloud.aiplatform.v1.PredictionService/StreamGenerateContent",
+        "/xai_api.Chat/GetCompletionChunk",
+    ],
+)
+def test_an_agent_on_an_api_that_is_not_read_is_reported_once(tmp_path, path):
+    with Replay(tmp_path) as trace:
+        agent = trace.start("python3", "agent.py")
+        for _ in range(3):
+            exchange(trace, agent, path, {}, {})
+    (blind,) = trace.events("status", "blind")
+    assert blind["data"]["reason"].endswith(f"the API at llm{path} is not read")
