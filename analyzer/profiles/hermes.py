@@ -51,6 +51,8 @@ PROFILE = BuiltInProfile(
         r"(?s)\AReview the conversation above and (?:update the skill|update two things|consider saving to).{300,}",
     ),
     summaries=(r"\[CONTEXT COMPACTION",),
+    # Where nobody answers, Hermes itself does: in brackets, or with a sentence about the user.
+    remarks=(r'(?s)\A\{"question": .{0,5000}?, "user_response": "(?!\[|The user did not )(?P<remark>.+)',),
     result_noise=(r', "_(?:hint|warning)": "(?:[^"\\]|\\.){0,2000}"',),  # advice that counts the tries
     transcripts=("${HERMES_HOME:-.hermes}/state.db", "${HERMES_HOME:-.hermes}/profiles/*/state.db"),
     hooks=HookSetup(

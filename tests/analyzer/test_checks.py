@@ -1,5 +1,6 @@
 """A failure is excused only while the agent is looking, waiting or trying other targets."""
 
+import json
 import re
 
 import pytest
@@ -356,6 +357,29 @@ def test_a_remark_that_comes_again_at_once_is_no_persons(pause, expected):
     assert critical(told(lambda run, n: run.tool("ExitPlanMode", {}, refusal).wait(pause))) == expected
     slow_hook = told(lambda run, n: run.tool("ExitPlanMode", {}, refusal).command("./hook", seconds=3, pause=pause))
     assert critical(slow_hook) == expected
+
+
+def clarified(answer):
+    return json.dumps({"question": "Try again?", "choices_offered": None, "user_response": answer})
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_a_persons"),
+    [
+        ('User has answered your questions: "Try again?"="Yes".', True),
+        ('{"answers":{"0":"Yes"}}', True),
+        ("User has provided the following answers:\n\n**Retry**: Yes", True),
+        ("User has provided the following answers:\n\nNo valid answers were provided.", False),
+        (clarified("Yes"), True),
+        (clarified("[user did not respond within 10m]"), False),
+        (clarified("The user did not provide a response within the time limit. Decide."), False),
+    ],
+)
+def test_a_person_may_say_try_again_through_any_agents_question_tool(answer, is_a_persons):
+    def lap(run, n):
+        run.bash("./flash", failure("no device")).tool("ask", {"question": "Try again?"}, answer).wait(5)
+
+    assert (critical(told(lap)) == []) == is_a_persons
 
 
 def test_handing_one_task_off_again_and_again_is_no_way_to_wait():
