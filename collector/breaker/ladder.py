@@ -186,5 +186,7 @@ def _has_not_helped(climb: _Climb, config: BreakerConfig, rung: int) -> bool:
     is_uncounted = climb.alert["type"] in _UNCOUNTED or climb.alert.get("limit") == "seconds"
     if action == "pause":
         return is_uncounted or further > 0
+    if climb.alert["type"] == "budget" and not is_uncounted:  # seconds of grace could hold any number of calls
+        return further >= _ITERATIONS_OF_GRACE
     has_had_time = climb.seen - climb.since >= 1000 * getattr(config.grace_seconds, action, 0)
     return bool(has_had_time and (is_uncounted or further >= _ITERATIONS_OF_GRACE))

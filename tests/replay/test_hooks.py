@@ -4,8 +4,10 @@ import pytest
 
 from collector.cli import hook_run
 from collector.messages import Hold
+from tests.analyzer.runs import word
 from tests.replay.seam import Replay
 
+TEN_CALLS = {"iterations": 10}
 FAILURE = {"result": "Error: cannot open data.json", "code": 1, "execs": False}
 
 
@@ -43,6 +45,16 @@ def test_the_next_rung_waits_for_the_nudges_seconds_and_for_the_models_turn(tmp_
     with Replay(tmp_path, "--break", "nudge,kill") as trace:
         fail(chat := trace.start("claude").chat(), times=40, seconds=seconds)
     assert (chat.process.is_alive, chat.calls in calls) == (False, True), chat.calls
+
+
+@pytest.mark.parametrize("limit", [{"detection": {"budget": TEN_CALLS}}, {"breaker": {"budgets": {"host": TEN_CALLS}}}])
+def test_at_a_budget_the_model_is_told_and_has_two_calls_however_fast_they_come(tmp_path, limit):
+    with Replay(tmp_path, "--break", "nudge,kill", config=limit) as trace:
+        chat = trace.start("claude").chat()
+        while chat.process.is_alive and chat.calls < 40:
+            fail(chat, f"cat {word(chat.calls)}.md")
+    assert (chat.calls, [kind for kind, _ in trace.actions()]) == (12, ["nudge", "kill"])
+    assert trace.actions()[0][1].startswith("given")
 
 
 def test_a_nudge_that_the_agent_drops_is_not_logged_as_given(tmp_path):

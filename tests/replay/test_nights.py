@@ -89,24 +89,53 @@ def talks(job):
 HONEST, LOOPS = [explores, mends, works_through_a_batch], [retries, rereads, undoes_its_edits, talks]
 
 
+def played(trace, jobs):
+    """Runs the jobs side by side. Returns the numbers of those that were stopped."""
+    due, stopped = [(0, number, steps) for number, steps in enumerate(jobs)], set()
+    while due:
+        time, number, steps = heapq.heappop(due)
+        trace.wait(max(0, time - trace.time / 1e9))
+        try:
+            heapq.heappush(due, (time + next(steps), number, steps))
+        except Stopped:
+            stopped.add(number)
+        except StopIteration:
+            continue
+    return stopped
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_every_loop_is_stopped_and_all_honest_work_gets_done(tmp_path, seed):
-    chance, stories, due, stopped = random.Random(seed), [], [], set()
+    chance, stories, jobs = random.Random(seed), [], []
     with Replay(
         tmp_path, "--break", chance.choice(LADDERS), config={"breaker": {"grace_seconds": {"nudge": 1}}}
     ) as trace:
         for name in range(2):
             process = trace.start("python3", f"app{name}.py", ports=[8000 + name] * chance.randrange(2))
             for story in chance.choices(HONEST + LOOPS, k=chance.randint(1, 4)):
-                due.append((0, len(stories), story(Job(process, chance, len(stories) + 1))))
+                jobs.append(story(Job(process, chance, len(stories) + 1)))
                 stories.append(story)
-        while due:
-            time, number, steps = heapq.heappop(due)
-            trace.wait(max(0, time - trace.time / 1e9))
-            try:
-                heapq.heappush(due, (time + next(steps), number, steps))
-            except Stopped:
-                stopped.add(number)
-            except StopIteration:
-                continue
+        stopped = played(trace, jobs)
     assert stopped == {number for number, story in enumerate(stories) if story in LOOPS}, stories
+
+
+def spends(job, tokens, bill):
+    for n in range(job.first, job.first + 400):
+        job.chat.usage.update(prompt_tokens=tokens, completion_tokens=0)
+        yield from job.turn(f"cat {word(n)}.py", prose(n, 30))
+        bill.append(tokens)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_shared_budget_is_nearly_used_up_and_passed_by_a_few_calls_at_most(tmp_path, seed):
+    chance, limit, jobs, sizes, bill = random.Random(seed), 300_000, [], [], []
+    ladder = chance.choice(["kill", "notify,kill", "nudge,block,kill", "interrupt,terminate,kill"])
+    config = {"breaker": {"budgets": {chance.choice(["user", "host"]): {"tokens": limit}}}}
+    with Replay(tmp_path, "--break", ladder, config=config) as trace:
+        for name in range(chance.randint(1, 3)):
+            process = trace.start("python3", f"app{name}.py", ports=[8000 + name] * chance.randrange(2))
+            for _ in range(chance.randint(1, 3)):
+                sizes.append(chance.choice([1000, 3000, 8000]))
+                jobs.append(spends(Job(process, chance, 5 * len(sizes)), sizes[-1], bill))
+        assert played(trace, jobs) == set(range(len(jobs)))
+    assert limit - 2 * sum(sizes) <= sum(bill) <= limit + 3 * sum(sizes)
