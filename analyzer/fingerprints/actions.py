@@ -38,6 +38,7 @@ _VERBS = (
             "inspect", "describe", "retrieve", "exists", "webfetch", "websearch"}),
 )  # fmt: skip
 _STORES = re.compile(r"\b(?:create|update|save)(?:_?file)?\b")
+_CHANGES_BY_ITSELF = re.compile(r"output|background|(?:in|mail)box|(?:agent|processe|job|run)s\b")
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Arguments in which a model comments on its call, or that differ at every call.
 _INCIDENTAL = re.compile(
@@ -266,9 +267,8 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     kind = _kind_by_verb(" ".join(verbs)) or _kind_by_verb(name)
     if kind == RUN and _STORES.search(" ".join([*verbs, lowered])) and _looks_like_an_edit(arguments):
         return EDIT
-    if kind == READ and any(
-        isinstance(value, str) and value.endswith((".log", ".out")) for value in arguments.values()
-    ):
+    reads_a_log = any(isinstance(value, str) and value.endswith((".log", ".out")) for value in arguments.values())
+    if kind == READ and (reads_a_log or _CHANGES_BY_ITSELF.search(lowered)):
         return PROBE
     if kind == EDIT and any(old in arguments and arguments[old] == arguments.get(new) for old, new in _REPLACEMENTS):
         return IDLE

@@ -13,7 +13,7 @@ PROFILE = BuiltInProfile(
         r"(?s)\A(?:shopt [^;]*;\s*)?(?:trap [^\n]*\n)?[{(]\s(?P<command>.*)\s[})];?\s*__code=\$\?",
     ),
     shell_tools=("run_shell_command.command",),
-    idle_tools=("write_todos",),
+    idle_tools=("write_todos", "update_topic"),
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v)\b", HOOK),
     state_files=(beside_worktrees("*/.gemini"), "*/gemini-shell-*", "*/shell_pgrep_*"),
     reminders=(

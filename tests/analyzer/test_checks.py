@@ -457,3 +457,29 @@ def test_a_call_that_is_cancelled_beside_a_failed_one_was_not_tried(reason):
 
     assert verdicts(trying(lambda n: f"Error: {prose(n, 6)}")) == []
     assert verdicts(trying(lambda n: "Error: no rule")) == loop("retry")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("read_background_output", {"pid": 4242, "delay_ms": 3000}),
+        ("get_terminal_output", {"id": "build"}),
+        ("ListAgents", {}),
+        ("team_read_mailbox", {"unread_only": False}),
+    ],
+)
+def test_reading_what_others_are_still_writing_is_waiting(tool, arguments):
+    def looking(seconds, usd):
+        return told(lambda run, n: run.tool(tool, arguments, prose(1, 150), cost_usd=usd).wait(seconds))
+
+    assert critical(looking(3, 0.001)) == []
+    assert critical(looking(3, 0.25)) == [("polling", "critical", 9)]
+    assert critical(looking(0, 0.001)) == [("repeat", "critical", 20)]
+
+
+def test_announcing_a_topic_between_tries_changes_nothing():
+    def lap(run, n):
+        run.tool("update_topic", {"strategic_intent": prose(n, 9)}, f"Strategic Intent: {prose(n, 9)}")
+        run.bash("./deploy", failure("no such host"))
+
+    assert critical(told(lap)) == [("retry", "critical", 5)]
