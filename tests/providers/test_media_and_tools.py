@@ -1,52 +1,33 @@
 """What is billed beside text: pictures, sound, the server's own tools, long caches and regions."""
 
-import base64
 import json
 import random
-import string
 
 import pytest
 from openai import types
 from openai.types import chat
 
 from collector.providers.observations import Asked, Missed
-from tests.providers.speakers import AiSdk, Anthropic, Chat, Gemini, Model, User
-from tests.providers.test_replayed import exchange
-from tests.providers.test_sdks import (
+from tests.providers.sdks import (
     ASK,
+    DRAWN,
     built,
     claude,
+    drawing,
     either_way,
     generated,
     google_sdk,
+    images,
     listed,
     openai_sdk,
+    picture,
     response,
-    server,
     their_cost,
 )
+from tests.providers.speakers import AiSdk, Anthropic, Chat, Model, User
 from tests.providers.wire import Client, events, whole
-from tests.replay.seam import Replay
 
-__all__ = ["server"]
-
-DRAWN = {
-    "input_tokens": 1550,
-    "input_tokens_details": {"image_tokens": 1500, "text_tokens": 50},
-    "output_tokens": 4160,
-    "total_tokens": 5710,
-}
 DRAWN_USD = (50 * 5 + 1500 * 8 + 4160 * 30) / 1e6  # by gpt-image-2
-
-
-def picture(number, size=300):
-    return base64.b64encode(random.Random(number).randbytes(size)).decode()
-
-
-def images(number=0, **changes):
-    return built(
-        types.ImagesResponse, {"created": 1, "data": [{"b64_json": picture(number)}], "usage": DRAWN} | changes
-    )
 
 
 @either_way
@@ -95,12 +76,6 @@ def test_a_picture_as_svg_also_costs_the_model_that_wrote_it(server):
     openai_sdk(server).images.generate(model="gpt-image-2", prompt="A cat")
     written = listed("openai", "gpt-5", input_tokens=900, output_tokens=8000)
     assert server.client.column("cost_usd") == [pytest.approx(DRAWN_USD + written)]
-
-
-def drawing(number, **changes):
-    item = {"type": "image_generation_call", "id": f"ig{number}", "status": "completed", "result": picture(number)}
-    used = {"image_gen": DRAWN, "web_search": {"num_requests": 0}}
-    return response(output=[item], id=f"r{number}", tool_usage=used, **changes)
 
 
 @pytest.mark.parametrize(("tool", "usd"), [({}, DRAWN_USD), ({"model": "gpt-image-1"}, 0.18165)])
@@ -183,91 +158,6 @@ def test_vercels_gateway_says_what_a_call_or_a_picture_costs_also_to_ai_sdk_5():
     text, drawing = client.calls
     assert (text["stop_reason"], text["input_tokens"], text["cached_tokens"]) == ("length", 900, 500)
     assert (drawing["text"][:7], drawing["error"]) == ("[image ", None)
-
-
-def by_images_api(prompt, number):
-    return "/v1/images/generations", {"model": "gpt-image-2", "prompt": prompt}, images(number)
-
-
-def by_tool(prompt, number):
-    tools = [{"type": "image_generation"}]
-    return "/v1/responses", {"model": "gpt-5", "input": prompt, "tools": tools}, drawing(number)
-
-
-def by_gemini(prompt, number):
-    parts = [{"text": "Here it is:"}, {"inlineData": {"mimeType": "image/png", "data": picture(number)}}]
-    return Gemini.path, Gemini().request([User(prompt)]), generated(parts)
-
-
-def by_openrouter(prompt, number):
-    reply = Chat().document(Model("Here it is:"))
-    url = {"url": f"data:image/png;base64,{picture(number)}"}
-    reply["choices"][0]["message"]["images"] = [{"type": "image_url", "image_url": url}]
-    return Chat.path, Chat().request([User(prompt)]), reply
-
-
-def refined(times):
-    chance = random.Random(1)
-    return "A cat on a mat" + "".join(f", {''.join(chance.choices(string.ascii_lowercase, k=6))}" for _ in range(times))
-
-
-def alerts_of(folder, exchanges):
-    with Replay(folder) as trace:
-        agent = trace.start("python3", "draw.py")
-        for path, request, reply in exchanges:
-            exchange(trace, agent, path, request, reply, pause=0.2)
-    return [(alert["data"]["severity"], alert["data"]["iterations"]) for alert in trace.events("alert")]
-
-
-@pytest.mark.parametrize("draw", [by_images_api, by_tool, by_gemini, by_openrouter])
-@pytest.mark.parametrize(
-    "prompt",
-    [lambda n: "A cat", lambda n: f"Card {n} of the deck, in ink", refined],
-    ids=["sampled", "numbered", "growing"],
-)
-def test_new_pictures_are_work_whatever_their_prompts(tmp_path, draw, prompt):
-    assert alerts_of(tmp_path, (draw(prompt(number), number) for number in range(170))) == []
-
-
-def test_one_picture_again_and_again_is_a_likely_loop(tmp_path):
-    assert alerts_of(tmp_path, [by_images_api("A cat", 0)] * 25) == [("warning", 3), ("critical", 16)]
-
-
-def approvals(topics):
-    for number, topic in enumerate(topics):
-        asked = {"type": "mcp_approval_request", "id": f"a{number}", "name": "read", "server_label": "issues"}
-        output = [*response(Model("I will read it."))["output"], asked | {"arguments": json.dumps({"id": topic})}]
-        approved = {"type": "mcp_approval_response", "approve": True, "approval_request_id": f"a{number - 1}"}
-        given = {"input": [approved], "previous_response_id": f"r{number - 1}"} if number else {"input": "Triage"}
-        request = {"model": "gpt-5", "tools": [{"type": "mcp"}], **given}
-        yield "/v1/responses", request, response(output=output, id=f"r{number}")
-
-
-def paused_turns(topics):
-    request = Anthropic().request([User("Research")], tools=("web_search",))
-    for number, topic in enumerate(topics):
-        search = {"type": "server_tool_use", "id": f"s{number}", "name": "web_search", "input": {"query": topic}}
-        content = [{"type": "text", "text": "Let me search."}, search]
-        yield Anthropic.path, request, Anthropic().document(Model()) | {"content": content, "stop_reason": "pause_turn"}
-        request["messages"].append({"role": "assistant", "content": content})
-
-
-def continuations(topics):
-    request = Gemini().request([User("Prove it")])
-    for topic in topics:
-        reply, token = generated([{"text": "Hmm.", "thought": True}], "CONTINUATION"), {"continuationToken": topic}
-        yield Gemini.path, request, reply | {"candidates": [reply["candidates"][0] | token]}
-        request |= token
-
-
-@pytest.mark.parametrize("turns", [approvals, paused_turns, continuations])
-def test_a_turn_that_the_server_works_on_in_many_requests_is_no_loop(tmp_path, turns):
-    assert alerts_of(tmp_path, turns([f"topic {number}" for number in range(45)])) == []
-
-
-@pytest.mark.parametrize("turns", [approvals, paused_turns])
-def test_one_call_of_a_servers_tool_again_and_again_is_a_likely_loop(tmp_path, turns):
-    assert alerts_of(tmp_path, turns(["topic"] * 25)) == [("warning", 3), ("critical", 20)]
 
 
 def test_a_streamed_call_of_a_servers_tool_is_told_by_its_arguments_and_leaves_an_answer_as_it_is():

@@ -1,10 +1,19 @@
 """What the worker and the judge make of calls that are not ordinary steps."""
 
 import json
+import random
+import string
 
 import pytest
 
-from tests.providers.speakers import Anthropic, Chat, Model, User
+from tests.providers.sdks import (
+    drawing,
+    generated,
+    images,
+    picture,
+    response,
+)
+from tests.providers.speakers import Anthropic, Chat, Gemini, Model, User
 from tests.replay.seam import Replay
 
 
@@ -57,3 +66,88 @@ def test_an_agent_on_an_api_that_is_not_read_is_reported_once(tmp_path, path):
             exchange(trace, agent, path, {}, {})
     (blind,) = trace.events("status", "blind")
     assert blind["data"]["reason"].endswith(f"the API at llm{path} is not read")
+
+
+def by_images_api(prompt, number):
+    return "/v1/images/generations", {"model": "gpt-image-2", "prompt": prompt}, images(number)
+
+
+def by_tool(prompt, number):
+    tools = [{"type": "image_generation"}]
+    return "/v1/responses", {"model": "gpt-5", "input": prompt, "tools": tools}, drawing(number)
+
+
+def by_gemini(prompt, number):
+    parts = [{"text": "Here it is:"}, {"inlineData": {"mimeType": "image/png", "data": picture(number)}}]
+    return Gemini.path, Gemini().request([User(prompt)]), generated(parts)
+
+
+def by_openrouter(prompt, number):
+    reply = Chat().document(Model("Here it is:"))
+    url = {"url": f"data:image/png;base64,{picture(number)}"}
+    reply["choices"][0]["message"]["images"] = [{"type": "image_url", "image_url": url}]
+    return Chat.path, Chat().request([User(prompt)]), reply
+
+
+def refined(times):
+    chance = random.Random(1)
+    return "A cat on a mat" + "".join(f", {''.join(chance.choices(string.ascii_lowercase, k=6))}" for _ in range(times))
+
+
+def alerts_of(folder, exchanges):
+    with Replay(folder) as trace:
+        agent = trace.start("python3", "draw.py")
+        for path, request, reply in exchanges:
+            exchange(trace, agent, path, request, reply, pause=0.2)
+    return [(alert["data"]["severity"], alert["data"]["iterations"]) for alert in trace.events("alert")]
+
+
+@pytest.mark.parametrize("draw", [by_images_api, by_tool, by_gemini, by_openrouter])
+@pytest.mark.parametrize(
+    "prompt",
+    [lambda n: "A cat", lambda n: f"Card {n} of the deck, in ink", refined],
+    ids=["sampled", "numbered", "growing"],
+)
+def test_new_pictures_are_work_whatever_their_prompts(tmp_path, draw, prompt):
+    assert alerts_of(tmp_path, (draw(prompt(number), number) for number in range(170))) == []
+
+
+def test_one_picture_again_and_again_is_a_likely_loop(tmp_path):
+    assert alerts_of(tmp_path, [by_images_api("A cat", 0)] * 25) == [("warning", 3), ("critical", 16)]
+
+
+def approvals(topics):
+    for number, topic in enumerate(topics):
+        asked = {"type": "mcp_approval_request", "id": f"a{number}", "name": "read", "server_label": "issues"}
+        output = [*response(Model("I will read it."))["output"], asked | {"arguments": json.dumps({"id": topic})}]
+        approved = {"type": "mcp_approval_response", "approve": True, "approval_request_id": f"a{number - 1}"}
+        given = {"input": [approved], "previous_response_id": f"r{number - 1}"} if number else {"input": "Triage"}
+        request = {"model": "gpt-5", "tools": [{"type": "mcp"}], **given}
+        yield "/v1/responses", request, response(output=output, id=f"r{number}")
+
+
+def paused_turns(topics):
+    request = Anthropic().request([User("Research")], tools=("web_search",))
+    for number, topic in enumerate(topics):
+        search = {"type": "server_tool_use", "id": f"s{number}", "name": "web_search", "input": {"query": topic}}
+        content = [{"type": "text", "text": "Let me search."}, search]
+        yield Anthropic.path, request, Anthropic().document(Model()) | {"content": content, "stop_reason": "pause_turn"}
+        request["messages"].append({"role": "assistant", "content": content})
+
+
+def continuations(topics):
+    request = Gemini().request([User("Prove it")])
+    for topic in topics:
+        reply, token = generated([{"text": "Hmm.", "thought": True}], "CONTINUATION"), {"continuationToken": topic}
+        yield Gemini.path, request, reply | {"candidates": [reply["candidates"][0] | token]}
+        request |= token
+
+
+@pytest.mark.parametrize("turns", [approvals, paused_turns, continuations])
+def test_a_turn_that_the_server_works_on_in_many_requests_is_no_loop(tmp_path, turns):
+    assert alerts_of(tmp_path, turns([f"topic {number}" for number in range(45)])) == []
+
+
+@pytest.mark.parametrize("turns", [approvals, paused_turns])
+def test_one_call_of_a_servers_tool_again_and_again_is_a_likely_loop(tmp_path, turns):
+    assert alerts_of(tmp_path, turns(["topic"] * 25)) == [("warning", 3), ("critical", 20)]

@@ -1,70 +1,31 @@
 """Requests that the providers' SDKs write, replies built from their types, and costs from genai-prices' own reading."""
 
-import datetime
-
-import anthropic
 import botocore.session
 import cohere
 import genai_prices
-import openai
-import pydantic
 import pytest
-from anthropic.types import beta
-from google import genai
 from google.genai import interactions
-from google.genai import types as gemini
 from openai.types import responses
 
-from tests.providers.sdk_server import SdkServer
+from tests.providers.sdks import (
+    ASK,
+    built,
+    claude,
+    either_way,
+    generated,
+    google_sdk,
+    listed,
+    openai_sdk,
+    response,
+    their_cost,
+)
 from tests.providers.speakers import Anthropic, Chat, Converse, Model, Responses, User, gives, runs
 from tests.providers.test_stored_history import create
-from tests.providers.wire import START, Client, events, whole
-
-ASK = [{"role": "user", "content": "Fix the build"}]
-WHEN = datetime.datetime.fromtimestamp(START / 1000, datetime.timezone.utc)
-either_way = pytest.mark.parametrize("streamed", [False, True])
-
-
-@pytest.fixture
-def server():
-    with SdkServer() as running:
-        yield running
-
-
-def built(kind, document):
-    """The document as the SDK's own type writes it."""
-    value = pydantic.TypeAdapter(kind).validate_python(document)
-    return value.model_dump(mode="json", by_alias=True, exclude_none=True)
-
-
-def listed(provider, model, tier=None, **tokens):
-    usage = genai_prices.Usage(**tokens)
-    price = genai_prices.calc_price(
-        usage, model, provider_id=provider, genai_request_timestamp=WHEN, price_context=tier
-    )
-    return float(price.total_price)
-
-
-def their_cost(document, provider, model, flavor="default", tier=None):
-    sellers = genai_prices.data_snapshot.get_snapshot().providers
-    _, usage = next(it for it in sellers if it.id == provider).extract_usage(document, api_flavor=flavor)
-    return pytest.approx(listed(provider, model, tier, **vars(usage)))
+from tests.providers.wire import Client, events, whole
 
 
 def actions(client):
     return [[(it["name"], it["arguments"]) for it in call["tool_calls"]] for call in client.calls]
-
-
-def claude(server, usage, streamed=False, **options):
-    message = Anthropic().document(Model("Hi")) | {"usage": Anthropic().usage() | usage}
-    message = built(beta.BetaMessage, message)
-    stream = Anthropic().stream(Model("Hi"))
-    stream[-2] = built(beta.BetaRawMessageDeltaEvent, stream[-2] | {"usage": message["usage"]})
-    server.replies = [events(stream) if streamed else whole(message)]
-    sdk = anthropic.Anthropic(api_key="made-up", base_url=server.url)
-    reply = sdk.beta.messages.create(model="claude-x", messages=ASK, stream=streamed, **{"max_tokens": 9} | options)
-    list(reply)
-    return message, server.client.calls[-1]
 
 
 def iteration(kind, given, made, **model):
@@ -103,16 +64,6 @@ def test_prewarming_a_cache_is_billed_and_is_no_step_of_the_conversation(server)
     assert warming["cost_usd"] == their_cost(message, "anthropic", Anthropic.model)
     assert (warming["prewarm"], warming["prompt"], call["prompt"]) == (True, "", "Fix the build")
     assert server.client.conversations == "AB"
-
-
-def response(turn=None, **changes):
-    frame = {"created_at": 1, "parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-    document = Responses().document(turn or Model()) | frame | changes
-    return built(responses.Response, document)
-
-
-def openai_sdk(server, path="/v1"):
-    return openai.OpenAI(api_key="made-up", base_url=server.url + path, max_retries=1)
 
 
 def test_a_background_response_is_one_call_that_ends_when_it_is_fetched(server):
@@ -262,16 +213,6 @@ def test_bedrocks_one_hour_cache_has_its_own_price(server):
     )
     (call,) = server.client.calls
     assert (call["cost_usd"], call["cache_write_1h_tokens"]) == (their_cost(document, "aws", model), 70)
-
-
-def google_sdk(server):
-    return genai.Client(api_key="made-up", vertexai=False, http_options={"base_url": server.url})
-
-
-def generated(parts, finish="STOP", **usage):
-    counts = {"promptTokenCount": 1000, "candidatesTokenCount": 1300, **usage}
-    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": finish}
-    return built(gemini.GenerateContentResponse, {"candidates": [candidate], "usageMetadata": counts})
 
 
 @pytest.mark.parametrize(
