@@ -27,6 +27,16 @@ PROFILE = BuiltInProfile(
     ),
     state_files=(beside_worktrees("*/.claude"), "*/.claude.json*", "*/claude-*-cwd", "/tmp/claude-[0-9]*/*"),
     reminders=(r"(?s)<system-reminder>(?:(?!<system-reminder>).)*?</system-reminder>",),
+    wrapped_prompts=(
+        r"(?sm)^(?P<prompt>(?:<task-notification>|<teammate-message |\w+ hook feedback:).*)</system-reminder>",
+        r"(?s)\A<system-reminder>(?P<prompt>.*)</system-reminder>",
+    ),
+    side_prompts=(
+        r"\[SUGGESTION MODE: ",  # Qwen Code's too
+        "The user stepped away and is coming back",
+        "<system-reminder>This is a side question from the user",
+        "Based on the conversation transcript above, has the following stopping condition",
+    ),
     summaries=(r"This session is being continued from a previous conversation",),
     reports=("<task-notification>", "<agent-notification>", "<teammate-message "),
     remarks=(

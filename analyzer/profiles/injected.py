@@ -7,6 +7,8 @@ from analyzer.profiles import PROFILES
 _HEAD_CHARS = 2000
 _REMINDERS = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.reminders]
 _SUMMARIES = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.summaries]
+_WRAPPED = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.wrapped_prompts]
+_SIDE_PROMPTS = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.side_prompts]
 
 
 def is_injected(text: str) -> bool:
@@ -18,3 +20,16 @@ def is_injected(text: str) -> bool:
 def is_summary(text: str) -> bool:
     """Whether the text says that it stands for a compacted conversation."""
     return any(pattern.search(text, 0, _HEAD_CHARS) for pattern in _SUMMARIES)
+
+
+def unwrapped(texts: list[str]) -> list[str]:
+    """The texts that begin a turn. If all are reminders, one of them holds what the model is to answer."""
+    for pattern in _WRAPPED if all(map(is_injected, texts)) else ():
+        if prompts := [found["prompt"].strip() for text in texts if (found := pattern.search(text))]:
+            return prompts
+    return texts
+
+
+def is_side_prompt(text: str) -> bool:
+    """Whether the reply to it will be no part of the conversation."""
+    return any(pattern.match(text) for pattern in _SIDE_PROMPTS)

@@ -94,6 +94,8 @@ class BuiltInProfile(Profile):
     parent_session_ids: tuple[str, ...] = ()  # places of the id of the session that started this one
     sub_agent_ids: tuple[str, ...] = ()  # places of a sub-agent's id within its session
     parent_agent_ids: tuple[str, ...] = ()  # and of the sub-agent that started it
+    wrapped_prompts: tuple[str, ...] = ()  # patterns for a `prompt` inside a reminder; the first that fits counts
+    side_prompts: tuple[str, ...] = ()  # patterns for the start of a question that it asks of a copy of the history
     shell_fences: tuple[str, ...] = ()  # languages of the fenced blocks that it runs as commands
     client: ServerClient | None = None
     hooks: HookSetup | None = None

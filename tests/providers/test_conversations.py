@@ -154,8 +154,45 @@ def test_a_reply_that_the_agent_cuts_short_is_known_by_its_place_though_its_requ
 def test_injected_reminders_are_not_the_users_words():
     client = Client()
     loop(client, [0], Anthropic())
-    reminder = User("<system-reminder>It is 12:01</system-reminder>")
-    assert step(client, [*looped(1), reminder], Model("Done"), Anthropic())["prompt"] == ""
+    assert step(client, [*looped(1), reminder("It is 12:01")], Model("Done"), Anthropic())["prompt"] == ""
+
+
+def reminder(text):
+    return User(f"<system-reminder>\n{text}\n</system-reminder>")
+
+
+@pytest.mark.parametrize(
+    ("preamble", "prompt"),
+    [
+        ("[SYSTEM NOTIFICATION]\nNo person wrote this.\n\n", "<task-notification>\nBuilt\n</task-notification>"),
+        ("A hook wrote this.\n", "Stop hook feedback:\nTests still fail"),
+        ("", "A message has come from the chat: is it deployed?"),
+    ],
+)
+def test_a_reminder_that_begins_a_turn_holds_its_prompt(preamble, prompt):
+    client, others = Client(), [reminder("It is 12:01")] * bool(preamble)
+    step(client, TASK, Model("It runs"), Anthropic())
+    for _ in range(2):
+        step(client, [*TASK, Model("It runs"), *others, reminder(preamble + prompt)], Model("Noted"), Anthropic())
+    assert (client.column("prompt")[1:], client.conversations) == ([prompt, ""], "AAA")
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        [User("[SUGGESTION MODE: Guess the next message.]")],
+        [User("<system-reminder>This is a side question from the user.</system-reminder>"), User("Why?")],
+    ],
+)
+def test_a_question_to_a_copy_of_the_history_is_a_conversation_of_its_own(asked):
+    client = Client()
+    loop(client, range(3), headers=SESSION)
+    step(client, [*looped(2), *asked], Model("Because"), headers=SESSION)
+    loop(client, [3], headers=SESSION)
+    step(client, [*looped(3), *asked], Model("Because"), headers=SESSION)
+    step(client, [User("The work so far: make fails")], runs("z"), headers=SESSION)
+    assert (client.conversations, list(map(len, client.results))) == ("AAABACA", [0, 1, 1, 0, 1, 0, 0])
+    assert client.calls[3]["prompt"] == asked[-1].text
 
 
 @pytest.mark.parametrize("headers", [None, SESSION], ids=["by its summary", "by its id"])

@@ -6,6 +6,7 @@ import string
 
 import pytest
 
+from tests.analyzer.runs import prose
 from tests.providers.sdks import (
     drawing,
     generated,
@@ -151,3 +152,14 @@ def test_a_turn_that_the_server_works_on_in_many_requests_is_no_loop(tmp_path, t
 @pytest.mark.parametrize("turns", [approvals, paused_turns])
 def test_one_call_of_a_servers_tool_again_and_again_is_a_likely_loop(tmp_path, turns):
     assert alerts_of(tmp_path, turns(["topic"] * 25)) == [("warning", 3), ("critical", 20)]
+
+
+def test_a_lead_that_notes_one_wrapped_report_after_another_is_not_looping(tmp_path):
+    def turns():
+        history = [User("Watch the deploys")]
+        for number in range(30):
+            yield Anthropic.path, Anthropic().request(history), Anthropic().document(Model("Noted."))
+            report = f"<task-notification>\n{prose(number, 12)}\n</task-notification>"
+            history += [Model("Noted."), User(f"<system-reminder>\n{prose(99, 80)}\n\n{report}\n</system-reminder>")]
+
+    assert alerts_of(tmp_path, turns()) == []

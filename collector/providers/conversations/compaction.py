@@ -41,7 +41,8 @@ def compacted(index: CallIndex, history: MessageHistory, session: Session) -> Tr
         if record is (conversation := record.conversation).newest
         and conversation.session == session.id
         and (conversation.step or (session.id and tools))
-        # Side calls have other instructions and other tools.
+        and not conversation.is_side_call
+        # Other side calls have other instructions and other tools.
         and bool(tools) == bool(conversation.tools)
         and (system == conversation.system or 0 != tools == conversation.tools)
     ]

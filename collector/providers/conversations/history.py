@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import compress
 
 from analyzer.fingerprints.text import leaves
-from analyzer.profiles.injected import is_injected
+from analyzer.profiles.injected import is_injected, unwrapped
 from collector.providers.dialects.prompt import MODEL, SYSTEM, USER, ChatTurn, Prompt
 from collector.providers.values import as_text, object_in, shallow
 
@@ -119,6 +119,8 @@ class MessageHistory:
         turn = ChatTurn()
         for message in compress(self.prompt.messages[start:end], map(side.__eq__, self._sides[start:end])):
             self.prompt.read(message, turn)
+        if side == USER and not turn.results:
+            turn.texts = unwrapped(turn.texts)
         del turn.calls[:-_MOST_TOOL_USES], turn.results[:-_MOST_TOOL_USES]
         return turn
 

@@ -39,6 +39,7 @@ class TrackedConversation:
     reported: Counter[int] = field(default_factory=Counter)  # the hashes of its newest input's texts and results
     task: frozenset[int] = frozenset()  # the texts of its first input
     acts_in_text: bool = False
+    is_side_call: bool = False  # it holds a copy of another's history, and perhaps its tools
     prefix: Prefix = field(default_factory=Prefix)
     estimator: Estimator = field(default_factory=Estimator)
 
@@ -105,9 +106,9 @@ class CallIndex:
         return reversed(self._all)
 
     def main_conversation(self, session_id: str) -> TrackedConversation | None:
-        """Of those that share a session's id, the newest that has tools; side calls have none."""
+        """Of those that share a session's id, the newest that has tools and is no side call."""
         sharing = [record.conversation for record in self.recent() if record.conversation.session == session_id]
-        return max(sharing, key=lambda conversation: bool(conversation.tools), default=None)
+        return max(sharing, key=lambda it: bool(it.tools) and not it.is_side_call, default=None)
 
     def match(self, history: MessageHistory, session: Session) -> Match | None:
         best, best_rank = None, (_ENOUGH - 1, 1 << 62)

@@ -1,14 +1,15 @@
 """Tell one process's conversations apart, and find what is new in each request.
 
-A request is, in this order of trial: an addition to a history that the server keeps; a retry; an earlier one that has
-grown or was built anew; the next step after a known reply; or, with no known reply in it, a sub-agent's start, a
-repeat, a compacted history, or a new conversation. Replies in a history that were never seen are recovered.
+A request is, in this order of trial: an addition to a history that the server keeps; a retry; a side call; an earlier
+one that has grown or was built anew; the next step after a known reply; or, with no known reply in it, a sub-agent's
+start, a repeat, a compacted history, or a new conversation. Replies in a history that were never seen are recovered.
 """
 
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from analyzer.profiles.injected import is_side_prompt
 from collector.providers.conversations.compaction import asks_for_summary, compacted, is_summary
 from collector.providers.conversations.delta import Delta, added_since, item_hashes, read_delta, unreported
 from collector.providers.conversations.history import MessageHistory, ReplyHashes, hash_input, hash_reply
@@ -62,6 +63,8 @@ class ConversationTracker:
             return self._place_stored(history, session)
         if not match and (failed := self._retried(history, session)):
             return self._add(history, failed.conversation, None, history.length, again=True)
+        if history.length and any(map(is_side_prompt, history.input(history.length).texts)):
+            return self._place_side_call(history, session)
         if grown := self._place_grown(history, session):
             return grown
         return self._place_after(history, session, match) if match else self._place_unmatched(history, session)
@@ -171,13 +174,17 @@ class ConversationTracker:
             if conversation.newest and conversation.newest.opening == history.opening and history.length > LOOK_BACK:
                 return self._recover(history, conversation, None, history.length - LOOK_BACK)
             return self._resume(history, conversation)
+        if self._is_excerpt(history):
+            return self._place_side_call(history, session)
         conversation = self._start(history, session)
         conversation.parent = parent.id if parent else conversation.parent
-        if self._is_excerpt(history):
-            return self._add(
-                history, conversation, None, history.length, new=ChatTurn(history.input(history.length).texts)
-            )
         return self._recover(history, conversation, None, max(history.length - LOOK_BACK, 0))
+
+    def _place_side_call(self, history: MessageHistory, session: Session) -> Placed:
+        """It asks about turns that are logged already, so only its question is new."""
+        conversation = self._start(history, session)
+        conversation.is_side_call = True
+        return self._add(history, conversation, None, history.length, new=ChatTurn(history.input(history.length).texts))
 
     def _is_excerpt(self, history: MessageHistory) -> bool:
         """Whether this is a side call that shows the model some logged turns, and asks about them."""
