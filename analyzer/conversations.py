@@ -89,6 +89,8 @@ class Conversations:
         prompt = conversation.task = keys.get("prompt")
         conversation.instructions = as_text(data.get("instructions"))
         parent = None
+        if data.get("side_call"):
+            return conversation, False
         if data.get("parent_conversation"):
             parent = self.by_name.get(as_text(data["parent_conversation"]))
             conversation.root = parent and (parent.root or parent)
@@ -152,7 +154,9 @@ class Conversations:
     def _carried_on(self, conversation: Conversation, can_act: bool) -> tuple[Conversation | None, bool]:
         prompt, start, openings = conversation.task, conversation.began, conversation.openings
         if prompt and "summary" in prompt and self.by_name:
-            return max(self.by_name.values(), key=lambda other: len(other.history.steps)), True
+            longest = max(self.by_name.values(), key=lambda other: len(other.history.steps))
+            if can_act or not longest.history.acts:  # or else it only asks for the summary
+                return longest, True
         for earlier in islice(reversed(self.by_name.values()), _NEIGHBOURS):
             has_summed_up = earlier.has_answered and earlier.pending[0].turn.compacted
             if (

@@ -122,6 +122,7 @@ class ApiCall(TypedDict, total=False):
     price_estimated: bool  # the model has no known price, and a high one was assumed
     unread: bool  # the reply could not be read, so an empty text means nothing
     cut_off: bool  # the breaker closed its connection
+    side_call: bool  # it asks about a copy of another conversation's history
     prewarm: bool  # it only fills a cache
     quota: dict[str, float]  # how full each of the subscription's windows is
     prompt_changed: str  # the first part of the prompt that differs from the last request's

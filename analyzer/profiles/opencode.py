@@ -16,6 +16,7 @@ PROFILE = BuiltInProfile(
     idle_tools=("todowrite", "todoread"),
     housekeeping=(r"^(git|rg)\b",),
     state_files=(beside_worktrees("*/.local/share/opencode"), "*/.config/opencode/*", "*/.opencode/*"),
+    reminders=(r"\AContinue if you have next steps, or stop and ask for clarification[^\n]*",),  # after a compaction
     summaries=(r"\AWhat did we do so far\?", r"\A<conversation-checkpoint>"),
     reports=(r'\A<(subagent sessionID|shell id)="',),
     remarks=(r"(?s)\A(?:Error: )?The user rejected permission.{0,80}? following feedback: (?P<remark>.+)",),

@@ -63,6 +63,8 @@ class CallTracker:
             tier=asked.tier,
             fields=fields,
         )
+        if conversation.is_side_call:
+            call.fields["side_call"] = True
         is_first = conversation.calls == 1 + len(placed.recovered)
         if is_first and len(prompt.tools) <= 1 and history.system:
             call.fields["instructions"] = digest_without_numbers(history.system)

@@ -192,7 +192,7 @@ def test_a_question_to_a_copy_of_the_history_is_a_conversation_of_its_own(asked)
     step(client, [*looped(3), *asked], Model("Because"), headers=SESSION)
     step(client, [User("The work so far: make fails")], runs("z"), headers=SESSION)
     assert (client.conversations, list(map(len, client.results))) == ("AAABACA", [0, 1, 1, 0, 1, 0, 0])
-    assert client.calls[3]["prompt"] == asked[-1].text
+    assert (client.calls[3]["prompt"], client.calls[3]["side_call"]) == (asked[-1].text, True)
 
 
 @pytest.mark.parametrize("headers", [None, SESSION], ids=["by its summary", "by its id"])

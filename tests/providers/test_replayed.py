@@ -14,7 +14,7 @@ from tests.providers.sdks import (
     picture,
     response,
 )
-from tests.providers.speakers import Anthropic, Chat, Gemini, Model, User
+from tests.providers.speakers import Anthropic, Chat, Gemini, Model, User, gives, runs
 from tests.replay.seam import Replay
 
 
@@ -163,3 +163,50 @@ def test_a_lead_that_notes_one_wrapped_report_after_another_is_not_looping(tmp_p
             history += [Model("Noted."), User(f"<system-reminder>\n{prose(99, 80)}\n\n{report}\n</system-reminder>")]
 
     assert alerts_of(tmp_path, turns()) == []
+
+
+SUMMARY = "The build was tried a few times. Make fails with error 2, and the cause is not known."
+KEEP_SHORT = "Write a summary of the conversation so far."
+
+
+def by_its_own_turn(history):
+    """As Codex does: the request for the summary brings the last result, and offers no tools."""
+    return Chat().request([*history, User(KEEP_SHORT)], tools=()), [history[0], User(f"So far: {SUMMARY}")]
+
+
+def by_a_copy(history):
+    """As Claude Code does: the last turn is left out of the summary, and kept."""
+    asked = Chat().request([*history[:-2], User(f"CRITICAL: Respond with TEXT ONLY. {KEEP_SHORT}")])
+    return asked, [User(f"This session is being continued from a previous conversation. {SUMMARY}"), *history[-2:]]
+
+
+def by_a_transcript(history):
+    """As Cline and pi do."""
+    asked = Chat().request([User(f"{KEEP_SHORT} {len(history)} {history[-1]}")], system="You sum up.", tools=())
+    return asked, [User(f"Context summary: {SUMMARY}"), *history[-2:]]
+
+
+def as_a_reply(history):
+    """As opencode does: the summary stands in the history as the model's own, and the last result is gone."""
+    go_on = User("Continue if you have next steps, or stop and ask for clarification if you are unsure.")
+    return by_a_transcript(history)[0], [User("What did we do so far?"), Model(SUMMARY), go_on]
+
+
+@pytest.mark.parametrize(
+    ("compact", "stop"), [(by_its_own_turn, 5), (by_a_copy, 5), (by_a_transcript, 5), (as_a_reply, 20)]
+)
+def test_a_loop_is_one_incident_in_one_conversation_however_it_is_compacted(tmp_path, compact, stop):
+    history, session = [User("Fix the build")], {"client_metadata": {"thread_id": "session-1"}}
+    with Replay(tmp_path) as trace:
+        agent = trace.start("python3", "agent.py")
+        for number in range(30):
+            reply = runs(f"call-{number}")
+            exchange(trace, agent, Chat.path, Chat().request(history) | session, Chat().document(reply), pause=0.1)
+            agent.run("make", code=2)
+            history += [reply, gives(f"call-{number}", "Error: no rule for all")]
+            if number % 3 == 2:
+                asked, history = compact(history)
+                exchange(trace, agent, Chat.path, asked | session, Chat().document(Model(SUMMARY)), pause=0.1)
+    calls = [event["data"] for event in trace.events("ssl", "api_call")]
+    assert len({call["conversation"] for call in calls if call["tool_calls"]}) == 1
+    assert [event["data"]["iterations"] for event in trace.events("alert")][1:] == [stop]

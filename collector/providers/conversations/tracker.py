@@ -63,8 +63,10 @@ class ConversationTracker:
             return self._place_stored(history, session)
         if not match and (failed := self._retried(history, session)):
             return self._add(history, failed.conversation, None, history.length, again=True)
-        if history.length and any(map(is_side_prompt, history.input(history.length).texts)):
+        if _is_side_call(history, match):
             return self._place_side_call(history, session)
+        if match and _follows_its_summary(history, match.record) and (main := compacted(self._index, history, session)):
+            return self._resume(history, main)
         if grown := self._place_grown(history, session):
             return grown
         return self._place_after(history, session, match) if match else self._place_unmatched(history, session)
@@ -278,11 +280,24 @@ class ConversationTracker:
             text = turn.text.rstrip()
             record.text_size, record.text_hash, record.trailer_size = len(text), hash(text), len(history.trailer)
             self._index.link(record, _head_hash(history, index))
-        if not history.prompt.partial or history.prompt.tools:
+        if history.prompt.tools or not (history.prompt.partial or (conversation.tools and record.asks_for_summary)):
             conversation.system, conversation.tools = history.setup
         conversation.newest, conversation.reported = record, item_hashes(turn)
         conversation.calls += 1
         return Placed(record, delta)
+
+
+def _is_side_call(history: MessageHistory, match: Match | None) -> bool:
+    """A request that is the first to bring some results is a turn all the same: none may bring them again."""
+    last = history.input(history.length)
+    has_new_results = last.results and match and not match.record.continued
+    return bool(history.length) and not has_new_results and any(map(is_side_prompt, last.texts))
+
+
+def _follows_its_summary(history: MessageHistory, record: CallRecord) -> bool:
+    """Whether a reply in this history is a summary that a call without tools or history wrote."""
+    is_one_shot = record.conversation.calls == 1 and not record.conversation.tools
+    return is_one_shot and bool(history.prompt.tools) and record.opening != history.opening
 
 
 def _is_next_item(record: CallRecord, history: MessageHistory) -> bool:
