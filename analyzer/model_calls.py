@@ -169,12 +169,15 @@ class ModelCalls:
         """A request that holds a prompt."""
         history, prompt, data, beside_results = conversation.history, keys["prompt"], turn.data, bool(finished)
         finished += steps.take_unanswered(conversation.pending, history.prompts.as_answer(prompt), data.get("prompt"))
-        replied, timed, is_hooked = conversation.last_time, "duration_ms" in data, bool(data.get("machine_prompt"))
+        replied, timed = conversation.last_time, "duration_ms" in data
+        is_hooked = bool(data.get("machine_prompt")) or "feedback" in prompt
         in_hooks = time_in_hooks(replied, start, self._agent.possible_hooks if timed else ())
         pause = start - replied - in_hooks if replied else math.inf
         is_new, is_typed = history.prompts.hear(prompt, pause, timed, beside_results)
         if "report" in prompt and history.steps and history.steps[-1].starts_a_job:
             is_new = is_typed = False  # in whatever words, it says only that the job has ended
+        if is_new and "feedback" in prompt:  # a model may word one verdict anew each time, or a script set a task
+            is_new, history.doubted = False, True
         conversation.prompt = prompt
         if is_new or not beside_results:  # a harness's usual reminder leaves the task as it was
             conversation.asked_anew = is_new and not beside_results

@@ -99,6 +99,7 @@ class Outcome(Text, total=False):
     skipped: bool  # the agent did not run the call
     summary: bool  # a prompt that asks for a compaction, or carries on after one
     report: bool  # a prompt that brings the result of a sub-agent or a background task
+    feedback: bool  # a hook sends the agent back to work
 
 
 class Keys(Action, total=False):

@@ -82,6 +82,8 @@ def prompt_keys(prompt: str, vocabulary: Vocabulary) -> Outcome | None:
         return None
     keys: Outcome = loosely(text, 30_000) | {"outcome": digest(text)}
     near = without_allowances(ends(text, _READ))
+    if vocabulary.is_feedback(text):
+        keys["feedback"] = True
     if vocabulary.is_summary(text):
         keys["summary"] = True
     elif vocabulary.is_report(text):

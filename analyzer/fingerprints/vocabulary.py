@@ -35,6 +35,7 @@ class Vocabulary:
         self._editors = _compiled(every.editors)
         self._summaries = _compiled(every.summaries)
         self._reports = _compiled(every.reports)
+        self._feedback = _compiled(every.feedback)
         self._remarks = _compiled(every.remarks)
         self._failures = _compiled(every.failures)
         self._skipped = _compiled(every.skipped)
@@ -68,6 +69,9 @@ class Vocabulary:
 
     def is_report(self, prompt: str) -> bool:
         return any(pattern.search(prompt[:500]) for pattern in self._reports)
+
+    def is_feedback(self, prompt: str) -> bool:
+        return any(pattern.match(prompt) for pattern in self._feedback)
 
     def holds_remark(self, result: str) -> bool:
         return any(pattern.match(result) for pattern in self._remarks)

@@ -40,6 +40,7 @@ PROFILE = BuiltInProfile(
     ),
     summaries=(r"This session is being continued from a previous conversation",),
     reports=("<task-notification>", "<agent-notification>", "<teammate-message "),
+    feedback=(r"\w+ hook feedback:",),
     remarks=(
         r"(?s)\A(?:The user doesn't want to|Permission for this tool use).{0,300}?the user said:\s*(?P<remark>.+)",
         r"(?s)\A(?:(?:User has|The user) answered(?: your questions)?|Your questions have been answered)"

@@ -39,6 +39,7 @@ PROFILE = BuiltInProfile(
     reminders=(r"(?s)<environment_context>(?:(?!<environment_context>).)*?</environment_context>",),
     summaries=(r"Another language model started to solve this problem",),
     reports=("<subagent_notification>", r"\AMessage Type: (MESSAGE|FINAL_ANSWER)\n"),
+    feedback=("<hook_prompt[ >]",),
     remarks=(r'(?s)\A\{"answers": ?(?P<remark>\{".+)',),
     failures=(r"\w+ failed for `",),
     result_noise=(

@@ -46,10 +46,8 @@ PROFILE = BuiltInProfile(
         HOOK,
     ),
     state_files=(beside_worktrees("*/.hermes"), "*/hermes-snap-*", "*/hermes-cwd-*"),
-    reminders=(
-        r"\[Tool loop (?:warning|hard stop): [^\n]*\]",
-        r"(?s)\AReview the conversation above and (?:update the skill|update two things|consider saving to).{300,}",
-    ),
+    reminders=(r"\[Tool loop (?:warning|hard stop): [^\n]*\]",),
+    side_prompts=("Review the conversation above and (?:update the skill|update two things|consider saving to)",),
     summaries=(r"\[CONTEXT COMPACTION",),
     # Where nobody answers, Hermes itself does: in brackets, or with a sentence about the user.
     remarks=(r'(?s)\A\{"question": .{0,5000}?, "user_response": "(?!\[|The user did not )(?P<remark>.+)',),

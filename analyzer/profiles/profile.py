@@ -58,6 +58,7 @@ class Profile:
     reminders: tuple[str, ...] = ()  # patterns for text that it injects and no user typed
     summaries: tuple[str, ...] = ()  # patterns for the prompt that carries a compacted conversation on
     reports: tuple[str, ...] = ()  # patterns for a prompt that brings the result of a sub-agent or a background task
+    feedback: tuple[str, ...] = ()  # patterns for the start of a prompt by which a hook sends the agent back to work
     remarks: tuple[str, ...] = ()  # patterns for a result that holds what a person typed, as the group `remark`
     failures: tuple[str, ...] = ()  # patterns for the start of a failed result that does not read like an error
     skipped: tuple[str, ...] = ()  # patterns for the start of the result of a call that it did not run
@@ -67,7 +68,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         require_patterns(self, "servers", "editors", "wrappers", "embedded_commands", "housekeeping", "skipped")
-        require_patterns(self, "reminders", "summaries", "reports", "remarks", "failures", "result_noise")
+        require_patterns(self, "reminders", "summaries", "reports", "feedback", "remarks", "failures", "result_noise")
         for pattern in self.wrappers + self.embedded_commands:
             if not {"command", "quoted"} & set(re.compile(pattern).groupindex):
                 raise ValueError(f"{pattern!r} needs a group (?P<command>...) or (?P<quoted>...)")

@@ -16,7 +16,7 @@ from analyzer.readers.transcript import CallBuilder, Origin, Reader, RecordedCos
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _REMARKS = [re.compile(pattern) for pattern in PROFILE.remarks]
-_HOOK_FEEDBACK = re.compile(r"\w+ hook feedback:")
+_HOOK_FEEDBACK = re.compile("|".join(PROFILE.feedback))
 
 
 class SessionCosts(RecordedCosts):

@@ -62,7 +62,7 @@ def test_in_a_gateway_the_session_that_loops_is_cut_and_the_other_finishes(agent
     assert {alert["conversation"] for alert in critical(trace)} <= looping
     assert (trace.actions(), trace.requests(SendSignal)) == ([("cut", "its requests are cut off")], [])
     # The agent was not really cut off when it was recorded, so each of its later requests is cut again.
-    later = [call for call in trace.calls if call["conversation"] in looping][6:]
+    later = [call for call in trace.calls if call["conversation"] in looping and "side_call" not in call][6:]
     assert len(trace.requests(CutConnection)) in (len(later), len(later) + 1)
 
 

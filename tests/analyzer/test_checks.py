@@ -483,3 +483,16 @@ def test_announcing_a_topic_between_tries_changes_nothing():
         run.bash("./deploy", failure("no such host"))
 
     assert critical(told(lap)) == [("retry", "critical", 5)]
+
+
+@pytest.mark.parametrize("label", ["Stop hook feedback:\n", '<hook_prompt hook_run_id="stop:0">'])
+def test_a_stop_hooks_new_words_are_no_progress(label):
+    def sent_back(command):
+        def lap(run, n):
+            run.wait(8).tool(*shell(command(n)), success(command(n)), prompt=label + prose(n, 25))
+            run.call(text=f"Blocked. {prose(n + 50, 8)}")
+
+        return critical(told(lap))
+
+    assert [count for *_, count in sent_back(lambda n: "git status --short")] == [20]
+    assert sent_back(lambda n: f"./migrate {word(n)}") == []
