@@ -112,7 +112,7 @@ class ApiCall(TypedDict, total=False):
     cost_usd: float | None  # None when the model has no known price
     stop_reason: str
     prompt: str  # the user text that is new in this request
-    machine_prompt: bool  # the transcript says that no person typed the prompt: a hook, a notification, a summary
+    machine_prompt: bool  # the agent says that no person typed the prompt: a hook, a timer, a notification, a summary
     retry_after_ms: int  # of a failed call: how long the client is to wait before it tries again
     tool_results: list[ToolResult]  # those new in this request
     text: str

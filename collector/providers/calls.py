@@ -65,6 +65,8 @@ class CallTracker:
         )
         if conversation.is_side_call:
             call.fields["side_call"] = True
+        if prompt.is_scheduled and placed.delta.prompt and not placed.delta.results:
+            call.fields["machine_prompt"] = True
         is_first = conversation.calls == 1 + len(placed.recovered)
         if is_first and len(prompt.tools) <= 1 and history.system:
             call.fields["instructions"] = digest_without_numbers(history.system)

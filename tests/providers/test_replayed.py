@@ -210,3 +210,26 @@ def test_a_loop_is_one_incident_in_one_conversation_however_it_is_compacted(tmp_
     calls = [event["data"] for event in trace.events("ssl", "api_call")]
     assert len({call["conversation"] for call in calls if call["tool_calls"]}) == 1
     assert [event["data"]["iterations"] for event in trace.events("alert")][1:] == [stop]
+
+
+@pytest.mark.parametrize(
+    ("workload", "result", "severities"),
+    [
+        ("cron", "Error: no module named yaml", ["warning", "critical"]),
+        ("cron", "All is well", ["warning"]),
+        ("", "Error: no module named yaml", []),
+    ],
+)
+def test_wake_ups_that_claude_code_sets_itself_at_uneven_times_are_no_person(tmp_path, workload, result, severities):
+    chance, history, api = random.Random(1), [], Anthropic()
+    system = [{"type": "text", "text": f"x-anthropic-billing-header: cc_workload={workload};"}]
+    with Replay(tmp_path) as trace:
+        agent = trace.start("claude")
+        for number in range(30):
+            history.append(User("Check the deploy again"))
+            call, pause = runs(f"c{number}", "./deploy"), chance.uniform(60, 900)
+            exchange(trace, agent, api.path, api.request(history, system), api.document(call), pause=0.1)
+            history += [call, gives(f"c{number}", result)]
+            exchange(trace, agent, api.path, api.request(history, system), api.document(Model("Later.")), pause=pause)
+            history.append(Model("Later."))
+    assert [event["data"]["severity"] for event in trace.events("alert")] == severities

@@ -23,14 +23,16 @@ def read_request(path: str, body: Json) -> Prompt | None:
     if not (usual_path or "anthropic_version" in body or ("model" in body and _has_own_shape(body, messages))):
         return None
     previous = label(dig(body, "thread", "previous_message_id"))
+    system = texts(body.get("system"))
     return Prompt(
         label(body.get("model")),
         messages,
         _read_message,
-        system="\n".join(text for text in texts(body.get("system")) if not text.startswith(_ATTRIBUTION)),
+        system="\n".join(text for text in system if not text.startswith(_ATTRIBUTION)),
         tools=tools_by_name(body.get("tools")),
         previous_response=previous,
         partial=bool(previous),
+        is_scheduled=any(text.startswith(_ATTRIBUTION) and "cc_workload=cron" in text for text in system),
         prewarm=body.get("max_tokens") == 0,
     )
 

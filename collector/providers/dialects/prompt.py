@@ -71,6 +71,7 @@ class Prompt:
     previous_response: str = ""
     partial: bool = False  # the server keeps the history, and `messages` holds only what is new
     lane: str = ""  # on a WebSocket that runs several replies at once
+    is_scheduled: bool = False  # the client says that a timer began this turn
     prewarm: bool = False  # fills a cache or loads a model, and asks for no reply
 
 
