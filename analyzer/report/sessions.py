@@ -27,6 +27,7 @@ from analyzer.report.totals import AgentTotals
 from analyzer.usage import CallUsage
 
 _LONGEST_INPUT, _LONGEST_RESULT, _LONGEST_COMMAND = 4000, 600, 1000
+_LONGEST_ASIDE = 160  # a side call's prompt is the agent's own, and the same each time
 _MOST_UNDER = 20  # commands or files under one tool call or command
 _MOST_OPEN = 256
 _LOGGED_WITHIN_MS = 5000  # a kill may be logged after the end that it caused
@@ -153,7 +154,7 @@ class SessionRecord:
                 "number": self.turns,
                 "conversation": conversation,
                 "parent": str(data.get("parent_conversation") or ""),
-                "prompt": _text(data.get("prompt"), WHOLE_CHARACTERS),
+                "prompt": _text(data.get("prompt"), _LONGEST_ASIDE if data.get("side_call") else WHOLE_CHARACTERS),
                 "text": _text(data.get("text"), _LONGEST_INPUT if tools else WHOLE_CHARACTERS),
                 "error": failure + _text(data.get("error"), _LONGEST_RESULT),
                 "model": str(data.get("model") or ""),

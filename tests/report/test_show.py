@@ -45,6 +45,13 @@ def test_commands_and_files_are_under_the_tool_call_that_caused_them(log):
     assert (under(edit), under(test), tidy["result"]) == ([("write /srv/m7.py", [])], [("make test", [])], "tidied")
 
 
+def test_a_side_call_is_told_briefly_and_its_reply_is_not_the_answer(log):
+    chat = Chat().work(2).answer("All is done.")
+    chat.emit("ssl", type="api_call", conversation="aside", side_call=True, prompt="Guess. " * 200, text="commit this")
+    told = story("bot", log(chat))
+    assert (told["answer"], len(told["rows"][-1]["prompt"]) < 200) == ("All is done.", True)
+
+
 def test_the_story_has_the_task_each_turns_cost_and_the_whole_last_answer(tmp_path):
     task, answer = (
         "Tidy the database. " * 100,
