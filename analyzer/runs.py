@@ -31,8 +31,9 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
     actions, few = len({other.action for other in run}), max(1, len(run) / 3)
     if actions <= few:
         return run, True  # one action, in a few spellings
-    if len({(other.keys.get("target", other.action), other.outcome) for other in run}) <= few:
-        return run, True  # one answer at offset after offset
+    answers = {(one.keys.get("target", one.action), one.result["like"] if one.failed else one.outcome) for one in run}
+    if len(answers) <= few:
+        return run, True  # one answer at offset after offset, which an error may name
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:
