@@ -56,7 +56,16 @@ def test_an_edits_upload_stands_as_a_digest_and_is_not_counted_as_text(server):
     assert server.client.of(Asked)[0].input_cost[0] < 0.01
 
 
-@pytest.mark.parametrize("body", [b"", b"--x\r\n\r\nno headers", b"--x\r\n\r\n" * 100_000], ids=len)
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"--x\r\n\r\nno headers",
+        b"--x\r\n\r\n" * 100_000,
+        b"--x\r\n" + b"Content-Type: message/rfc822\r\n\r\n" * 5000,
+    ],
+    ids=len,
+)
 def test_a_form_that_cannot_be_read_is_reported(body):
     seen = Client().ask(body, "/v1/images/edits", headers={"Content-Type": "multipart/form-data; boundary=x"})
     assert seen == [Missed("a request to localhost:8000/v1/images/edits is in no known format", False)]

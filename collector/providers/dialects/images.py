@@ -1,8 +1,8 @@
 """OpenAI's Images API, which other sellers speak too. An edit's pictures come as a form, or as JSON."""
 
-import email
 import hashlib
 from dataclasses import replace
+from email.parser import BytesHeaderParser, HeaderParser
 
 import orjson
 
@@ -16,7 +16,7 @@ from collector.providers.prices import Usage
 from collector.providers.values import Json, count, dig, label, obj, objects, string
 
 PROVIDER = "openai"
-_MOST_FIELDS = 256
+_MOST_FIELDS, _LONGEST_HEAD = 256, 2048
 
 
 def with_form_as_json(request: HttpRequest) -> HttpRequest:
@@ -24,15 +24,16 @@ def with_form_as_json(request: HttpRequest) -> HttpRequest:
     kind = request.headers.get("content-type", "")
     if not (kind.startswith("multipart/") and is_image_path(request.path)):
         return request
-    if request.body.count(b"\n--") > _MOST_FIELDS:
-        return request
     fields: Json = {"images": []}
-    for part in email.message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + request.body).walk():
-        if isinstance(content := part.get_payload(decode=True), bytes):
-            if part.get_filename():
-                fields["images"].append(hashlib.sha256(content).hexdigest())
-            elif (name := part.get_param("name", header="content-disposition")) in ("model", "prompt"):
-                fields[str(name)] = content.decode(errors="replace")
+    # Only headers go through the parser, which takes seconds over a large picture.
+    boundary = HeaderParser().parsestr(f"Content-Type: {kind}").get_boundary("")
+    for part in request.body.split(f"--{boundary}".encode(), _MOST_FIELDS)[1:]:
+        head, _, content = part.removesuffix(b"\r\n").partition(b"\r\n\r\n")
+        headers = BytesHeaderParser().parsebytes(head[:_LONGEST_HEAD].lstrip())
+        if headers.get_filename():
+            fields["images"].append(hashlib.sha256(content).hexdigest())
+        elif (name := headers.get_param("name", header="content-disposition")) in ("model", "prompt"):
+            fields[str(name)] = content.decode(errors="replace")
     return replace(request, body=orjson.dumps(fields))
 
 
