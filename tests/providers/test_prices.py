@@ -60,6 +60,8 @@ before = set(sys.modules)
 for speaker in SPEAKERS:
     step(Client(), [User("Hi")], runs("a"), speaker)
 Client().ask(b'{"\\xff": 1}')
+form = {"Content-Type": "multipart/form-data; boundary=x"}
+Client().ask(b'--x\\r\\nContent-Disposition: form-data; name="prompt"\\r\\n\\r\\nHi', "/v1/images/edits", headers=form)
 print(sorted(set(sys.modules) - before))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
