@@ -33,7 +33,7 @@ PROFILE = BuiltInProfile(
     ),
     side_prompts=(
         r"\[SUGGESTION MODE: ",  # Qwen Code's too
-        "CRITICAL: Respond with TEXT ONLY",  # it asks for a summary
+        r"CRITICAL: Respond with TEXT ONLY\. Do NOT call any tools\.",  # it asks for a summary
         "The user stepped away and is coming back",
         "<system-reminder>This is a side question from the user",
         "Based on the conversation transcript above, has the following stopping condition",

@@ -46,6 +46,8 @@ class SharedProcesses:
 
     def on_call(self, agent: LiveAgent, event: Event) -> None:
         data, known = event["data"], self._agents[agent]
+        if data.get("side_call"):
+            return
         name = data.get("conversation", "")
         known[name] = activity = known.get(name) or _Activity(data.get("parent_conversation", ""))
         activity.last_call = event["timestamp"]

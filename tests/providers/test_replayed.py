@@ -176,7 +176,8 @@ def by_its_own_turn(history):
 
 def by_a_copy(history):
     """As Claude Code does: the last turn is left out of the summary, and kept."""
-    asked = Chat().request([*history[:-2], User(f"CRITICAL: Respond with TEXT ONLY. {KEEP_SHORT}")])
+    prompt = f"CRITICAL: Respond with TEXT ONLY. Do NOT call any tools. {KEEP_SHORT}"
+    asked = Chat().request([*history[:-2], User(prompt)])
     return asked, [User(f"This session is being continued from a previous conversation. {SUMMARY}"), *history[-2:]]
 
 
@@ -233,3 +234,15 @@ def test_wake_ups_that_claude_code_sets_itself_at_uneven_times_are_no_person(tmp
             exchange(trace, agent, api.path, api.request(history, system), api.document(Model("Later.")), pause=pause)
             history.append(Model("Later."))
     assert [event["data"]["severity"] for event in trace.events("alert")] == severities
+
+
+def test_a_side_call_that_asks_for_a_tool_does_not_make_a_process_shared(tmp_path):
+    history, aside = [User("Fix the build")], [Model("Shall I?"), User("[SUGGESTION MODE: Guess the next message.]")]
+    with Replay(tmp_path, "--break", "kill") as trace:
+        agent = trace.start("claude")
+        exchange(trace, agent, Chat.path, Chat().request([*history, *aside]), Chat().document(runs("s", "ls")), pause=1)
+        while agent.is_alive and len(history) < 20:
+            reply = runs(f"call-{len(history)}")
+            exchange(trace, agent, Chat.path, Chat().request(history), Chat().document(reply), pause=0.1)
+            history += [reply, gives(reply.calls[0][0], "Error: no rule for all")]
+    assert trace.actions() == [("kill", "stopped")]

@@ -16,9 +16,8 @@ _PARTS = ("stream-start", "response-metadata", "text-delta", "reasoning-delta", 
 
 def read_request(path: str, body: Json) -> Prompt | None:
     if path.endswith("/ai/image-model") and "prompt" in body:
-        return one_message(
-            "", "\n".join(texts([body["prompt"], *({"image": it} for it in objects(body.get("files")))]))
-        )
+        pictures = [{"image": file} for file in objects(body.get("files"))]
+        return one_message("", "\n".join(texts([body["prompt"], *pictures])))
     messages = chat_messages({"messages": body.get("prompt")})
     if not (isinstance(body.get("prompt"), list) and messages and objects(messages[-1].get("content"))):
         return None
