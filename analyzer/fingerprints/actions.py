@@ -267,8 +267,8 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
     kind = _kind_by_verb(" ".join(verbs)) or _kind_by_verb(name)
     if kind == RUN and _STORES.search(" ".join([*verbs, lowered])) and _looks_like_an_edit(arguments):
         return EDIT
-    reads_a_log = any(isinstance(value, str) and value.endswith((".log", ".out")) for value in arguments.values())
-    if kind == READ and (reads_a_log or _CHANGES_BY_ITSELF.search(lowered)):
+    are_logs = (isinstance(value, str) and value.endswith((".log", ".out")) for value in arguments.values())
+    if kind == READ and (_CHANGES_BY_ITSELF.search(lowered) or any(are_logs)):
         return PROBE
     if kind == EDIT and any(old in arguments and arguments[old] == arguments.get(new) for old, new in _REPLACEMENTS):
         return IDLE

@@ -280,7 +280,8 @@ class ConversationTracker:
             text = turn.text.rstrip()
             record.text_size, record.text_hash, record.trailer_size = len(text), hash(text), len(history.trailer)
             self._index.link(record, _head_hash(history, index))
-        if history.prompt.tools or not (history.prompt.partial or (conversation.tools and record.asks_for_summary)):
+        may_omit_tools = history.prompt.partial or (conversation.tools and record.asks_for_summary)
+        if history.prompt.tools or not may_omit_tools:
             conversation.system, conversation.tools = history.setup
         conversation.newest, conversation.reported = record, item_hashes(turn)
         conversation.calls += 1

@@ -4,7 +4,8 @@ A header names the model. The last part of a reply says what the call costs at t
 """
 
 from collector.providers.content import result_text, texts
-from collector.providers.dialects.prompt import ChatTurn, Prompt, chat_messages, one_message, tools_by_name
+from collector.providers.dialects.images import picture_prompt
+from collector.providers.dialects.prompt import ChatTurn, Prompt, chat_messages, tools_by_name
 from collector.providers.dialects.reply import ModelReply
 from collector.providers.prices import Usage
 from collector.providers.values import Json, count, dig, obj, objects, parse, string
@@ -16,8 +17,7 @@ _PARTS = ("stream-start", "response-metadata", "text-delta", "reasoning-delta", 
 
 def read_request(path: str, body: Json) -> Prompt | None:
     if path.endswith("/ai/image-model") and "prompt" in body:
-        pictures = [{"image": file} for file in objects(body.get("files"))]
-        return one_message("", "\n".join(texts([body["prompt"], *pictures])))
+        return picture_prompt("", body["prompt"], objects(body.get("files")))
     messages = chat_messages({"messages": body.get("prompt")})
     if not (isinstance(body.get("prompt"), list) and messages and objects(messages[-1].get("content"))):
         return None
@@ -62,10 +62,9 @@ def _read_part(reply: ModelReply, part: Json) -> None:
             reply.think(part.get("text") or part.get("delta"))
         case "file":
             reply.say("".join(texts(part)))
-        case "tool-call" if part.get("providerExecuted"):
-            reply.server_call(None, part.get("toolName"), part.get("input"))
         case "tool-call":
-            reply.call(None, part.get("toolCallId"), part.get("toolName"), whole=part.get("input"))
+            by_server = bool(part.get("providerExecuted"))
+            reply.call(None, part.get("toolCallId"), part.get("toolName"), whole=part.get("input"), by_server=by_server)
         case "response-metadata" | None:
             reply.identify(part.get("id"), part.get("modelId"))
         case "finish":

@@ -100,7 +100,7 @@ def _read_block(reply: ModelReply, key: int | None, block: Json) -> None:
     elif block.get("type") == "tool_use":
         reply.call(key, block.get("id"), block.get("name"), whole=block.get("input"))
     elif block.get("type") in ("server_tool_use", "mcp_tool_use"):
-        reply.server_call(key, block.get("name"), block.get("input"))
+        reply.call(key, name=block.get("name"), whole=block.get("input"), by_server=True)
 
 
 def read_usage(reply: ModelReply, given: Json) -> None:

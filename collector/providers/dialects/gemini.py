@@ -83,7 +83,7 @@ def _read_candidate(reply: ModelReply, candidate: Json) -> None:
                 reply.argument(leaf.get("jsonPath"), given[0] if given else None)
     reply.stop(candidate.get("finishReason"))
     if token := candidate.get("continuationToken"):  # it holds what the model has thought so far
-        reply.server_call(None, "continuation", token)
+        reply.call(None, name="continuation", whole=token, by_server=True)
     if isinstance(queries := dig(candidate, "groundingMetadata", "webSearchQueries"), list):
         searches = len(set(filter(None, map(label, queries))))
         # Until Gemini 3, the price is for a request that searches.

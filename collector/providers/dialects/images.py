@@ -1,6 +1,7 @@
 """OpenAI's Images API, which other sellers speak too. An edit's pictures come as a form, or as JSON."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 from email.parser import BytesHeaderParser, HeaderParser
 
@@ -41,8 +42,11 @@ def read_request(path: str, body: Json) -> Prompt | None:
     if not ("prompt" in body and is_image_path(path)):
         return None
     given = body.get("images") or body.get("image") or []
-    pictures = [{"image": picture} for picture in (given if isinstance(given, list) else [given])]
-    return one_message(model_of(path, body), "\n".join(texts([body["prompt"], *pictures])))
+    return picture_prompt(model_of(path, body), body["prompt"], given if isinstance(given, list) else [given])
+
+
+def picture_prompt(model: str, text: object, pictures: Iterable[object]) -> Prompt:
+    return one_message(model, "\n".join(texts([text, *({"image": picture} for picture in pictures)])))
 
 
 def read_reply(reply: ModelReply, name: str, document: Json) -> bool:

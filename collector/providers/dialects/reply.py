@@ -102,13 +102,20 @@ class ModelReply:
         self.size += len(string(text))
 
     def call(
-        self, key: object, call_id: Any = None, name: Any = None, *, fragment: Any = None, whole: Any = None
+        self,
+        key: object,
+        call_id: Any = None,
+        name: Any = None,
+        *,
+        fragment: Any = None,
+        whole: Any = None,
+        by_server: bool = False,
     ) -> None:
         """Add to the tool call that the stream knows as `key`. A key of None starts a new call."""
         key = object() if key is None else key
         if key not in self._calls and len(self._calls) >= _MAX_REPLY_CALLS:
             return
-        draft = self._calls.setdefault(key, _CallDraft())
+        draft = self._calls.setdefault(key, _CallDraft(by_server=by_server))
         draft.id = draft.id or label(call_id)
         draft.name = draft.name or label(name)
         if self._has_room_for(string(fragment)):
@@ -117,12 +124,6 @@ class ModelReply:
             self.size -= sum(map(len, draft.fragments))
             draft.fragments = []
             draft.whole = whole if self._has_room_for(as_text(whole)) else None
-
-    def server_call(self, key: object, name: Any, given: Any) -> None:
-        """A tool that the server runs itself. More of its arguments may follow through `call`."""
-        self.call(key := object() if key is None else key, None, name, whole=given)
-        if key in self._calls:
-            self._calls[key].by_server = True
 
     def argument(self, path: Any, value: Any) -> None:
         """Add to one argument of the newest tool call. A text may come in several parts."""

@@ -160,7 +160,7 @@ def _read_call(reply: ModelReply, item: Json) -> None:
         reply.draw(item.get("result"))
     elif kind.endswith("_call") or kind == AWAITS_APPROVAL:
         given = next(filter(None, map(item.get, ("arguments", "action", "code", "queries"))), None)
-        reply.server_call((kind, label(item.get("id"))), item.get("name") or kind, given)
+        reply.call((kind, label(item.get("id"))), name=item.get("name") or kind, whole=given, by_server=True)
 
 
 def _said(item: Json) -> str:
