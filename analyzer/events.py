@@ -127,7 +127,7 @@ class ApiCall(TypedDict, total=False):
     quota: dict[str, float]  # how full each of the subscription's windows is
     prompt_changed: str  # the first part of the prompt that differs from the last request's
     instructions: str  # a hash of the system prompt: on a conversation's first call, if that offers one tool at most
-    trimmed: bool  # the request has fewer messages than the conversation's last
+    trimmed: bool  # the request's messages are fewer or shorter than in the conversation's last
     tools: dict[str, int]  # the tokens of each tool's schema
     uid: int  # the owner of the transcript. This and the next three: only in events made from one
     cwd: str  # the session's folder

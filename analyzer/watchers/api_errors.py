@@ -84,7 +84,7 @@ class ApiErrors(Watcher):
         elif 0 < _OBEYED * streak.told_to_wait <= call.start - streak.ended or _plans_to_wait(call):
             streak.ended = call.turn.time  # it waited as it was told to
         elif refusal["cause"] == "context_length" and call.turn.data.get("trimmed"):
-            streak.ended = call.turn.time  # it drops one message after another until the request fits, as Codex does
+            streak.ended = call.turn.time  # it drops or shortens one message after another until the request fits
         else:
             streak.add(call)
         streak.prompt, streak.uncounted = call.keys.get("prompt"), 0

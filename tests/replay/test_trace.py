@@ -200,3 +200,27 @@ def test_an_agent_may_drop_old_messages_until_its_request_fits(tmp_path, dropped
             chat.refuse(400, "Your input exceeds the context window of this model.")
             del chat.messages[1 : 1 + dropped]
     assert (agent.is_alive, len(trace.live_alerts())) == ((True, 0) if dropped else (False, 2))
+
+
+def test_an_agent_may_shorten_old_results_until_its_request_fits(tmp_path):
+    with Replay(tmp_path, "--break", "kill") as trace:
+        chat = (agent := trace.start("codex")).chat(session="one")
+        chat.repeat(40, shell="./part {turn}", seconds=2, result="a long page " * 50)
+        for message in chat.messages[2:42:2]:
+            chat.refuse(400, "Your input exceeds the context window of this model.")
+            message["content"] = "[cleared]"
+    assert (agent.is_alive, trace.live_alerts()) == (True, [])
+
+
+@pytest.mark.parametrize("dropped", [4, 0])
+def test_a_request_for_a_summary_may_leave_out_the_latest_turns_until_it_fits(tmp_path, dropped):
+    question = {"role": "user", "content": "CRITICAL: Respond with TEXT ONLY. Do NOT call any tools. Sum it up."}
+    with Replay(tmp_path, "--break", "kill") as trace:
+        chat = (agent := trace.start("claude")).chat(session="one")
+        chat.repeat(40, shell="./part {turn}", seconds=2)
+        chat.refuse(400, "prompt is too long")
+        history = chat.messages
+        for number in range(12):
+            chat.messages = [*history[: len(history) - dropped * number], question]
+            chat.refuse(400, "prompt is too long")
+    assert (agent.is_alive, len(trace.live_alerts())) == ((True, 0) if dropped else (False, 2))

@@ -24,6 +24,7 @@ class Prefix:
     unmarked: dict[int, set[int]] = field(default_factory=dict)  # by position, for messages with a cache marker
     settled: int = 0  # this many messages are compared at once, by one checksum
     checksum: int = 0
+    size: int = 0  # of the messages, in bytes
 
     def update(self, prompt: Prompt) -> dict[str, Any]:
         """Returns the api_call's `prompt_changed`, `trimmed` and `tools`, where there is something to say."""
@@ -31,9 +32,9 @@ class Prefix:
         # A request that adds to a stored history need not repeat these.
         setup = {name: hash(_encoded(part)) for name, part in parts.items() if part or not prompt.partial}
         changed = next((name for name, value in setup.items() if self.setup.get(name, value) != value), None)
-        count, in_messages = len(self.messages), self._update_messages(prompt)
+        size, in_messages = self.size, self._update_messages(prompt)
         fields: dict[str, Any] = {"prompt_changed": changed or in_messages} if changed or in_messages else {}
-        if 0 < len(self.messages) < count:
+        if 0 < self.size < size:
             fields["trimmed"] = True
         if "tools" in setup and setup["tools"] != self.setup.get("tools", hash(b"{}")):
             # The schema of a deferred tool is not shown to the model until it searches for it.
@@ -48,6 +49,7 @@ class Prefix:
         whole = memoryview(_encoded(messages[: self.settled]))[1:-1]
         start = self.settled if zlib.crc32(b",", zlib.crc32(whole)) == self.checksum else 0
         encoded = list(map(_encoded, messages[start:]))
+        self.size = (len(whole) + 1 if start else 0) + sum(map(len, encoded)) + len(encoded)
         self.settled = max(len(messages) - _RECENT, start)
         newly_settled = b",".join([*encoded[: self.settled - start], b""])
         self.checksum = zlib.crc32(newly_settled, self.checksum if start else 0)

@@ -183,10 +183,20 @@ class ConversationTracker:
         return self._recover(history, conversation, None, max(history.length - LOOK_BACK, 0))
 
     def _place_side_call(self, history: MessageHistory, session: Session) -> Placed:
-        """It asks about turns that are logged already, so only its question is new."""
-        conversation = self._start(history, session)
+        """It asks about turns that are logged already, so only its question is new.
+
+        If it is refused, it may come again with fewer of those turns.
+        """
+        question = ChatTurn(history.input(history.length).texts)
+        key = hash(("side call", session.id, hash_input(question)))
+        last = next(self._index.find(key), None)
+        conversation = (
+            last.conversation if last and last.failed and not last.continued else self._start(history, session)
+        )
         conversation.is_side_call = True
-        return self._add(history, conversation, None, history.length, new=ChatTurn(history.input(history.length).texts))
+        placed = self._add(history, conversation, None, history.length, again=bool(conversation.calls), new=question)
+        self._index.link(placed.record, key)
+        return placed
 
     def _is_excerpt(self, history: MessageHistory) -> bool:
         """Whether this is a side call that shows the model some logged turns, and asks about them."""
