@@ -25,7 +25,7 @@ KNOWN = {
     "unknown_tool": Diagnosis(
         r"(unknown|no such|invalid|unrecognized|unsupported|unavailable) (tool|function call)\b"
         r"|\b(tool|function) \S{1,80} (is )?(not found|not available|not registered|does not exist|doesn't exist)"
-        r"|\btool not found|is not a (valid|known) (tool|command)",
+        r"|\btool not found|no tool named|is not a (valid|known) (tool|command)|\Aunsupported call: ",
         "the model calls a tool that does not exist",
         "Register the tool, or take its name out of the prompt and list the tools that exist in the error.",
     ),
@@ -45,6 +45,13 @@ KNOWN = {
         "the call lacks a required argument",
         "A long call is often cut off by the output limit: raise max_tokens, or have the agent write in parts. "
         "Otherwise check the tool's schema.",
+    ),
+    "bad_arguments": Diagnosis(
+        r"input ?validation ?error|validation (failed for tool|errors? for (call\[|\w+arguments\b))"
+        r"|invalid (arguments|input) for tool|tool was called with invalid arguments|error invoking tool '"
+        r'|parse function arguments|\Aparams\S* must |\A(invalid input: )?("\w+": (required|expected)|multiple valid)',
+        "its arguments do not fit the tool's schema",
+        "Check that the schema reaches the model as the tool expects it, or use a model that follows schemas.",
     ),
     "quota": Diagnosis(
         r"quota|credit balance|billing|payment required",
@@ -96,16 +103,22 @@ KNOWN = {
         passing=True,
     ),
     "timeout": Diagnosis(
-        r"timed out|timeout ?(error|expired)|deadline exceeded",
+        r"timed out|timeout ?(error|expired)|exceeding timeout|deadline exceeded",
         "it runs out of time",
         "Raise the time limit, or have the agent run the command in the background or on less input.",
         passing=True,
     ),
     "edit_mismatch": Diagnosis(
         r"string to replace not found|old_str\w* .{0,200}(not|did not) (found|appear)|patch (does not apply|failed)"
-        r"|(failed to|could not) find (the )?(expected|context|exact text)|no replacement was performed",
+        r"|(failed to|could not) find ((the )?(expected|context|exact text)|.{0,30}old_?str)"
+        r"|no replacement was performed(?!. multiple)",
         "the text to replace is not in the file",
         "Have the agent read the file again before it edits, or rewrite the file whole.",
+    ),
+    "edit_ambiguous": Diagnosis(
+        r"(found \d+|multiple|ambiguous) (\w+ )?(of (the )?(string|text)|(for|of) old_?str)",
+        "the text to replace is in the file more than once",
+        "Have the agent quote more lines around it, or replace every occurrence.",
     ),
     "missing_file": Diagnosis(
         r"no such file|\benoent\b|file ?not ?found|(file|path|directory) .{0,200}does not exist",
@@ -161,6 +174,7 @@ ADVICE = {
 }
 HOW_TO_ALLOW = "If the repetition is intended, run `collector allow {}`, or add an override to the config."
 
+MALFORMED = ("unknown_tool", "missing_argument", "bad_arguments")  # the tool was not run
 BY_EXIT_CODE = {124: "timeout", 126: "permission", 127: "missing_command"}
 
 

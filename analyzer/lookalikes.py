@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, combinations, pairwise
 
+from analyzer.diagnosis import MALFORMED
 from analyzer.fingerprints import EDIT, LONG_ANSWER, PROBE, READ, RUN, TALK
 from analyzer.progress import FEW_STATES, History, is_varied
 from analyzer.steps import Step
@@ -36,7 +37,7 @@ def may_be_other_faults(run: list[Step], history: History) -> bool:
 
     An error whose cause lies outside the code, such as a server that is down, is the same one wherever it is raised.
     """
-    if run[-1].cause not in (None, "syntax"):
+    if run[-1].cause not in (None, "syntax", *MALFORMED):
         return False
     words, lines = (len({step.result.get(part) for step in run}) > _MOST_LAPS * len(run) for part in ("like", "lines"))
     gets_on = (lines and (words or _outruns_edits(run, history))) or _has_a_trend(run[-_TREND_TRIES:])

@@ -34,6 +34,8 @@ def run_of(step: Step, history: History) -> tuple[list[Step], bool]:
     answers = {(one.keys.get("target", one.action), one.result["like"] if one.failed else one.outcome) for one in run}
     if len(answers) <= few:
         return run, True  # one answer at offset after offset, which an error may name
+    if step.is_malformed and (step.cause != "unknown_tool" or len({answer for _, answer in answers}) <= few):
+        return run, True  # a lookup of tools or functions would name another one each time
     # A sweep fills one template with one target after another. A rewording adds and drops words.
     is_sweep = actions == len(run) and len({other.keys["size"] for other in run}) == 1
     if step.failed:
@@ -149,7 +151,7 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     if not is_same_action:
         if step.cause == other.cause == "unknown_tool":
             return True
-        if step.looks_up or other.looks_up:
+        if (step.looks_up or other.looks_up) and not step.is_malformed:
             if not step.resembles(other, _REWORDED):
                 return False
         elif "empty" in mine:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from analyzer.diagnosis import BY_EXIT_CODE
+from analyzer.diagnosis import BY_EXIT_CODE, MALFORMED
 from analyzer.fingerprints import (
     EDIT,
     HANDOFF,
@@ -120,6 +120,11 @@ class Step(Struct, eq=False):
         return self.kind == READ or self.kind == PROBE
 
     @property
+    def is_malformed(self) -> bool:
+        """The call was turned down for its name or its arguments, so it has looked nothing up."""
+        return self.cause in MALFORMED and "programs" not in self.keys
+
+    @property
     def asks_a_question(self) -> bool:
         """Status 1 in silence only says no, as `pkill` and `… | grep` do. A command that is at fault says why."""
         return self.looks_up or (self.is_silent and self.result.get("status", self.exit_code) == 1)
@@ -143,7 +148,7 @@ class Step(Struct, eq=False):
     def shows_a_failed_run(self) -> bool:
         """It waits for, or reads, the output of a build or test that an earlier step started, and that failed."""
         if "verdict" in self.result:
-            return self.looks_up or self.kind == WAIT
+            return (self.looks_up or self.kind == WAIT) and not self.is_malformed
         return self.kind == WAIT and self.is_failed_check and self.cause != "timeout"
 
     @property

@@ -41,7 +41,7 @@ PROFILE = BuiltInProfile(
     reports=("<subagent_notification>", r"\AMessage Type: (MESSAGE|FINAL_ANSWER)\n"),
     feedback=("<hook_prompt[ >]",),
     remarks=(r'(?s)\A\{"answers": ?(?P<remark>\{".+)',),
-    failures=(r"\w+ failed for `",),
+    failures=(r"\w+ failed for `", "unsupported call: ", "failed to parse function arguments: "),
     result_noise=(
         r"(?s)\ACommand: .*?\nChunk ID: \w+",
         *(line(label, ":? .*") for label in ("Chunk ID", "Wall time", "Original token count")),

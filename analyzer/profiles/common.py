@@ -49,6 +49,7 @@ PROFILE = BuiltInProfile(
         r"(?s)\[loopfuse\](?:(?!\[loopfuse\]).)*?\[/loopfuse\]",
         r"<hook_context>\s{0,20}</hook_context>",  # what is left around it
     ),
+    failures=(r"E[A-Z]{3,12}: [a-z][a-z -]{5,50}, [a-z]+\b.*\Z",),  # only a system call's error, in Node's words
     result_noise=(r"\A\(no output\)",),
     summaries=(
         r"(?i)summary of ((the |our |your |this )?(\w+ )?(conversation|session|work so far|progress|history)\b"

@@ -17,7 +17,10 @@ PROFILE = BuiltInProfile(
     remarks=(
         r"(?s)\A(?:The user rejected this tool call\. User feedback|User selected|User responded): (?P<remark>.+)",
     ),
-    failures=(r"No match found: old_str |No changes made[:;] .{0,40}old_str",),
+    failures=(
+        r"(?:No match found:|Ambiguous match for) old_str |No changes made[:;] .{0,40}old_str",
+        r"Path .{1,1000}? already exists as a file\.|Failed to execute with arguments: |No agent found with agent_id: ",
+    ),
     result_noise=(r"shellId: \w+",),
     transcripts=("${COPILOT_HOME:-.copilot}/session-state/*/events.jsonl",),
     archives=("${COPILOT_HOME:-.copilot}/session-state/*.jsonl",),

@@ -20,6 +20,8 @@ PROFILE = BuiltInProfile(
     summaries=(r"\AWhat did we do so far\?", r"\A<conversation-checkpoint>"),
     reports=(r'\A<(subagent sessionID|shell id)="',),
     remarks=(r"(?s)\A(?:Error: )?The user rejected permission.{0,80}? following feedback: (?P<remark>.+)",),
+    failures=(r"(?s).*<shell_metadata>\n\w+ tool terminated command after exceeding timeout[^<]*</shell_metadata>\Z",),
+    result_noise=(r"If this command is expected to take longer and is not waiting[^\n]*",),
     transcripts=("${XDG_DATA_HOME:-.local/share}/opencode/opencode*.db",),
     session_ids=("headers.x-opencode-session-id", "headers.x-session-id", "headers.x-opencode-session"),
     parent_session_ids=("headers.x-parent-session-id",),

@@ -12,7 +12,11 @@ PROFILE = BuiltInProfile(
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v|systemd-inhibit)\b", HOOK),
     state_files=(beside_worktrees("*/.qwen"),),
     remarks=(r"(?s)\AUser has provided the following answers:\s*(?P<remark>\*\*.+)",),
-    failures=(r"(?:File|Notebook) .{1,1000}? has (?:not been (?:fully )?read in this session|been modified since)",),
+    failures=(
+        r"(?:File|Notebook) .{1,1000}? has (?:not been (?:fully )?read in this session|been modified since)",
+        r"Failed to edit[.,] |No changes to apply\. |File already exists, cannot create: |params\S* must ",
+        r"Path is a directory, not a file: |/.{1,1000}? is a directory\. The Edit ",
+    ),
     result_noise=(
         rf"\ACommand: (?s:.{{1,10000}}?)\nDirectory: .*\n(?:{OUTPUT_LABEL})?",
         line(r"Error: \(none\)"),

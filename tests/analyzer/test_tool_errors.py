@@ -1,0 +1,94 @@
+"""Calls that a harness turns down. Most of these come over an API that has no field for a failure."""
+
+import pytest
+
+from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, told, verdicts, word
+
+
+def causes(run):
+    return {alert["data"].get("cause") for alert in alerts(run)}
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("<tool_use_error>InputValidationError: Read failed:\nAn unexpected parameter `name`", "bad_arguments"),
+        ("failed to parse function arguments: missing field `path` at line 1 column 27", "bad_arguments"),
+        ('Invalid input: "path": Required', "bad_arguments"),
+        ("params/path must be string", "bad_arguments"),
+        ("params must have required property 'path'", "bad_arguments"),
+        (
+            'Validation failed for tool "read":\n  - path: missing\n\nReceived arguments:\n{"name": "$"}',
+            "bad_arguments",
+        ),
+        ("MCP error -32602: Invalid arguments for tool read_file: expected a string", "bad_arguments"),
+        ("Error: 1 validation error for call[read_file]\nname\n  Unexpected keyword argument", "bad_arguments"),
+        ("Error invoking tool 'read_file' with kwargs {'name': '$'} with error:\n path: required", "bad_arguments"),
+        ("Error: missing required argument path", "missing_argument"),
+        ("<tool_use_error>Error: No such tool available: read_file</tool_use_error>", "unknown_tool"),
+        ("unsupported call: read_file", "unknown_tool"),
+        (failure('No tool named "read_file" is currently available.'), "unknown_tool"),
+    ],
+)
+def test_reads_of_file_after_file_are_a_loop_if_no_call_reaches_the_tool(error, cause):
+    def turn(run, n):
+        path = f"src/{word(n)}.py"
+        run.tool("read_file", {"name": path}, error.replace("$", path) if isinstance(error, str) else error)
+
+    run = told(turn)
+    assert verdicts(run) == likely_loop("reasoning" if cause == "unknown_tool" else "argument_churn", warned_at=4)
+    assert causes(run) == {cause}
+
+
+@pytest.mark.parametrize("error", ["Function '$' not found", "Unknown tool: $", "Permission denied", "No such file: $"])
+def test_a_lookup_that_answers_for_each_target_is_no_loop_whatever_it_answers(error):
+    def turn(run, n):
+        run.tool("get_definition", {"name": word(n)}, failure(error.replace("$", word(n))))
+
+    assert critical(told(turn)) == []
+
+
+def test_a_tool_that_is_being_written_may_turn_down_one_test_after_another():
+    def turn(run, n):
+        report = f'File "tests/test_tools.py", line {10 + 20 * n}\nValueError: Invalid arguments for tool search'
+        run.edit(word(n), word(n + 1)).bash("./check", failure(report))
+
+    assert critical(told(turn)) == []
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("Ambiguous match for old_str in /srv/app.py: lines 1, 2", "edit_ambiguous"),
+        ("Failed to edit. Found 3 occurrences for old_string in /srv/app.py", "edit_ambiguous"),
+        ("Found 3 occurrences of the text in /srv/app.py.", "edit_ambiguous"),
+        ("<tool_use_error>Found 3 matches of the string to replace</tool_use_error>", "edit_ambiguous"),
+        (failure("Found multiple matches for oldString."), "edit_ambiguous"),
+        (failure("No replacement was performed. Multiple occurrences of old_str in lines 1, 2"), "edit_ambiguous"),
+        (failure("Could not find oldString in the file."), "edit_mismatch"),
+        (failure("Could not find an exact match for 'old_string' in '/srv/app.py'."), "edit_mismatch"),
+        ("EISDIR: illegal operation on a directory, read", None),
+        ("/srv/app.py is a directory. The Edit tool needs a file.", None),
+        ("Path /srv/app.py already exists as a file.", None),
+        ("oldText must not be empty in /srv/app.py.", None),
+    ],
+)
+def test_an_edit_that_is_turned_down_is_no_progress(error, cause):
+    def trying(text):
+        return told(lambda run, n: run.tool("edit", {"path": "/srv/app.py", "old": "x", "new": text(n)}, error))
+
+    assert verdicts(trying(word)) == likely_loop("argument_churn", warned_at=4)
+    assert verdicts(trying(lambda n: "y")) == loop("retry")
+    assert causes(trying(word)) == {cause}
+
+
+@pytest.mark.parametrize("seconds", [1, 120])
+def test_a_command_that_opencode_ends_for_its_time_has_failed(seconds):
+    ended = "shell tool terminated command after exceeding timeout 1000 ms."
+    advice = "If this command is expected to take longer and is not waiting for input, retry."
+    result = {
+        "content": f"collected 12 items\n\n<shell_metadata>\n{ended} {advice}\n</shell_metadata>",
+        "is_error": False,
+    }
+    run = told(lambda run, n: run.bash("./check", result).wait(seconds))
+    assert (verdicts(run), causes(run)) == (loop("retry"), {"timeout"})
