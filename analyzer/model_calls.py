@@ -200,8 +200,8 @@ class ModelCalls:
         turn.prompted, turn.compacted, turn.rebuilt = True, "summary" in prompt, conversation.growth > 0
         turn.hooked = (is_hooked or (in_hooks > 0 and not beside_results)) and not (is_new and "report" in prompt)
         self._add(finished, conversation, world_moved=is_new and beside_results)
-        if "report" in prompt and history.unreported:  # twenty tasks may get twenty reports that differ only in numbers
-            turn.reported, history.unreported = True, history.unreported - 1
+        if "report" in prompt and (is_new or history.unreported):  # reports of many tasks may differ only in numbers
+            turn.reported, history.unreported = True, max(0, history.unreported - 1)
         # A task's report follows the task, not the reply, so a shorter gap than usual shows a pause.
         if not beside_results and pause >= (TIMER_MS if timed or "report" in prompt else UNTIMED_MS):
             history.timer_fired, history.doubted, history.staleness = turn.time, True, 0

@@ -78,7 +78,7 @@ class History:
         self.steps: deque[Step] = deque(maxlen=length)
         self.doubted = False  # since the last step, something unseen may have changed
         self.acts = False  # the model has called a tool
-        self.unreported = 0  # new tasks that were handed off, less the reports that have come
+        self.unreported = 0  # new tasks and background jobs, less the reports that have come
         self.prompts = Prompts()
         self.staleness = 0.0  # stale steps, less a few for each new one
         self.stale_since: Turn | None = None
@@ -116,7 +116,7 @@ class History:
             self.staleness += self.staleness_of(step)
             return True
         self._credit(step.turn)
-        self.unreported += step.kind == HANDOFF
+        self.unreported += step.kind == HANDOFF or step.starts_a_job
         if self.staleness:
             self.staleness = 0 if step.may_change else max(0, self.staleness - PROGRESS_OUTWEIGHS)
         if self.incident and not self.incident.outlasts_progress(step.is_other_work):
@@ -134,6 +134,8 @@ class History:
             return 0  # it may be new after all, and otherwise its run counts it
         if step.kind == TALK and step.turn.asked_anew and not (self.acts or step.failed or step.turn.hooked):
             return 0  # in a batch, most items may get the same answer
+        if step.kind == TALK and step.turn.reported:
+            return 0  # and so may most reports
         return 0.25 if step.may_change or step.is_command or step.kind in (IDLE, TALK) else 1
 
     def doubt(self) -> None:

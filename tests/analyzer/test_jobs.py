@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import alerts, critical, failure, success, told, verdicts, word
+from tests.analyzer.runs import Run, alerts, critical, failure, success, told, verdicts, word
 
 CHEAP = {"cost_usd": 0.001}
 STOPPED = [("retry", "warning", 4), ("retry", "critical", 20)]
@@ -187,11 +187,24 @@ def test_much_reading_between_tries_is_no_other_work_and_much_writing_is(between
     assert [count for _, _, count in critical(told(lap))] == stops
 
 
-def test_an_agent_may_acknowledge_one_new_event_after_another():
+@pytest.mark.parametrize("pause", [0.1, 5])
+def test_an_agent_may_acknowledge_one_new_event_after_another(pause):
     def lap(run, n):
-        run.wait(5).call(text="Noted.", prompt=f"<task-notification>{word(n)} is deployed</task-notification>")
+        event = f"<task-notification>{word(n)} is deployed</task-notification>"
+        run.wait(pause).call(text="Noted.", prompt=event, **CHEAP)
 
-    assert verdicts(told(lap)) == []
+    assert verdicts(told(lap, 200)) == []
+
+
+@pytest.mark.parametrize(("jobs", "is_stopped"), [(30, False), (1, True)])
+def test_each_background_job_may_report_its_end_in_the_same_words(jobs, is_stopped):
+    launched = success("Command running in background.")
+    starts = (("Bash", {"command": f"./shard {n}", "run_in_background": True}, launched) for n in range(jobs))
+    run = Run("claude").call(*starts, prompt="Run all shards.").call(text="Waiting.")
+    for n in range(30):
+        ended = f'<task-notification>Background command "Shard {n}" completed</task-notification>'
+        run.wait(1).call(text=f"{n + 1} of 30 are done.", prompt=ended)
+    assert (bool(verdicts(run)), bool(critical(run))) == (is_stopped, is_stopped)
 
 
 def test_new_tasks_that_report_back_go_on_beside_one_known_failure():
