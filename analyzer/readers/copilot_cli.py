@@ -72,8 +72,12 @@ class CopilotCli(TotalsReader):
         conversation.wrote(text_of(data.get("content")))
         for call in data.get("toolRequests") or ():
             conversation.called(call["toolCallId"], call["name"], call.get("arguments"))
-        if "input_tokens" not in conversation.call and not self._has_usage:
+        if "input_tokens" in conversation.call:
+            return ended
+        if not self._has_usage:
             self.estimate(conversation, data.get("outputTokens"))
+        elif not data.get("apiCallId"):  # the program has made this reply up, to fetch a finished job's output
+            conversation.call["recovered"] = True
         return ended
 
     def _usage(self, conversation: CallBuilder, usage: Record, timestamp: int) -> list[Event]:

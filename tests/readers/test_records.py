@@ -174,6 +174,14 @@ def test_a_copilot_session_that_was_killed_has_estimates_that_grow_with_its_cont
     assert (len(tokens), tokens) == (CALLS, sorted(set(tokens)))
 
 
+def test_a_reply_that_copilot_makes_up_to_read_a_finished_job_is_no_call(tmp_path):
+    *records, last = write.copilot_records()
+    read = {"content": "", "toolRequests": [{"toolCallId": "job", "name": "read_bash", "arguments": {"shellId": "8"}}]}
+    made_up = last | {"type": "assistant.message", "data": read}
+    whole, plain = (report(save(tmp_path / f"{n}.jsonl", [*records, *[made_up] * n, last]))["totals"] for n in (3, 0))
+    assert (whole, whole["calls"]) == (plain, CALLS)
+
+
 def test_an_openclaw_sub_agent_is_charged_to_the_session_that_spawned_it(home):
     with write.database(
         write.openclaw(home), "INSERT INTO session_windows VALUES ('p2', 'k', 'agent:main:main', 1)"
