@@ -116,7 +116,7 @@ class History:
             self.staleness += self.staleness_of(step)
             return True
         self._credit(step.turn)
-        self.unreported += step.kind == HANDOFF or step.starts_a_job
+        self.unreported += step.kind == HANDOFF or step.starts_a_job or "background" in step.keys
         if self.staleness:
             self.staleness = 0 if step.may_change else max(0, self.staleness - PROGRESS_OUTWEIGHS)
         if self.incident and not self.incident.outlasts_progress(step.is_other_work):

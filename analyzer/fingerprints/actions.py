@@ -57,6 +57,7 @@ _HOST_ARGUMENTS = ("host", "hostname", "server", "node", "ip")
 _REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldString", "newString"), ("old", "new"))
 _PRIVILEGE = {"sudo": True, "dangerouslyDisableSandbox": True, "with_escalated_permissions": True,
               "sandbox_permissions": "require_escalated"}  # fmt: skip
+_BACKGROUND = {"background": True, "is_background": True, "run_in_background": True, "mode": "async"}
 _PRECEDENCE = (RUN, EDIT, PROBE, READ, WAIT, SHELL, IDLE)
 _FILE = re.compile(r"[\w./~-]{1,300}\.[A-Za-z]\w{0,5}")
 _DIFF = re.compile(r"(?m)^(?:@@ |<{4}|\*\*\* |\+\+\+ )")
@@ -110,6 +111,8 @@ def call_keys(name: str, arguments: Any, vocabulary: Vocabulary) -> Action:
         _place(keys, " ".join(as_text(named[key]) for key in (*_HOST_ARGUMENTS, "workdir", "cwd") if key in named))
     if any(named.get(key) == value for key, value in _PRIVILEGE.items()):
         keys["privileged"] = True
+    if any(named.get(key) == value for key, value in _BACKGROUND.items()):
+        keys["background"] = True
     return keys
 
 

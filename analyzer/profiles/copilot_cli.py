@@ -14,6 +14,7 @@ PROFILE = BuiltInProfile(
     housekeeping=(r"^(git|gh|rg|ps|which)\b", HOOK),
     state_files=(beside_worktrees("*/.copilot"), "*/.cache/copilot/*"),
     reminders=(r"<current_datetime>[^<]{0,60}</current_datetime>",),
+    reports=(r"\A<system_notification>",),
     remarks=(
         r"(?s)\A(?:The user rejected this tool call\. User feedback|User selected|User responded): (?P<remark>.+)",
     ),

@@ -197,13 +197,21 @@ def test_an_agent_may_acknowledge_one_new_event_after_another(pause):
 
 
 @pytest.mark.parametrize(("jobs", "is_stopped"), [(30, False), (1, True)])
-def test_each_background_job_may_report_its_end_in_the_same_words(jobs, is_stopped):
-    launched = success("Command running in background.")
-    starts = (("Bash", {"command": f"./shard {n}", "run_in_background": True}, launched) for n in range(jobs))
-    run = Run("claude").call(*starts, prompt="Run all shards.").call(text="Waiting.")
+@pytest.mark.parametrize(
+    ("flag", "started", "ended"),
+    [
+        ({}, "It is still running.", "<task-notification>Shard {} completed"),
+        ({"is_background": True}, "Started.", "<task-notification>Shard {} completed"),
+        ({"background": True}, "Started.", '<shell id="sh_{}" state="completed">'),
+        ({"background": True}, "Started.", "[IMPORTANT: Background process proc_{} completed]"),
+        ({"mode": "async"}, "Started.", "<system_notification>Shell {} has completed</system_notification>"),
+    ],
+)
+def test_each_background_job_may_report_its_end_in_the_same_words(flag, started, ended, jobs, is_stopped):
+    starts = (("bash", {"command": f"./shard {n}", **flag}, success(started)) for n in range(jobs))
+    run = Run("node").call(*starts, prompt="Run all shards.").call(text="Waiting.")
     for n in range(30):
-        ended = f'<task-notification>Background command "Shard {n}" completed</task-notification>'
-        run.wait(1).call(text=f"{n + 1} of 30 are done.", prompt=ended)
+        run.wait(1).call(text=f"{n + 1} of 30 are done.", prompt=ended.format(n))
     assert (bool(verdicts(run)), bool(critical(run))) == (is_stopped, is_stopped)
 
 
