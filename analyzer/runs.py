@@ -127,7 +127,7 @@ def _failures(step: Step, history: History) -> list[Step]:
             actions.add(other.action)
             between = 0
             continue
-        if other.action in actions or other.keys["like"] == step.keys["like"]:
+        if other.action in actions or other.keys["like"] == step.keys["like"] or other.keys["tool"] == step.action:
             if other.progress or not other.failed:
                 break
         elif (other.progress or other.kind == WAIT) and not other.failed and other.family == step.family:
@@ -148,10 +148,10 @@ def _failures(step: Step, history: History) -> list[Step]:
 def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     """After an edit, an error must be the very same. Without one, its main complaint is enough."""
     mine, theirs, is_same_action = step.result, other.result, other.action == step.action
+    if step.cause == other.cause and (step.truncated or (step.is_malformed and not is_same_action)):
+        return step.cause == "unknown_tool" or step.keys["tool"] == other.keys["tool"]  # the error may quote the call
     if not is_same_action:
-        if step.cause == other.cause == "unknown_tool":
-            return True
-        if (step.looks_up or other.looks_up) and not step.is_malformed:
+        if step.looks_up or other.looks_up:
             if not step.resembles(other, _REWORDED):
                 return False
         elif "empty" in mine:

@@ -35,6 +35,7 @@ _MOST_PENDING = 256
 _ACTIVE = (EDIT, RUN, HANDOFF)
 _MAY_HAVE_FAILED = ("failed", "steady", "unconfirmed", "unseen")
 NO_ANSWER: Outcome = {"outcome": "", "like": "", "sketch": "", "size": 0, "empty": True}
+_CUT_OFF: Outcome = {"outcome": "cut off", "like": "cut off", "sketch": "", "size": 0}
 
 
 class Turn(Struct, eq=False):
@@ -84,6 +85,8 @@ class Step(Struct, eq=False):
     origin: tuple[Turn, int] | None = None  # where its loop began, and which iteration it is
 
     def finish(self, result: Outcome, content: object = None) -> None:
+        if "broken" in self.keys and self._was_cut_off(result):  # the error may quote all that did arrive
+            self.truncated, result = True, {**_CUT_OFF, "failed": result.get("failed", QUOTED)}
         self.result, self.content, self.outcome = result, content, result["outcome"]
         if self.is_guessed and result.keys().isdisjoint(_MAY_HAVE_FAILED):
             self.exit_code = None  # the result states its success, so the command was not this call's
@@ -98,6 +101,11 @@ class Step(Struct, eq=False):
                 self.action = self.keys["tool"]
             elif "programs" in self.keys and not self.looks_up:
                 self.action = self.keys["like"] + self.keys.get("place", "")
+
+    def _was_cut_off(self, result: Outcome) -> bool:
+        """Whether the output limit spoilt the call. Some clients mend its arguments, and some gateways hide why."""
+        has_not_worked = result is NO_ANSWER or "failed" in result or "unconfirmed" in result
+        return has_not_worked if self.truncated else result.get("cause") == "output_limit"
 
     @property
     def _reads_a_document(self) -> bool:

@@ -58,6 +58,7 @@ class Action(Text, total=False):
     sleeps: bool
     may_sleep: bool  # code that calls a sleep, of whatever length
     privileged: bool
+    broken: bool  # its arguments begin as JSON, and are none
     background: bool  # the call asks not to wait for what it starts
     chants: bool  # a reply that says one thing over and over
     task: str  # of a hand-off: the task's sketch

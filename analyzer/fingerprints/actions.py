@@ -113,6 +113,8 @@ def call_keys(name: str, arguments: Any, vocabulary: Vocabulary) -> Action:
         keys["privileged"] = True
     if any(named.get(key) == value for key, value in _BACKGROUND.items()):
         keys["background"] = True
+    if isinstance(arguments, str) and arguments.startswith('{"'):
+        keys["broken"] = True
     return keys
 
 

@@ -21,6 +21,7 @@ PROFILE = BuiltInProfile(
     failures=(
         r"(?:No match found:|Ambiguous match for) old_str |No changes made[:;] .{0,40}old_str",
         r"Path .{1,1000}? already exists as a file\.|Failed to execute with arguments: |No agent found with agent_id: ",
+        r"The arguments for the tool call '\S+' were not valid JSON",
     ),
     result_noise=(r"shellId: \w+",),
     transcripts=("${COPILOT_HOME:-.copilot}/session-state/*/events.jsonl",),

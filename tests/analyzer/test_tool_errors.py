@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, told, verdicts, word
+from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, prose, success, told, verdicts, word
 
 
 def causes(run):
@@ -92,3 +92,54 @@ def test_a_command_that_opencode_ends_for_its_time_has_failed(seconds):
     }
     run = told(lambda run, n: run.bash("./check", result).wait(seconds))
     assert (verdicts(run), causes(run)) == (loop("retry"), {"timeout"})
+
+
+def cut_off(run, n, result, stop_reason="length"):
+    """A model words a long file anew at each try."""
+    arguments = '{"path": "a.py", "content": "' + prose(n)
+    return run.tool("write", arguments, result(arguments), stop_reason=stop_reason)
+
+
+@pytest.mark.parametrize(
+    ("result", "stop_reason", "stopped_at"),
+    [
+        (lambda given: failure(f"Cannot parse {given}"), "max_tokens", 5),
+        (lambda given: f"Ungültig: {given}", "length", 20),
+        (lambda given: failure(f"{given}\nJSON Parse error: Unterminated string in JSON"), "tool_calls", 5),
+    ],
+)
+def test_a_write_that_is_cut_off_each_time_is_one_failure_though_the_error_quotes_it(result, stop_reason, stopped_at):
+    run = told(lambda run, n: cut_off(run, n, result, stop_reason))
+    assert (critical(run), causes(run)) == ([("retry", "critical", stopped_at)], {"output_limit"})
+
+
+def test_a_client_may_drop_every_other_reply_that_is_cut_off():
+    run = told(lambda run, n: cut_off(run, n, lambda given: "Write it in parts."))
+    for event in run.events[2::2]:
+        event["data"]["tool_results"] = []
+    assert critical(run) == [("retry", "critical", 20)]
+
+
+def test_a_write_that_the_client_mends_is_work():
+    assert verdicts(told(lambda run, n: cut_off(run, n, lambda given: "Successfully wrote a.py"))) == []
+
+
+def test_an_agent_may_learn_at_each_file_that_it_must_write_less():
+    def turn(run, n):
+        cut_off(run, n, lambda given: failure("Cannot parse the arguments"))
+        run.tool("write", {"path": f"{word(n)}.py", "content": prose(n, 20)}, success("Written."))
+
+    assert verdicts(told(turn)) == []
+
+
+def test_arguments_that_are_no_json_are_one_failure_though_the_error_quotes_them():
+    run = told(lambda run, n: cut_off(run, n, lambda given: f"Invalid input for tool write: {given}", "tool_calls"))
+    assert verdicts(run) == likely_loop("argument_churn", warned_at=4)
+
+
+def test_a_transcript_may_hold_a_call_that_was_cut_off_as_one_of_another_tool():
+    def turn(run, n):
+        error = f"Invalid input for tool write: {prose(n)}"
+        run.tool("invalid", {"tool": "write", "error": error}, success(error), stop_reason="length")
+
+    assert critical(told(turn)) == [("retry", "critical", 20)]
