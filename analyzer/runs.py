@@ -127,11 +127,13 @@ def _failures(step: Step, history: History) -> list[Step]:
             actions.add(other.action)
             between = 0
             continue
-        if other.action in actions or other.keys["like"] == step.keys["like"] or other.keys["tool"] == step.action:
+        if other.action in actions or other.keys["like"] == step.keys["like"]:
             if other.progress or not other.failed:
                 break
-        elif (other.progress or other.kind == WAIT) and not other.failed and other.family == step.family:
-            only_itself = True  # the tool works with other arguments
+        elif (other.progress or other.kind == WAIT) and not other.failed:
+            if step.truncated and (other.kind == EDIT or other.family == step.family):
+                break  # it has got through in parts
+            only_itself |= other.family == step.family or step.is_malformed  # another way to call it works
         if not other.failed:
             succeeded.add(other.keys["like"])
         if other.progress:

@@ -48,6 +48,16 @@ def test_a_lookup_that_answers_for_each_target_is_no_loop_whatever_it_answers(er
     assert critical(told(turn)) == []
 
 
+@pytest.mark.parametrize(
+    ("tool", "error"), [("open_file", "Tool open_file not found"), ("read", "params must be a path")]
+)
+def test_an_agent_may_get_its_call_wrong_and_then_right_at_each_file(tool, error):
+    def turn(run, n):
+        run.tool(tool, {"name": f"{word(n)}.py"}, failure(error)).tool("read", {"path": f"{word(n)}.py"}, prose(n))
+
+    assert critical(told(turn)) == []
+
+
 def test_a_tool_that_is_being_written_may_turn_down_one_test_after_another():
     def turn(run, n):
         report = f'File "tests/test_tools.py", line {10 + 20 * n}\nValueError: Invalid arguments for tool search'
@@ -124,10 +134,11 @@ def test_a_write_that_the_client_mends_is_work():
     assert verdicts(told(lambda run, n: cut_off(run, n, lambda given: "Successfully wrote a.py"))) == []
 
 
-def test_an_agent_may_learn_at_each_file_that_it_must_write_less():
+@pytest.mark.parametrize("tool", ["write", "append"])
+def test_an_agent_may_learn_at_each_file_that_it_must_write_less(tool):
     def turn(run, n):
         cut_off(run, n, lambda given: failure("Cannot parse the arguments"))
-        run.tool("write", {"path": f"{word(n)}.py", "content": prose(n, 20)}, success("Written."))
+        run.tool(tool, {"path": f"{word(n)}.py", "content": prose(n, 20)}, success("Written."))
 
     assert verdicts(told(turn)) == []
 
