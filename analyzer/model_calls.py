@@ -334,7 +334,8 @@ def _recover(conversation: Conversation, finished: list[Step], keys: Keys, turn:
         return  # no call fits into the pause, so the client has made this turn up
     for step in finished:
         history.add(step)
-    if conversation.calls and (finished or "prompt" not in keys):  # a call that was lost
+    # A call that was lost, or a turn that the client has made up to fetch the output of a job that has ended.
+    if conversation.calls and (finished or "prompt" not in keys or "report" in keys["prompt"]):
         history.doubted, turn.paused = True, history.paused
     else:  # it may be days old, or a person's
         history.start_afresh()

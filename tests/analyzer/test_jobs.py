@@ -222,3 +222,25 @@ def test_new_tasks_that_report_back_go_on_beside_one_known_failure():
         run.bash("npm run lint", failure("vendor/a.js:3:1: no-undef"), prompt=prompt)
 
     assert critical(told(lap)) == []
+
+
+def fetched_by_the_client(run, number, output, seconds):
+    """Copilot CLI adds a notice and a call of its own to the history, and sends both with the call's result."""
+    job = {"command": "go test ./...", "mode": "async"}
+    run.tool("bash", job, f"<command started in background with shellId: {number}>", **CHEAP)
+    run.call(text="Waiting for the tests.", **CHEAP).wait(seconds)
+    notice = f"<system_notification>Shell command {number} has ended.</system_notification>"
+    run.tool("read_bash", {"shellId": str(number)}, output, prompt=notice, seconds=0, recovered=True)
+    for name in ("input_tokens", "output_tokens", "cost_usd", "duration_ms"):
+        del run.events[-1]["data"][name]
+
+
+@pytest.mark.parametrize("seconds", [2, 60])
+@pytest.mark.parametrize("is_mended", [False, True])
+def test_a_turn_that_the_client_makes_up_for_a_finished_job_hides_no_loop(is_mended, seconds):
+    def lap(run, n):
+        output = "ok shop/sync" if is_mended else report(n)
+        ending = f"<shellId: {n} completed with exit code {int(not is_mended)}>"
+        fetched_by_the_client(run.edit(word(n), word(n + 1)), n, f"{output}\n{ending}", seconds)
+
+    assert critical(told(lap)) == ([] if is_mended else [("retry", "critical", 20)])
