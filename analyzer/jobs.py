@@ -5,9 +5,22 @@ That later step may name a new handle or file each time, so the run is found by 
 
 from itertools import islice
 
-from analyzer.fingerprints import RUN, WAIT
+from analyzer.fingerprints import RUN, TALK, WAIT, Action, Outcome
+from analyzer.profiles.injected import job_output
 from analyzer.progress import MOST_BETWEEN, History, is_varied, same_failure
-from analyzer.steps import Step
+from analyzer.steps import Step, new_step
+
+
+def as_a_wait(output: Outcome, report: object, history: History) -> Step | None:
+    """An agent that starts a job, and only talks until a report brings the output, has as good as called a wait."""
+    start = next((step for step in reversed(history.steps) if step.kind != TALK), None)
+    if not start or "background" not in start.keys:
+        return None
+    name = f"{start.action} {start.turn.time}"  # each job has a handle of its own
+    keys: Action = {"action": name, "like": name, "sketch": "", "size": 0, "tool": WAIT, "kind": WAIT}
+    step = new_step(keys | {"shown": start.keys.get("shown", "a background job")}, start.turn)
+    step.finish(output | {"report": True}, job_output(report))
+    return step
 
 
 def failed_runs(step: Step, history: History) -> list[Step]:

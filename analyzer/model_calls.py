@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from analyzer import loops, steps, teams
+from analyzer import jobs, loops, steps, teams
 from analyzer.cache_misses import may_have_missed
 from analyzer.callers import OpenToolCall, UnclaimedCommands
 from analyzer.conversations import Conversation, Conversations, RecentTexts
@@ -174,7 +174,9 @@ class ModelCalls:
         in_hooks = time_in_hooks(replied, start, self._agent.possible_hooks if timed else ())
         pause = start - replied - in_hooks if replied else math.inf
         is_new, is_typed = history.prompts.hear(prompt, pause, timed, beside_results)
-        if "report" in prompt and history.steps and history.steps[-1].starts_a_job:
+        if "job" in keys and not beside_results and (wait := jobs.as_a_wait(keys["job"], data.get("prompt"), history)):
+            finished, is_new, is_typed = [wait], False, False
+        elif "report" in prompt and history.steps and history.steps[-1].starts_a_job:
             is_new = is_typed = False  # in whatever words, it says only that the job has ended
         if is_new and "feedback" in prompt:  # a model may word one verdict anew each time, or a script set a task
             is_new, history.doubted = False, True

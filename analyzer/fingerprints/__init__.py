@@ -113,6 +113,7 @@ class Keys(Action, total=False):
     calls: list[Action]
     results: list[Outcome]
     prompt: Outcome
+    job: Outcome  # of a background job, if the prompt reports its output
     reply: Action
     refusal: Outcome  # the provider refused the request
     out_of_room: bool

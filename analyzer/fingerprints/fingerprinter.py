@@ -10,10 +10,12 @@ import orjson
 from analyzer.config import DetectionConfig
 from analyzer.fingerprints import VERSION, Action, Keys, Outcome, commands
 from analyzer.fingerprints.actions import SHOWN_LENGTH, call_keys, command_keys
+from analyzer.fingerprints.complaints import stated_exit_code
 from analyzer.fingerprints.outcomes import is_bloated, prompt_keys, reply_keys, result_keys
 from analyzer.fingerprints.patterns import DESTROYERS
 from analyzer.fingerprints.text import as_text, digest, loosely
 from analyzer.fingerprints.vocabulary import CODE, Vocabulary
+from analyzer.profiles.injected import job_output
 
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens"}
 _SOURCE = re.compile(CODE.pattern + r"|(\.(sh|html|toml|ya?ml|ini|cfg)|Makefile|Dockerfile)$")
@@ -138,6 +140,9 @@ class Fingerprinter:
         keys: Keys = {"results": list(map(self._result, results)), "calls": list(map(self._call, calls))}
         if said := self._prompt_keys(prompt, self.vocabulary) if prompt else None:
             keys["prompt"] = said
+            if "report" in said and (output := job_output(prompt)) is not None:
+                code = stated_exit_code(prompt)
+                keys["job"] = self._result_keys(output, None if code is None else code != 0, self.vocabulary)
         if data.get("unread") or data.get("prewarm"):  # its reply is unknown, or none was asked for
             pass
         elif refusal := self._refusal(data):

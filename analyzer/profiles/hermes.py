@@ -49,6 +49,7 @@ PROFILE = BuiltInProfile(
     reminders=(r"\[Tool loop (?:warning|hard stop): [^\n]*\]",),
     side_prompts=("Review the conversation above and (?:update the skill|update two things|consider saving to)",),
     reports=(r"\A\[(?:IMPORTANT: Background process|ASYNC DELEGATION) ",),
+    job_outputs=(r"(?s)\[IMPORTANT: Background process .{1,2000}?\nOutput:\n(?P<output>.*)\]",),
     summaries=(r"\[CONTEXT COMPACTION",),
     # Where nobody answers, Hermes itself does: in brackets, or with a sentence about the user.
     remarks=(r'(?s)\A\{"question": .{0,5000}?, "user_response": "(?!\[|The user did not )(?P<remark>.+)',),

@@ -8,6 +8,7 @@ _HEAD_CHARS = 2000
 _REMINDERS = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.reminders]
 _SUMMARIES = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.summaries]
 _WRAPPED = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.wrapped_prompts]
+_JOB_OUTPUTS = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.job_outputs]
 _SIDE_PROMPTS = [re.compile(pattern) for profile in PROFILES.values() for pattern in profile.side_prompts]
 
 
@@ -28,6 +29,12 @@ def unwrapped(texts: list[str]) -> list[str]:
         if prompts := [found["prompt"].strip() for text in texts if (found := pattern.search(text))]:
             return prompts
     return texts
+
+
+def job_output(report: object) -> str | None:
+    """What a background job printed, if its report holds that."""
+    found = (pattern.match(report) for pattern in _JOB_OUTPUTS if isinstance(report, str))
+    return next((match["output"] for match in found if match), None)
 
 
 def is_side_prompt(text: str) -> bool:

@@ -19,6 +19,7 @@ PROFILE = BuiltInProfile(
     reminders=(r"\AContinue if you have next steps, or stop and ask for clarification[^\n]*",),  # after a compaction
     summaries=(r"\AWhat did we do so far\?", r"\A<conversation-checkpoint>"),
     reports=(r'\A<(subagent sessionID|shell id)="',),
+    job_outputs=(r'(?s)<shell id=".{1,2000}?">\n(?P<output>.*)</shell>',),
     remarks=(r"(?s)\A(?:Error: )?The user rejected permission.{0,80}? following feedback: (?P<remark>.+)",),
     failures=(r"(?s).*<shell_metadata>\n\w+ tool terminated command after exceeding timeout[^<]*</shell_metadata>\Z",),
     result_noise=(r"If this command is expected to take longer and is not waiting[^\n]*",),

@@ -97,6 +97,7 @@ class BuiltInProfile(Profile):
     parent_agent_ids: tuple[str, ...] = ()  # and of the sub-agent that started it
     wrapped_prompts: tuple[str, ...] = ()  # patterns for a `prompt` inside a reminder; the first that fits counts
     side_prompts: tuple[str, ...] = ()  # patterns for the start of a question that it asks of a copy of the history
+    job_outputs: tuple[str, ...] = ()  # patterns for the `output` of a background job inside its report
     shell_fences: tuple[str, ...] = ()  # languages of the fenced blocks that it runs as commands
     client: ServerClient | None = None
     hooks: HookSetup | None = None

@@ -11,6 +11,7 @@ PROFILE = BuiltInProfile(
     idle_tools=("todo_write",),
     housekeeping=(r"^(git|rg|ps|pgrep|which|command -v|systemd-inhibit)\b", HOOK),
     state_files=(beside_worktrees("*/.qwen"),),
+    job_outputs=(r"(?s)<task-notification>.{1,4000}?<output-tail[^>]{0,40}>(?P<output>.*)</output-tail>",),
     remarks=(r"(?s)\AUser has provided the following answers:\s*(?P<remark>\*\*.+)",),
     failures=(
         r"(?:File|Notebook) .{1,1000}? has (?:not been (?:fully )?read in this session|been modified since)",

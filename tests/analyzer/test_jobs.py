@@ -244,3 +244,49 @@ def test_a_turn_that_the_client_makes_up_for_a_finished_job_hides_no_loop(is_men
         fetched_by_the_client(run.edit(word(n), word(n + 1)), n, f"{output}\n{ending}", seconds)
 
     assert critical(told(lap)) == ([] if is_mended else [("retry", "critical", 20)])
+
+
+REPORTS = {
+    "opencode 2": '<shell id="sh_{}" state="completed" command="./job">\n{}\n\nExited with code {}\n</shell>',
+    "Hermes": "[IMPORTANT: Background process proc_{0} exited (exit code {2}).\nOutput:\n{1}\n]",
+    "Qwen Code": "<task-notification>bg_{0}<result>exited with code {2}</result><output-tail>{1}</output-tail>",
+}
+each_report = pytest.mark.parametrize("agent", REPORTS)
+
+
+def reported(agent, output, seconds, edits):
+    def lap(run, n):
+        heard = {"prompt": REPORTS[agent].format(n, output(n), int("FAIL" in output(n)))} if n else {}
+        if edits:
+            run.tool("write", {"path": "/srv/sync.go", "content": word(n)}, "Saved.", **heard, **CHEAP)
+        run.tool("shell", {"command": "./job", "background": True}, "Started.", **{} if edits else heard, **CHEAP)
+        run.call(text="Waiting.", **CHEAP)
+        if edits and agent == "Hermes":
+            run.call(text="The tests are running.", prompt="[System: Verify your edit.]", **CHEAP)
+        run.wait(seconds)
+
+    return told(lap)
+
+
+@each_report
+@pytest.mark.parametrize("seconds", [1, 60])
+@pytest.mark.parametrize("edits", [True, False])
+def test_a_job_that_keeps_failing_is_stopped_when_only_its_reports_show_that(agent, seconds, edits):
+    run = reported(agent, report, seconds, edits)
+    assert critical(run) == [("retry", "critical", 20)]
+    assert "`./job`" in alerts(run)[-1]["data"]["summary"]
+
+
+@each_report
+@pytest.mark.parametrize("seconds", [1, 60])
+@pytest.mark.parametrize(
+    ("output", "edits"),
+    [
+        (lambda n: f"FAILED test_{word(n)}.py - wrong {word(n)}\n1 failed", True),
+        (lambda n: "12 passed", True),
+        (lambda n: f"Migrated {word(n)} to {word(n + 50)}", False),
+    ],
+    ids=["mended", "passing", "a queue"],
+)
+def test_a_job_whose_reports_show_work_may_run_again_and_again(agent, seconds, output, edits):
+    assert critical(reported(agent, output, seconds, edits)) == []
