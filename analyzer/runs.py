@@ -150,8 +150,11 @@ def _failures(step: Step, history: History) -> list[Step]:
 def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
     """After an edit, an error must be the very same. Without one, its main complaint is enough."""
     mine, theirs, is_same_action = step.result, other.result, other.action == step.action
-    if step.cause == other.cause and (step.truncated or (step.is_malformed and not is_same_action)):
-        return step.cause == "unknown_tool" or step.keys["tool"] == other.keys["tool"]  # the error may quote the call
+    if step.cause == other.cause:
+        if step.cause == "unknown_tool" and not is_same_action:
+            return True
+        if step.truncated or (step.is_malformed and not is_same_action):  # the error may quote the call
+            return step.keys["tool"] == other.keys["tool"]
     if not is_same_action:
         if step.looks_up or other.looks_up:
             if not step.resembles(other, _REWORDED):

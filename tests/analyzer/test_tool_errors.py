@@ -40,6 +40,14 @@ def test_reads_of_file_after_file_are_a_loop_if_no_call_reaches_the_tool(error, 
     assert causes(run) == {cause}
 
 
+def test_guessing_at_the_name_of_the_shell_tool_is_one_loop_whatever_the_commands():
+    def turn(run, n):
+        tool = ("bash", "shell", "terminal", "run_command")[n % 4]
+        run.tool(tool, {"command": f"./{word(n)}"}, failure(f"Error: No such tool available: {tool}"))
+
+    assert verdicts(told(turn)) == likely_loop("reasoning", warned_at=4)
+
+
 @pytest.mark.parametrize("error", ["Function '$' not found", "Unknown tool: $", "Permission denied", "No such file: $"])
 def test_a_lookup_that_answers_for_each_target_is_no_loop_whatever_it_answers(error):
     def turn(run, n):
