@@ -11,15 +11,14 @@ import pwd
 import shutil
 import signal
 import socket
-import stat
 import struct
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
+from collector.cli.tracer_errors import TracerErrors
 from collector.cli.watchdog import Watchdog
 from collector.errors import UserError
 from collector.host.children import die_with_parent
@@ -38,11 +37,11 @@ def launch(command: Sequence[str], flags: Sequence[str]) -> int:
         os.close(opener)
         _become(command, gate)
     os.close(gate)
-    errors, copier = _errors_for_tracer()
+    errors = TracerErrors()
     with open(opener, "wb", buffering=0) as go:
-        tracer = _start_tracer(flags, pid, errors)
+        tracer = _start_tracer(flags, pid, errors.descriptor)
         if not tracer or (said := tracer.recv(1)) not in (READY, GUARDING):
-            copier.join(1)
+            errors.finish()
             return 2
         # The terminal's signals reach the command by themselves; others are passed on.
         for number in (signal.SIGINT, signal.SIGQUIT):
@@ -50,12 +49,12 @@ def launch(command: Sequence[str], flags: Sequence[str]) -> int:
         command_file = os.pidfd_open(pid)
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda received, _: _pass_on(command_file, received))
-        watchdog = Watchdog(tracer, is_guarding=said == GUARDING)
+        watchdog = Watchdog(tracer, errors, is_guarding=said == GUARDING)
         go.write(said)
     while (ended := os.wait())[0] != pid:
         pass  # an orphan that the watchdog had us adopt
     was_stopped = watchdog.wait()
-    copier.join(1)
+    errors.finish()
     status = os.waitstatus_to_exitcode(ended[1])
     return STOPPED_BY_BREAKER if was_stopped else status if status >= 0 else 128 - status
 
@@ -72,24 +71,6 @@ def call_back(address: str, *, is_guarding: bool) -> Launcher:
         os.dup2(source, descriptor)
     launcher.recv(1)  # sudo has ended, and with it any claim on the terminal
     return Launcher(launcher, is_guarding)
-
-
-def _errors_for_tracer() -> tuple[int, threading.Thread]:
-    """A descriptor for the tracer's standard error, and the thread that copies from it to ours.
-
-    The tracer can outlive this process. If it held our pipe open, the pipe's reader would wait for it.
-    """
-    reading, writing = os.pipe()
-
-    def copy() -> None:
-        with contextlib.suppress(OSError):
-            while text := os.read(reading, 4096):
-                os.write(2, text)
-
-    (copier := threading.Thread(target=copy, daemon=True)).start()
-    if not (stat.S_ISFIFO(mode := os.fstat(2).st_mode) or stat.S_ISSOCK(mode)):
-        os.dup2(2, writing, inheritable=False)
-    return writing, copier
 
 
 def _pass_on(command_file: int, number: int) -> None:

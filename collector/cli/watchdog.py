@@ -14,6 +14,7 @@ from typing import NoReturn
 
 import psutil
 
+from collector.cli.tracer_errors import TracerErrors
 from collector.host.children import adopt_orphans
 from collector.root.supervisors import DETACHED, ESCAPED, LEAVING, RELEASED, STOPPED
 
@@ -24,8 +25,9 @@ _MOST_PASSES = 100
 
 
 class Watchdog:
-    def __init__(self, tracer: socket.socket, *, is_guarding: bool) -> None:
+    def __init__(self, tracer: socket.socket, errors: TracerErrors, *, is_guarding: bool) -> None:
         self._tracer = tracer
+        self._errors = errors
         self._is_guarding = is_guarding
         self._was_stopped = False
         if is_guarding:
@@ -50,7 +52,7 @@ class Watchdog:
                         f"loopfuse: the collector has been silent for {silence} s: the command is held until it answers"
                     )
                 elif silence == KILL_AFTER:
-                    _fail(f"has not answered for {silence} s")
+                    self._fail(f"has not answered for {silence} s")
                 continue
             try:
                 said = self._tracer.recv(1024)
@@ -59,17 +61,25 @@ class Watchdog:
             self._was_stopped |= STOPPED in said
             self._is_guarding &= RELEASED not in said
             if self._is_guarding and not said:
-                _fail("has died")
+                self._fail("has died")
             if self._is_guarding and ESCAPED in said:
-                _fail("cannot follow that work")
+                self._fail("cannot follow that work")
             _send(held[::-1], signal.SIGCONT)  # children first, so that no shell finds its job stopped
             held, silence = [], 0
             if self._is_guarding and LEAVING in said:  # as at a shutdown, when the command should get to save its work
                 _send(tree := psutil.Process().children(recursive=True), signal.SIGTERM)
                 psutil.wait_procs(tree, _SECONDS_TO_EXIT)
-                _fail("was told to stop")
+                self._fail("was told to stop")
             if not said or DETACHED in said:
                 return
+
+    def _fail(self, what: str) -> NoReturn:
+        """Kills the command and exits at once. Waiting could hang: a frozen tracer hides the command's exit."""
+        _stop_tree()
+        _send(psutil.Process().children(recursive=True), signal.SIGKILL)
+        self._errors.flush()  # the tracer's last line gives the cause
+        _say(f"error: the collector {what}, so the command was ended: nothing would have held it to its limits")
+        os._exit(2)
 
 
 def _stop_tree() -> list[psutil.Process]:
@@ -92,14 +102,6 @@ def _send(processes: list[psutil.Process], number: signal.Signals) -> None:
     for process in processes:
         with contextlib.suppress(psutil.Error):
             process.send_signal(number)
-
-
-def _fail(what: str) -> NoReturn:
-    """Kills the command and exits at once. Waiting could hang: a frozen tracer hides the command's exit."""
-    _stop_tree()
-    _send(psutil.Process().children(recursive=True), signal.SIGKILL)
-    _say(f"error: the collector {what}, so the command was ended: nothing would have held it to its limits")
-    os._exit(2)
 
 
 def _say(line: str) -> None:

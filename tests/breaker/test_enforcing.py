@@ -213,10 +213,12 @@ def test_a_cut_is_not_finished_on_a_process_that_has_ended(start):
 
 
 LAUNCHER = """
-import socket, subprocess, sys
-from collector.cli import watchdog
+import os, socket, subprocess, sys
+from collector.cli import tracer_errors, watchdog
+tracer_errors.TracerErrors._copy = lambda _: None  # as on a busy host, where the thread gets no turn in time
+os.write((errors := tracer_errors.TracerErrors()).descriptor, b"loopfuse: the cause\\n")
 watchdog.HOLD_AFTER, watchdog.KILL_AFTER = 1, int(sys.argv[2])
-guard = watchdog.Watchdog(socket.socket(fileno=int(sys.argv[1])), is_guarding=sys.argv[3] == "True")
+guard = watchdog.Watchdog(socket.socket(fileno=int(sys.argv[1])), errors, is_guarding=sys.argv[3] == "True")
 subprocess.run("setsid sleep 40 >/dev/null 2>&1 & echo $!", shell=True)
 print(guard.wait())
 """
@@ -241,13 +243,17 @@ def launch(start):
             daemon.kill()
 
 
-@pytest.mark.parametrize(("said", "why"), [(b"", "has died"), (supervisors.LEAVING, "was told to stop")])
-def test_a_guarded_command_ends_with_its_collector(launch, said, why):
+@pytest.mark.parametrize(
+    ("said", "why"),
+    [(b"", "has died"), (supervisors.LEAVING, "was told to stop"), (supervisors.ESCAPED, "cannot follow that work")],
+)
+def test_a_guarded_command_ends_with_its_collector_whose_last_words_are_shown(launch, said, why):
     tracer, launcher, daemon = launch()
     with tracer:
         tracer.send(said)
     assert launcher.wait(30) == 2
-    assert launcher.stderr.read().decode().startswith(f"error: the collector {why}, so the command was ended")
+    shown = launcher.stderr.read().decode()
+    assert shown.startswith(f"loopfuse: the cause\nerror: the collector {why}, so the command was ended")
     eventually(lambda: not state(daemon))
 
 
