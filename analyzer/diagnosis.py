@@ -54,7 +54,8 @@ KNOWN = {
         "Check that the schema reaches the model as the tool expects it, or use a model that follows schemas.",
     ),
     "quota": Diagnosis(
-        r"quota|credit balance|billing|payment required",
+        r"(?<!disk )\bquota\b|insufficient_quota|quota_?exceeded|credit balance|payment required"
+        r"|billing[ _](detail|account|hard|limit|error|not|to be)",
         "the quota or credit is used up",
         "Add credit or raise the quota: retrying does not help.",
     ),
@@ -65,7 +66,8 @@ KNOWN = {
         passing=True,
     ),
     "bad_key": Diagnosis(
-        r"(invalid|incorrect|missing|expired)[ _](x-)?(api[ _-]?key|token|credentials)|unauthorized|bad credentials"
+        r"(invalid|incorrect|missing|expired)[ _](x-)?(api[ _-]?key|credentials)|unauthorized|bad credentials"
+        r"|(?m:^(?!.*(syntax|parse) ?error).*(invalid|incorrect|missing|expired)[ _](x-)?token)"  # not a lexer's
         r"|authentication[ _](failed|error|required)|(http|status|error|code)\W{0,3}401\b",
         "the key or login is refused",
         "Give the agent a valid key or login: it cannot mend this itself.",
@@ -88,10 +90,13 @@ KNOWN = {
         "the command is not installed",
         "Install the command, or put it on the agent's PATH.",
     ),
-    "disk_full": Diagnosis(r"no space left|\benospc\b", "the disk is full", "Free some space, then start it again."),
+    "disk_full": Diagnosis(
+        r"no space left|\benospc\b|disk quota", "the disk is full", "Free some space, then start it again."
+    ),
     "network": Diagnosis(
         r"connection (refused|reset|timed out|error)|\be(connrefused|connreset|timedout|notfound|ai_again)\b"
-        r"|could(n't| not) (resolve|connect)|failed to connect|name resolution|unreachable|service not known",
+        r"|could(n't| not) (resolve (host|proxy)|connect)|failed to connect|name resolution|service not known"
+        r"|(network|host|port|server|service|\bis) ?unreachable",
         "the network or the service cannot be reached",
         "Check that the service is up, and the address, DNS and proxy that the agent uses.",
         passing=True,
@@ -119,6 +124,11 @@ KNOWN = {
         r"(found \d+|multiple|ambiguous) (\w+ )?(of (the )?(string|text)|(for|of) old_?str)",
         "the text to replace is in the file more than once",
         "Have the agent quote more lines around it, or replace every occurrence.",
+    ),
+    "conflict": Diagnosis(
+        r"merge conflict|(fix|resolve( all)?|resolving the) conflicts?\b",
+        "the changes conflict",
+        "Resolve the conflict yourself, or tell the agent which side to keep.",
     ),
     "missing_file": Diagnosis(
         r"no such file|\benoent\b|file ?not ?found|(file|path|directory) .{0,200}does not exist",
@@ -177,6 +187,14 @@ HOW_TO_ALLOW = "If the repetition is intended, run `collector allow {}`, or add 
 MALFORMED = ("unknown_tool", "missing_argument", "bad_arguments")  # the tool was not run
 BY_EXIT_CODE = {124: "timeout", 126: "permission", 127: "missing_command"}
 
+# `params/` begins a schema validator's pointer.
+_PATH = re.compile(r"(?<![\w.~/-])(?!params/)[\w.~-]*(?:/[\w.~/-]*|\.[a-z]{1,4}\b(?!\.\w))")
+# Words that a program's author chose: the title of a test, an assertion, a line of source, a test's or a quoted name.
+_OF_THE_CODE = re.compile(
+    r"(?m)^[ \t]*(?:[✗✘✕✖×●❌✓✔√] |(?:not )?ok \d|\((?:fail|pass)\)|# Subtest|FAIL .* > |>? ?\d+ ?[|→\t]).*"
+    r"|\b(?:[Aa]ssert|expect\(|Expected:|Received:).*|\b[Tt]est(?:s::|_|[A-Z])\w*|(?<=['`])\w+(?=['`])"
+)
+
 
 class Diagnoses:
     """The user's table, then the built-in one."""
@@ -188,8 +206,10 @@ class Diagnoses:
         self._known = [(name, re.compile(entry.pattern)) for name, entry in KNOWN.items() if name not in extra]
         self.cause_of = lru_cache(maxsize=256)(self._cause_of)
 
-    def _cause_of(self, error: str) -> str | None:
-        for patterns, text in ((self._own, error), (self._known, error.lower())):
+    def _cause_of(self, error: str, is_about_code: bool = False) -> str | None:
+        """A user's pattern may look for a name. To a built-in one, `test_rate_limit` must not show a rate limit."""
+        bare = _PATH.sub("x", _OF_THE_CODE.sub("x", error) if is_about_code else error)
+        for patterns, text in ((self._own, error), (self._known, bare.lower())):
             for name, pattern in patterns:
                 if pattern.search(text):
                     return name

@@ -197,7 +197,9 @@ class Step(Struct, eq=False):
     def cause(self) -> str | None:
         if not self.failed:
             return None
-        return "output_limit" if self.truncated else self.result.get("cause")
+        cause = "output_limit" if self.truncated else self.result.get("cause")
+        is_a_programs = cause == "output_limit" and "programs" in self.keys and not self.truncated
+        return None if is_a_programs else cause  # the call was whole, so other JSON was cut off
 
     def repeats(self, other: "Step") -> bool:
         return self.action == other.action and self.outcome == other.outcome

@@ -72,8 +72,9 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
         keys["absent"] = digest(steady)
     elif _PRESENT.search(line.lower()):
         keys["present"] = digest(steady) if gist != words(steady) else ""
-    diagnose = vocabulary.diagnoses.cause_of
-    if cause := diagnose(line) or diagnose(ends(text, 600)) or BY_EXIT_CODE.get(code or 0):
+    diagnose, is_about_code = vocabulary.diagnoses.cause_of, "verdict" in keys or "line" in keys
+    cause = diagnose(line, is_about_code) or diagnose(ends(text, 600), is_about_code)
+    if cause := cause or BY_EXIT_CODE.get(code or 0):
         keys["cause"] = cause
     return keys
 

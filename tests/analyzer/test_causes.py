@@ -1,0 +1,68 @@
+"""A cause comes from what an error says, and not from what the failing code or test is called."""
+
+import pytest
+
+from analyzer.config import DetectionConfig
+from analyzer.diagnosis import Diagnosis
+from tests.analyzer.runs import alerts, critical, failure, told, word
+
+REFUSED = "Max retries exceeded with url: /a " + "(Caused by NewConnectionError " * 9 + "[Errno 111] Connection refused"
+
+
+def cause_of(error, config=None):
+    return alerts(told(lambda run, _: run.bash("./check", failure(error)), 4), config)[0]["data"].get("cause")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "FAILED test_a.py::test_rate_limit - assert 1 == 2\n1 failed in 0.02s",
+        "FAILED tests/quota/test_billing.py::test_a - assert 'Forbidden' == 'OK'\n1 failed in 0.02s",
+        "--- FAIL: TestUnauthorized (0.00s)\n    a_test.go:3: got 1, want 2\nFAIL",
+        "  ● login › is forbidden when the password is wrong\n    Expected: 403\nTests: 1 failed, 3 passed",
+        "  ✕ shows the rate limit (5 ms)\n  > 12 |   send('too many requests')\nTests: 1 failed, 3 passed",
+        "---- tests::quota_is_kept stdout ----\nthread 'quota_is_kept' panicked at src/main.rs:1:29:\n1 failed",
+        "thread 'main' panicked at a.rs:1:12:\ninternal error: entered unreachable code",
+        "plan.ts(3,9): error TS2339: Property 'quota' does not exist on type 'Plan'.",
+        "  File \"/srv/a.py\", line 1, in <module>\nNameError: name 'max_tokens' is not defined",
+        "Error: in prepare, no such table: billing",
+        "xml.etree.ElementTree.ParseError: not well-formed (invalid token): line 2, column 10",
+        "SyntaxError: Unexpected end of JSON input",
+        "GraphQL: Could not resolve to a Repository with the name 'a/b'.",
+    ],
+)
+def test_a_name_or_a_programs_own_fault_is_no_cause_outside_it(error):
+    assert cause_of(error) is None
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ("cat: quota/rate_limit.txt: No such file or directory", "missing_file"),
+        ("cp: error writing 'a': Disk quota exceeded", "disk_full"),
+        ("FAILED test_quota.py::test_a - openai.RateLimitError: Error code: 429\n1 failed in 2s", "rate_limit"),
+        ("  ● billing › charges\n    connect ECONNREFUSED 127.0.0.1:5432\nTests: 1 failed", "network"),
+        (f'  File "/srv/quota.py", line 4, in a\nrequests.exceptions.ConnectionError: {REFUSED}', "network"),
+        ("java.net.NoRouteToHostException: Host is unreachable", "network"),
+        ('{"error":{"code":"insufficient_quota","help":"https://example.com/a"}}', "quota"),
+        ("Error: Billing hard limit has been reached", "quota"),
+        ("remote: Invalid token\nfatal: could not read from the remote", "bad_key"),
+        ("CONFLICT (content): Merge conflict in quota.py\nAutomatic merge failed", "conflict"),
+    ],
+)
+def test_what_an_error_says_is_its_cause_whatever_it_names(error, cause):
+    assert cause_of(error) == cause
+
+
+def test_a_users_own_pattern_may_look_for_a_name():
+    config = DetectionConfig(diagnoses={"vpn": Diagnosis(r"test_vpn\.py", "the VPN is down", "Run vpn up.")})
+    assert cause_of("FAILED tests/test_vpn.py::test_a - assert 1 == 2\n1 failed", config) == "vpn"
+
+
+@pytest.mark.parametrize("module", ["cart", "billing", "rate_limit"])
+def test_errors_are_mended_line_after_line_whatever_the_module_is_called(module):
+    def lap(run, n):
+        run.bash("npx tsc", failure(f"src/{module}.ts({5 + 9 * n},2): error TS2322: Type 'string' is no 'number'."))
+        run.edit(word(n), word(n + 1), f"/srv/src/{module}.ts")
+
+    assert critical(told(lap)) == []
