@@ -28,8 +28,19 @@ def is_being_mended(run: list[Step], history: History) -> bool:
     edits = _edits_during(run, history)
     if 2 * len(edits) > len(run) and improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
         return True
-    blamed = {step.result.get("file") for step in run if step.family == run[-1].family}
-    return 2 * len(blamed & _files_of(edits)) > len(run)
+    return 2 * _files_mended(run, history) > len(run)
+
+
+def _files_mended(run: list[Step], history: History) -> int:
+    """Files that were edited after a complaint of them. One that is written for a try, and then fails, is none."""
+    tries, edits = set(run), set(_edits_during(run, history))
+    blamed, mended = {run[0].result.get("file")}, set()
+    for step in history.since(run[0]):
+        if step in edits:
+            mended |= blamed.intersection(step.keys.get("files", ()))
+        if step in tries:
+            blamed.add(step.result.get("file"))
+    return len(mended)
 
 
 def may_be_other_faults(run: list[Step], history: History) -> bool:
@@ -121,15 +132,24 @@ def works_beside(run: list[Step], history: History) -> bool:
     between, laps = history.since(run[0]), _MOST_LAPS * (len(run) - 1)
     # Work before each run of one failing test is aimed at that test, as when package after package is installed.
     is_the_aim = "verdict" in run[-1].result and len({step.action for step in run}) == 1
-    return max(0 if is_the_aim else _batch_items(between), _features(between), _places(run, between)) >= laps
+    items = 0 if is_the_aim else _batch_items(between)
+    return max(items, _features(between), _folders(run, between), _commits(between)) >= laps
 
 
-def _places(run: list[Step], between: list[Step]) -> int:
-    """A survey tries one thing in folder after folder, or at commit after commit, and edits nothing."""
-    folders = {step.keys.get("place") for step in run}
-    commits = {step.result["like"] for step in between if "checks_out" in step.keys}
-    edits = sum(step.kind == EDIT and step.progress and "checks_out" not in step.keys for step in between)
-    return max(len(folders), len(commits)) - edits
+def _folders(run: list[Step], between: list[Step]) -> int:
+    """A survey tries one thing in folder after folder. An agent that edits may be making a new folder for each try."""
+    return len({step.keys.get("place") for step in run}) - sum(step.kind == EDIT and step.progress for step in between)
+
+
+def _commits(steps: list[Step]) -> int:
+    """How many commits or branches the agent has gone to, or merged.
+
+    A number in a result is no noise if the command is another one too. A conflict does not name the other side.
+    """
+    visits = [step for step in steps if "checks_out" in step.keys]
+    outcomes = {step.keys["action"] if step.cause == "conflict" else step.outcome for step in visits}
+    actions = {step.keys["action"] for step in visits}
+    return max(len({step.result["like"] for step in visits}), min(len(actions), len(outcomes)))
 
 
 def _batch_items(steps: list[Step]) -> int:

@@ -199,7 +199,7 @@ class History:
         seen, result, action = self._seen, step.result, step.action
         if step.kind == TALK:
             pair = step.keys["like"]
-        elif step.failed and "empty" not in result and "writes" not in step.keys:
+        elif step.failed and "empty" not in result and "writes" not in step.keys and step.cause != "conflict":
             pair = step.keys["tool"] + result["like"]  # a tool's old error is no news, whatever the arguments
         elif step.kind == WAIT:
             pair = step.keys["tool"] + result["like"]  # nor is an old output under a new job's handle

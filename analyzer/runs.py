@@ -135,7 +135,9 @@ def _failures(step: Step, history: History) -> list[Step]:
                 break  # it has got through in parts
             only_itself |= other.family == step.family or step.is_malformed  # another way to call it works
         if not other.failed:
-            succeeded.add(other.keys["like"])
+            ending = other.keys.get("ends_with", other.keys["like"])  # `git push` succeeds in `git pull && git push`
+            succeeded |= {other.keys["like"], ending}
+            only_itself |= ending == step.keys.get("ends_with")
         if other.progress:
             between, changed = between + other.is_other_work, changed or other.may_change
             if between > MOST_BETWEEN:

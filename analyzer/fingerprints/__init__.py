@@ -50,6 +50,7 @@ class Action(Text, total=False):
     shell: bool
     shown: str  # the start of a command, out of its wrapper: the one fingerprint that is text
     asks: bool  # given a phrase or a query, and no other text
+    ends_with: str  # of a command that runs several programs: the `like` of the last, as if it ran alone
     writes: bool  # a command that edits beside whatever else it runs
     files: list[str]  # of an edit: the first few that it names
     adds: int  # of an editing tool: how many lines it can add, at most

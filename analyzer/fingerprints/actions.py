@@ -82,6 +82,8 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
         keys["writes"] = True
     if EDIT in kinds:
         keys["files"] = _files_in([command.text])
+    if (ending := commands.ending(command)) and RUN in commands.kinds(ending, vocabulary):
+        keys["ends_with"] = _identity("", commands.loose(ending))["like"]
     if commands.moves(command):
         keys["moves"] = True
     if commands.checks_out(command):
@@ -160,6 +162,8 @@ def _place(keys: Action, where: str) -> None:
         keys["command"] = keys["action"]
         keys["action"], keys["like"] = digest(keys["action"], where), digest(keys["like"], where)
         keys["tool"] = digest(keys["tool"], where)
+        if "ends_with" in keys:
+            keys["ends_with"] = digest(keys["ends_with"], where)
 
 
 def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> Action:

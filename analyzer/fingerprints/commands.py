@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from analyzer.config import PROBES
@@ -33,7 +33,7 @@ _EDITS = {
     "git apply", "git checkout", "git restore", "git revert", "git reset", "git stash",
 }  # fmt: skip
 _UNDOES = {"git reset", "git revert", "git stash"}
-_CHECKS_OUT = {"checkout", "switch", "bisect", "rebase", "cherry-pick"}
+_CHECKS_OUT = {"checkout", "switch", "bisect", "rebase", "cherry-pick", "merge"}
 _NEW_BRANCH = {"-b", "-B", "-c"}
 _HOW_MANY_LINES = re.compile(r" (?:-[ABCm]? ?\d+|\d+,\d+p)(?!\S)|(?:(?<=^head)|(?<=^tail)|(?<= log)) -n ?\+?\d+(?!\S)")
 _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
@@ -188,6 +188,15 @@ def main_programs(command: ParsedCommand) -> list[str]:
     """Its programs, less those that only prepare or filter: `cd app && make | tail` is `make`."""
     names = [name for name in command.programs() if name not in _IDLE]
     return [name for name in names if name not in _READS] or names or command.programs()
+
+
+def ending(command: ParsedCommand) -> ParsedCommand | None:
+    """What is left without the programs that prepare for the last: `make | tail` of `make clean && make | tail`."""
+    places = [place for place, name in enumerate(command.programs()) if name not in _IDLE and name not in _READS]
+    if len(places) < 2 or "||" in command.text:
+        return None
+    kept = [place for place, words in enumerate(command.parts) if place >= places[-1] or words[0] == "cd"]
+    return replace(command, parts=[command.parts[at] for at in kept], typed=[command.typed[at] for at in kept])
 
 
 def canonical(command: ParsedCommand) -> str:

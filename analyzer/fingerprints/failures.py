@@ -27,6 +27,7 @@ _SCORES = re.compile(
 )
 _QUANTITY = re.compile(r"(?<![\w.:])(?<!line )(\d{1,9}(?:,\d{3}){0,2}(?:\.\d+)?)(?!\d)(%?)")
 _SOURCE_LINE = re.compile(rf'({FILE_NAME.pattern})(?::|\(|"?[,:]? (?:on )?line |\n(?=\d+:\d+ ))(\d+)')
+_LINE = re.compile(r"(?:\b(?:[Ll]ine|LINE):? |\b[A-Z]\w{0,20}file:)(\d+)")  # a parser may not know its file's name
 # An error first quotes what it was given, or says where it is. In `KeyError: 'a'` the quote is all that it says.
 _ECHO = re.compile(r"""(?<!\w)['"`‘“].*?['"`’”](?!\w)""")
 _ONLY_QUOTES = re.compile(r"""(?i)[^'"]*(?:error|exception)[\w ]{0,20}(?:\(|: | - )(['"])(?:(?!\1).)*\1\W{0,2}""")
@@ -69,7 +70,7 @@ def failure_keys(text: str, code: int | None, vocabulary: Vocabulary) -> Outcome
         keys["score"] = sum(float(one or other) for one, other in scores)
     keys |= _particulars(lines, lines.index(line), steady) if lines else {}
     if _ABSENT.search(line.lower()):
-        keys["absent"] = digest(steady)
+        keys["absent"] = digest(_SOURCE_LINE.sub("", steady))
     elif _PRESENT.search(line.lower()):
         keys["present"] = digest(steady) if gist != words(steady) else ""
     diagnose, is_about_code = vocabulary.diagnoses.cause_of, "verdict" in keys or "line" in keys
@@ -96,13 +97,15 @@ def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
         if is_percent:
             keys["percent"] = _roughly(value)
     # A compiler names the file in or below its complaint, and a traceback or a linter's heading above.
-    below, above = (_SOURCE_LINE.findall("\n".join(near)) for near in (lines[at : at + 2], lines[: at + 1][-4:]))
+    heading = lines[: at + 1][-4:]
+    below, above = (_SOURCE_LINE.findall("\n".join(near)) for near in (lines[at : at + 2], heading))
     blamed = below[:1] or above[-1:]
-    if blamed:
-        keys["file"] = digest(blamed[0][0])
-    if places := _SOURCE_LINE.findall("\n".join(lines)):
-        keys["line"] = int((blamed or places)[0][1][:9])
-        keys["lines"] = digest(*sorted(number for _, number in places))
+    if files := [file for file, _ in blamed] or FILE_NAME.findall("\n".join(heading))[-1:]:
+        keys["file"] = digest(files[0])
+    own = [] if below else _LINE.findall(lines[at])
+    if numbers := own + [number for _, number in _SOURCE_LINE.findall("\n".join(lines))]:
+        keys["line"] = int((own or [number for _, number in blamed] or numbers)[0][:9])
+        keys["lines"] = digest(*sorted(numbers))
     return keys
 
 

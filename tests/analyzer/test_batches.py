@@ -176,3 +176,26 @@ def test_one_request_among_a_parallel_batch_is_a_loop_if_it_is_sent_again_at_onc
         batch.call(text="no", prompt=prose(n, 8), conversation=f"c{n}", seconds=0.7)
     run.events.sort(key=lambda event: event["timestamp"])
     assert [count for _, _, count in critical(run)] == stops
+
+
+@pytest.mark.parametrize(
+    ("fails", "then", "is_stopped"),
+    [
+        ("git push", ["git pull --rebase && git push"], False),
+        ("cd app && make 2>&1 | tail", ["cd app; make clean; make 2>&1 | tail"], False),
+        ("./serve", ["pkill -f serve; sleep 1; ./serve"], False),
+        ("git commit -am '{}' && git push", ["git pull --rebase && git push"], False),
+        ("git commit -am '{}' && git push", ["git pull --rebase", "git push"], False),
+        ("make && ./run", ["./run"], True),
+        ("cd app && make", ["cd lib && make clean && make"], True),
+        ("make", ["./cached || make"], True),
+        ("make", ["make; ./notify"], True),
+    ],
+)
+def test_a_command_may_fail_after_each_edit_if_it_then_succeeds_behind_a_remedy(fails, then, is_stopped):
+    def lap(run, n):
+        run.edit(word(n), word(n + 1)).bash(fails.format(prose(n, 4)), failure("error: it is out of date"))
+        for command in then:
+            run.bash(command, success("All is well."))
+
+    assert bool(critical(told(lap))) == is_stopped

@@ -6,6 +6,7 @@ from tests.analyzer.runs import critical, failure, likely_loop, success, told, v
 
 PAGE = " ".join(map(word, range(40)))
 KNOWN = failure("Exit code 1\nFAIL net.test.js\n  Error: expected a proxy\nTests: 1 failed, 80 passed")
+CONFLICT = failure("CONFLICT (content): Merge conflict in a.md\nAutomatic merge failed; fix conflicts and then commit.")
 
 
 def text(n):
@@ -60,11 +61,23 @@ def test_adding_filter_after_filter_is_a_loop_unless_they_remove_something(answe
     assert len(critical(told(lap, 60))) == stops
 
 
+def resolve(run, n):
+    return run.edit("=======", word(n), "/srv/a.md").bash("git commit -a --no-edit", success(f"[main 4f2a{n}] Merge"))
+
+
 SURVEYS = {
     "folders": lambda run, n: run.bash(f"cd /srv/{word(n)} && npm test", KNOWN),
     "branches": lambda run, n: run.bash(f"git switch {word(n)}", success(f"Now on {word(n)}")).bash("npm test", KNOWN),
     "pull requests": lambda run, n: run.bash(f"gh pr checkout {n}", success(f"On {word(n)}")).bash("npm test", KNOWN),
     "commits": lambda run, n: run.bash("git checkout HEAD~1", success(f"HEAD is at {text(n)}")).bash("npm test", KNOWN),
+    "an edit on each branch": lambda run, n: SURVEYS["branches"](run.edit(word(n), word(n + 1)), n),
+    "merges": lambda run, n: resolve(run.bash(f"git merge pr-{n}", CONFLICT), n),
+    "merges that one command resolves": lambda run, n: run.bash(f"git merge {word(n)}", CONFLICT).bash(
+        "sed -i /=======/d a.md && git commit -a --no-edit", success(f"[main 4f2a{n}] Merge branch '{word(n)}'")
+    ),
+    "a merge into each release": lambda run, n: resolve(
+        run.bash(f"git checkout v1.{n}", success(f"Switched to branch 'v1.{n}'")).bash("git merge fix", CONFLICT), n
+    ),
     "conflicts": lambda run, n: run.bash("git checkout --theirs a.py", success("Updated 1 path")).bash(
         "git add -u && git rebase --continue", failure(f"error: could not apply {word(n)} {word(n + 50)}\n{PAGE}")
     ),
@@ -72,7 +85,16 @@ SURVEYS = {
 ESCAPES = {
     "new folders": lambda run, n: run.bash(f"mkdir {word(n)} && cd {word(n)} && npm test", KNOWN),
     "new branches": lambda run, n: run.bash(f"git checkout -b {word(n)}", success(word(n))).bash("npm test", KNOWN),
-    "edits on each branch": lambda run, n: SURVEYS["branches"](run.edit(word(n), word(n + 1)), n),
+    "edits on two branches": lambda run, n: SURVEYS["branches"](run.edit(word(n), word(n + 1)), n % 2),
+    "file after file restored": lambda run, n: (
+        run.edit("0", "1", f"/srv/{word(n)}.js")
+        .bash("npm test", KNOWN)
+        .bash(f"git checkout {word(n)}.js", success("Updated 1 path from the index"))
+    ),
+    "one merge": lambda run, n: resolve(run.bash("git merge fix", CONFLICT), n),
+    "merges that are refused": lambda run, n: run.bash(
+        f"git merge {word(n)}", failure("error: Merging is not possible.\nfatal: an unresolved conflict.")
+    ),
     "one conflict": lambda run, n: run.bash("git rebase --abort", success("")).bash(
         "git rebase main", failure(f"error: could not apply 3f2a9c1\n{PAGE}")
     ),
@@ -131,3 +153,20 @@ def test_an_id_or_a_time_that_names_the_target_makes_each_call_another(tool, key
 def test_an_id_or_a_time_on_one_message_does_not_hide_that_it_is_sent_again(key):
     run = told(lambda run, n: run.tool("send", {key: f"{n}", "text": "The import has now ended"}, success("Sent")))
     assert critical(run) == [("repeat", "critical", 20)]
+
+
+@pytest.mark.parametrize("error", ["{}: missing licence header", "Applying m/{}\nERROR: relation is not valid"])
+@pytest.mark.parametrize(("edited", "stops"), [(0, 0), (1, 1)], ids=["mended after its error", "made for the next try"])
+def test_an_error_may_name_one_numbered_file_after_another_without_a_line(error, edited, stops):
+    def lap(run, n):
+        run.bash("./check", failure(error.format(f"{n:04}.sql"))).edit(word(n), "", f"/srv/{n + edited:04}.sql")
+
+    assert len(critical(told(lap, 40))) == stops
+
+
+def test_new_source_files_that_all_miss_one_header_are_a_loop():
+    def lap(run, n):
+        run.tool("Write", {"file_path": f"/srv/try{n}.c", "content": text(n)}, "Created.")
+        run.bash(f"gcc try{n}.c", failure(f"try{n}.c:1:10: fatal error: zlib.h: No such file or directory"))
+
+    assert critical(told(lap)) == [("argument_churn", "critical", 20)]

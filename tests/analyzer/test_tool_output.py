@@ -21,6 +21,9 @@ from tests.analyzer.runs import alerts, critical, failure, success, told, word
         "cart.ts({},2): error TS2322: Type 'string' is no 'number'.",
         "In cart.sh line {}:\necho $1\n^-- Double quote this.",
         "1 failing\nAssertionError: 6 == 99\n-6\n+99\nat Context.it (cart.test.js:{}:10)",
+        "Expecting ',' delimiter: line {} column 2 (char 851)",
+        '  File "/usr/lib/tomllib/_parser.py", line 649, in parse_value\nTOMLDecodeError: Invalid value (at line {})',
+        "Makefile:{}: *** missing separator.  Stop.",
     ],
 )
 def test_an_error_that_moves_down_its_file_further_than_the_edits_push_it_is_another(error, line, new, is_stopped):
