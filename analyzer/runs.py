@@ -208,7 +208,8 @@ def _successes(step: Step, history: History) -> list[Step]:
         elif step.kind == other.kind == IDLE and step.recurs and other.recurs:
             belongs = True  # doing nothing, in a few ways
         else:
-            belongs = other.result["like"] == like and not (is_mute or other.failed) and _is_rewording(other, step)
+            is_same = other.result["like"] == like if step.result["size"] else other.outcome == step.outcome
+            belongs = is_same and not (is_mute or other.failed) and _is_rewording(other, step)
         if belongs:
             run.append(other)
         elif other.progress:

@@ -49,6 +49,7 @@ _TOOLCHAINS = {
 }  # fmt: skip
 _PROGRAMS = _TOOLCHAINS | PREFIXES | _READS | _EDITS | _REMOTE | {"cd", "echo"}
 _STANDARD = _IDLE | _READS | _EDITS | set(PROBES)
+_NUMBER = re.compile(r"\d+")
 _LOGS = (".log", ".out")
 _DEEPEST = 4
 _FURTHEST_SUBCOMMAND = 12
@@ -72,7 +73,8 @@ class ParsedCommand:
 
     def work(self) -> list[list[str]]:
         """Its parts without captions, which may count the tries: `echo "check 7"; ./scan`."""
-        return [words for words in self.parts if words not in self.captions] or self.parts
+        work = [words for words in self.parts if words not in self.captions]
+        return work or [[_NUMBER.sub("", word) for word in words] for words in self.parts]
 
     def programs(self) -> list[str]:
         return [_name(words[0]) for words in self.parts]

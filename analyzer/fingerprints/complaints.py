@@ -21,7 +21,8 @@ COMPLAINT = re.compile(
     r"|not (?:permitted|allowed|recognized|applied)|nothing happens|(?<=[a-z] )errors|(?:must|should) (?:be|have)"
     r"|(?:wrong|correct|required|expected) format|exactly one|did not (?:use|call|include|provide)"
     r"|fehler|fehlgeschlagen|erreur|échec|errore|erro|falló|ошибка|не удалось)"
-    r"(?![\w/(-]|\.\w|[\"']?[:=] ?(?:0\b|null|none|false|\"\"|\[\]))"  # a name or a count of nothing is no complaint
+    # A name or a count of nothing is no complaint.
+    r"(?![\w/(-]|\.\w|:? {1,20}0(?![\w.])|[\"']?[:=] ?(?:0\b|null|none|false|\"\"|\[\]))"
     r"|错误|失败|錯誤|失敗|エラー|오류|실패|خطأ"
 )
 _SUCCESS = re.compile(r"\b(?:success(?:ful(?:ly)?)?|succeeded|has been (?:updated|edited|created))\b")
@@ -37,9 +38,15 @@ _DECLARED = re.compile(
 # The shell itself could not run the command, whatever words it has for that.
 _SHELL_ERROR = re.compile(r"(?:[\w/]{0,20}/)?(?:bash: line|sh:) \d+: (?!warning)")
 # How a build or a test run ends; the stars are make's. These are searched as they are written.
-_LAST_WORD = re.compile(r"""FAIL(?<![\w./"'$-]FAIL)(?:ED)?(?![\w./"'(-])| failed(?<=[a-z] failed)\W?$|\*\*\* .*\d$""")
+_LAST_WORD = re.compile(
+    r"""FAIL(?<![\w./"'$-]FAIL)(?:ED)?(?![\w./"'(-]|:? +0\b)| failed(?<=[a-z] failed)\W?$|\*\*\* .*\d$"""
+)
 _LABELLED = re.compile(r"(?:[a-z]+ )?\[?(?:[Ee]rror|ERROR|[Ff]atal|FATAL)[]: ](?! ?(?:0|None)\b)")
-_COUNTED = re.compile(r"(?<![\w.:/-])(?<!\w )[1-9]\d* fail(?:ed|ing|ures?)?\b(?! [a-z]{3})")
+# A tally has its number before or after its label. Other words around it make it prose, or "expected failures".
+_COUNTED = re.compile(
+    r"(?<![\w.:/-])(?:(?<!\w )[1-9]\d* (?:fail(?:ed|ing|ures?)?\b(?! [a-z]{3})|tests? failed)"
+    r"|(?<![a-z]{2} )fail(?:ed|ures?)?[:= ] {0,20}[1-9]\d{0,5}(?![\w%:/-]|\.\d| [a-z]{2}))"
+)
 _STACK_FRAME = re.compile(r"at \S.*:\d+\)?(?: \{)?$")
 _PASSED = re.compile(r"^(?:PASS|OK|ok)\b|\b(?:(?:[1-9]\d*|tests|checks) pass(?:ed|ing)?|0 fail(?:ed|ures)?)\b")
 _SUMMARY_LINES = 8
@@ -113,7 +120,8 @@ def _ends_in_verdict(ending: list[str]) -> bool:
 
 
 def _ends_in_failure(ending: list[str]) -> bool:
-    if any(map(_LAST_WORD.search, ending[:2])) or any("fail" in line and _COUNTED.search(line) for line in ending):
+    tallies = (_COUNTED.search(line) for line in map(str.lower, ending) if "fail" in line)
+    if any(map(_LAST_WORD.search, ending[:2])) or any(tallies):
         return True
     points_at_code = first_diagnostic(ending[::-1]) or any(map(_STACK_FRAME.match, ending))
     return bool(points_at_code) and not _has_passed(ending)

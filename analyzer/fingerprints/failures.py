@@ -19,7 +19,9 @@ _DETAIL = re.compile(r"err|fail|assert|expect|exception")
 # How a line says what is wrong in any language: a compiler's `file:line: `, or a failed test's mark.
 _MARKED = re.compile(r"\S+\.[a-z]{1,4}(?::\d+){1,2}: |[✗✘✕✖×●❌]|not ok\b")
 _EXCEPTION = re.compile(r"[a-z](?:Error|Exception): \S")  # also behind a runner's label
-_FAULTS = re.compile(r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|errors|failed)[:=] ?(\d{1,6})")
+_FAULTS = re.compile(
+    r"\b(\d{1,6}) (?:\w+ )?(?:fail|error|problem)|(?:failures|errors|failed|\bfail)[:= ] {0,20}(\d{1,6})"
+)
 _COUNTS = re.compile(r"(?<![\w.])(\d{1,6}) [a-z]{3,}s\b(?! left| remain)")  # of issues, offences or whatever else
 _SCORES = re.compile(
     r"\b(\d{1,6})(?:/\d+)? (?:(?:test|check|case|spec)s )?pass(?:ed|ing)\b"

@@ -183,6 +183,12 @@ def test_mending_one_error_after_another_is_work_however_alike_the_rest_of_the_o
         "store.go:568:6: func merge is unused (unused)\nfunc merge() {\n     ^\n1 issues:\n* unused: 1",
         "src/a.ts(2,131): error TS6196: 'Signal' is declared but never used.",
         "Error: no such driver\n  at load (/srv/db.js:8:9)\n  at main (/srv/app.js:3:1) {\n  code: 7\n}\n\nNode.js v22",
+        "# tests 1\n# suites 0\n# pass 0\n# fail 1\n# cancelled 0\n# skipped 0\n# todo 0\n# duration_ms 61.2",
+        "\u2139 pass 2\n\u2139 fail 1\n\u2139 cancelled 0\n\u2139 skipped 0\n\u2139 todo 0\n\u2139 duration_ms 61.2",
+        "Tests: 3, Assertions: 3, Failures: 1.",
+        "Expected Fail:      0\nFail:               1\nUnexpected Pass:    0\nSkipped:            0",
+        "web : ok=3    changed=1    unreachable=0    failed=1    skipped=0",
+        "67% tests passed, 1 tests failed out of 3\nTotal Test time (real) = 0.02 sec\nOutput is in: /a/LastTest.log",
     ],
 )
 def test_edits_against_a_failure_whose_status_a_pipe_hides_reach_the_ceiling(ending):
@@ -206,6 +212,41 @@ def test_edits_against_a_failure_whose_status_a_pipe_hides_reach_the_ceiling(end
 def test_tests_that_log_errors_and_pass_may_run_after_any_number_of_edits(logged, ending, status):
     passing = editing_against("make test 2>&1 | tail -15", lambda n: status(f"{logged}\n{PREAMBLE}\n{ending}"))
     assert verdicts(passing) == []
+
+
+@pytest.mark.parametrize("before", ["", PREAMBLE])
+@pytest.mark.parametrize(
+    "tally",
+    [
+        "[ FAIL 0 | WARN 0 | SKIP 1 | PASS 30 ]",
+        "Passed!  - Failed:     0, Passed:    45, Skipped:     0, Total:    45",
+        "# pass 3\n# fail 0",
+        "Ran 3 tests in 0.001s\nran to the end\n\nOK (expected failures=1)",
+    ],
+)
+def test_a_tally_of_no_failures_is_a_success(before, tally):
+    assert verdicts(editing_against("make test | tail", lambda n: success(f"{before}\n{tally}"))) == []
+
+
+def test_a_tally_that_falls_is_progress_though_its_label_comes_first():
+    def tally(n):
+        return success(f"{PREAMBLE}\n# fail {40 - n}\n# cancelled 0\n# skipped 0\n# todo 0\n# duration_ms 61.2")
+
+    assert verdicts(editing_against("node --test | tail -20", tally)) == []
+
+
+def test_a_silent_command_and_one_that_prints_a_number_are_not_one_action():
+    def lap(run, n):
+        run.bash("./migrate", success("")).bash("./count", success(str(900 - n)))
+
+    assert critical(told(lap, 19)) == []
+
+
+def test_announcing_the_same_thing_with_a_new_number_each_time_is_a_loop():
+    def lap(run, n):
+        run.bash(f'echo "All tasks are complete ({n})"', success(f"All tasks are complete ({n})"))
+
+    assert critical(told(lap)) == [("repeat", "critical", 20)]
 
 
 @pytest.mark.parametrize("line", ["a.c:3:1: warning: unused variable 'x'", "Found 0 errors.", "error: job 3 failed"])
