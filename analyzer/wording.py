@@ -6,6 +6,7 @@ from os.path import commonprefix
 from typing import Any
 
 from analyzer.fingerprints import TALK, Action
+from analyzer.fingerprints.complaints import content_lines
 from analyzer.fingerprints.fingerprinter import entries, fingerprinter_for
 from analyzer.fingerprints.outcomes import error_line, output_of
 from analyzer.fingerprints.text import as_text
@@ -68,8 +69,9 @@ def outcome_of(step: Step) -> str:
 def _essence(result: str, has_failed: bool) -> str:
     vocabulary = fingerprinter_for(None).vocabulary
     text = vocabulary.without_noise(result)
-    if vocabulary.is_failure(text):  # its words may be in no list
-        text = _ERROR_TAG.sub("", text.partition("\n")[0])
+    if failure := vocabulary.failure_in(text):  # its words may be in no list. They are in the line where the match ends
+        known = failure[0] + text[failure.end() :].partition("\n")[0]
+        text = _ERROR_TAG.sub("", next(content_lines(known, -1), known))
     return brief(error_line(text) if has_failed else output_of(text))
 
 

@@ -44,7 +44,7 @@ def result_keys(content: str, is_error: bool | None, vocabulary: Vocabulary) -> 
     keys: Outcome = loosely(text if len(text) > _READ else near) | {"outcome": digest(text.strip(), status)}
     code = stated_exit_code(f"{status}\n{ends(near, 300)}")
     edges = ends(near, 1200)
-    if is_error or flagged or code or vocabulary.is_failure(meant):
+    if is_error or flagged or code or vocabulary.failure_in(meant):
         keys["failed"] = SAID
     elif how := failure_by_words(edges):
         keys["failed"] = how if is_error is None and code is None else QUOTED

@@ -76,8 +76,8 @@ class Vocabulary:
     def holds_remark(self, result: str) -> bool:
         return any(pattern.match(result) for pattern in self._remarks)
 
-    def is_failure(self, result: str) -> bool:
-        return any(pattern.match(result) for pattern in self._failures)
+    def failure_in(self, result: str) -> re.Match[str] | None:
+        return next(filter(None, (pattern.match(result) for pattern in self._failures)), None)
 
     def was_skipped(self, result: str) -> bool:
         return any(pattern.match(result) for pattern in self._skipped)

@@ -53,7 +53,11 @@ PROFILE = BuiltInProfile(
     summaries=(r"\[CONTEXT COMPACTION",),
     # Where nobody answers, Hermes itself does: in brackets, or with a sentence about the user.
     remarks=(r'(?s)\A\{"question": .{0,5000}?, "user_response": "(?!\[|The user did not )(?P<remark>.+)',),
-    result_noise=(r', "_(?:hint|warning)": "(?:[^"\\]|\\.){0,2000}"',),  # advice that counts the tries
+    # Its advice and its refusals count the tries.
+    result_noise=(
+        r', "_(?:hint|warning)": "(?:[^"\\]|\\.){0,2000}"',
+        r" \d+ times(?= and the file has NOT | in a row\. The \w+ ha\w+ NOT )",
+    ),
     transcripts=("${HERMES_HOME:-.hermes}/state.db", "${HERMES_HOME:-.hermes}/profiles/*/state.db"),
     hooks=HookSetup(
         title="Hermes",

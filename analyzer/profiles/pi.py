@@ -26,7 +26,7 @@ PROFILE = BuiltInProfile(
     failures=(
         r"Could not (?:edit file:|find (?:the exact text|edits\[\d+\]) in) ",
         r"Found \d+ occurrences of (?:the text|edits\[\d+\]) in |No changes made to \S+\. The replacement",
-        r'Validation failed for tool "|\S*oldText must not be empty',
+        r'Validation failed for tool "|\S*oldText must not be empty|Offset \d+ is beyond end of file',
     ),
     transcripts=("${PI_CODING_AGENT_SESSION_DIR:-${PI_CODING_AGENT_DIR:-.pi/agent}/sessions}/**/*.jsonl",),
     hooks=HookSetup(

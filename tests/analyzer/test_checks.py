@@ -539,10 +539,11 @@ def test_a_stop_hooks_new_words_are_no_progress(label):
     assert sent_back(lambda n: f"./migrate {word(n)}") == []
 
 
-def test_reading_on_past_the_end_of_a_file_is_a_loop_though_each_error_names_its_offset():
+@pytest.mark.parametrize(("said", "status"), [("is out of range for this", failure), ("is beyond end of", str)])
+def test_reading_on_past_the_end_of_a_file_is_a_loop_though_each_error_names_its_offset(said, status):
     def reading(path):
         def lap(run, n):
-            error = failure(f"Offset {100 * n + 100} is out of range for this file (2 lines)")
+            error = status(f"Offset {100 * n + 100} {said} file (2 lines)")
             run.tool("read", {"filePath": path(n), "offset": 100 * n + 100}, error)
 
         return [count for *_, count in critical(told(lap))]

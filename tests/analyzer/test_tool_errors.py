@@ -1,5 +1,7 @@
 """Calls that a harness turns down. Most of these come over an API that has no field for a failure."""
 
+import json
+
 import pytest
 
 from tests.analyzer.runs import alerts, critical, failure, likely_loop, loop, prose, success, told, verdicts, word
@@ -110,6 +112,16 @@ def test_a_command_that_opencode_ends_for_its_time_has_failed(seconds):
     }
     run = told(lambda run, n: run.bash("./check", result).wait(seconds))
     assert (verdicts(run), causes(run)) == (loop("retry"), {"timeout"})
+    assert ended in alerts(run)[0]["data"]["summary"]
+
+
+@pytest.mark.parametrize("rest", ["and the file has NOT changed", "in a row. The results have NOT changed"])
+def test_hermes_refuses_one_call_in_the_same_way_though_it_counts_the_tries(rest):
+    def lap(run, n):
+        refusal = {"error": f"BLOCKED: You have read this {n + 3} times {rest}.", "already_read": n + 3}
+        run.tool("read_file", {"path": "a.py"}, json.dumps(refusal))
+
+    assert verdicts(told(lap)) == loop("retry")
 
 
 def cut_off(run, n, result, stop_reason="length"):
