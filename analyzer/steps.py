@@ -185,8 +185,12 @@ class Step(Struct, eq=False):
 
     @property
     def may_have_acted(self) -> bool:
-        """A new step that succeeds in silence was run for its effect, whatever its name says: `sort -o`, `export`."""
-        return self.is_silent and not (self.failed or self.recurs) and (self.looks_up or "shell" in self.keys)
+        """A new step that succeeds in silence was run for its effect, whatever its name says.
+
+        A new command that fails may have got as far as its last program, as in `pip install x && ./app`.
+        """
+        is_for_effect = "may_act" in self.keys or (self.is_silent and (self.looks_up or "shell" in self.keys))
+        return not self.recurs and ("ends_with" in self.keys if self.failed else is_for_effect)
 
     @property
     def may_be_a_refusal(self) -> bool:

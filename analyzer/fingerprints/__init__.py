@@ -52,6 +52,7 @@ class Action(Text, total=False):
     asks: bool  # given a phrase or a query, and no other text
     ends_with: str  # of a command that runs several programs: the `like` of the last, as if it ran alone
     writes: bool  # a command that edits beside whatever else it runs
+    may_act: bool  # it passes for a look, and can change something: `curl -o`, `export`, `drop_view`
     files: list[str]  # of an edit: the first few that it names
     adds: int  # of an editing tool: how many lines it can add, at most
     moves: bool  # steps through a repository's history before it runs something

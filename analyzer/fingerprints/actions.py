@@ -39,6 +39,7 @@ _VERBS = (
 )  # fmt: skip
 _STORES = re.compile(r"\b(?:create|update|save)(?:_?file)?\b")
 _CHANGES_BY_ITSELF = re.compile(r"output|background|(?:in|mail)box|(?:agent|processe|job|run)s\b")
+_LAST_NOUN = re.compile(r"(?i)(?:view|list|logs?|status|progress|ready)\Z")  # no verb in `drop_view`
 _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 # Arguments in which a model comments on its call, or that differ at every call.
 _INCIDENTAL = re.compile(
@@ -90,6 +91,8 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
         keys["checks_out"] = True
     if keys["kind"] in (READ, PROBE) and (whole := commands.without_line_range(command)):
         keys["target"] = digest(whole)
+    if keys["kind"] in (READ, PROBE, IDLE) and commands.may_act(command):
+        keys["may_act"] = True
     if command.sleeps:
         keys["sleeps"] = True
     if command.privileged:
@@ -195,6 +198,8 @@ def _tool_keys(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         keys["asks"] = True
     if kind in (READ, PROBE) and len(whole := [part for part in parts if not _RANGE.fullmatch(part)]) < len(parts):
         keys["target"] = digest(name, *whole)
+    if kind in (READ, PROBE) and (verb := _LAST_NOUN.sub("", name)) and verb != name and not _kind_by_verb(verb):
+        keys["may_act"] = True
     if keys["kind"] == EDIT:
         keys["files"] = _files_in(sorted(texts, key=len))
         keys["adds"] = _lines_added(meant, " ".join(parts))
@@ -272,6 +277,8 @@ def _tool_kind(name: str, arguments: dict[str, Any], vocabulary: Vocabulary) -> 
         return RUN if arguments.get("chars") else WAIT
     if HANDOFF_TOOL.fullmatch(lowered):
         return HANDOFF
+    if as_text(arguments.get("method")).upper() in ("POST", "PUT", "PATCH", "DELETE"):
+        return RUN
     verbs = [value for key in _VERB_ARGUMENTS if isinstance(value := arguments.get(key), str) and value.isidentifier()]
     kind = _kind_by_verb(" ".join(verbs)) or _kind_by_verb(name)
     if kind == RUN and _STORES.search(" ".join([*verbs, lowered])) and _looks_like_an_edit(arguments):

@@ -40,6 +40,12 @@ _REMOTE = {"ssh", "scp", "rsync", "ping", "nc", "dig", "nslookup", "ansible"}
 _HOST = re.compile(r"(?<=://)[^/\s]+|\b\d{1,3}(?:\.\d{1,3}){3}\b|(?<=--host[ =])\S+")
 _ASKS_AFTER = re.compile(r"(?<![a-z])(status|poll|wait|health|ready|alive)", re.IGNORECASE)
 _REMOTE_NO_OP = re.compile(r"(?:ssh|\w+ exec) [^;&|]* (?:true|:|exit(?: 0)?|echo(?: \w+)?)")  # asks whether it is up
+_IN_PLACE = re.compile(r"-[nrsuzEpl\d]*i|--in-place")
+# Programs that pass for reads or probes, and can change something: by an option, through a server, or unknown to us.
+_MAY_ACT = re.compile(
+    r"(?s)(?:curl|wget|nc|ncat|netcat) |awk .*(?:inplace|> ?\"|system\()|(?:sort|tree|git) .*-(?:o |-output)"
+    rf"|fd .* -(?:[xX] |-exec)|find .* -fprint|xxd -r|\S*(?i:{_ASKS_AFTER.pattern})"
+)
 _SENDS = re.compile(r"-d|--data.*|-F|--form|-T|--json|(-X)?(POST|PUT|PATCH|DELETE)")
 _REPLACES, _WRITES = re.compile(r"\.(?:replace|sub)\("), re.compile(r"\.write(?:_text|File\w*)?\(")
 _SHELL_SYNTAX = re.compile(r" --?[a-zA-Z]| \| | && | > | [~.]?/|\w/|\w\.\w+$")
@@ -277,6 +283,10 @@ def _checks_out(words: list[str]) -> bool:
     return any(words[place] in _CHECKS_OUT and _NEW_BRANCH.isdisjoint(words[place:]) for place in places)
 
 
+def may_act(command: ParsedCommand) -> bool:
+    return command.text.startswith(("export ", "unset ")) or any(map(_MAY_ACT.match, command.lines()))
+
+
 def without_line_range(command: ParsedCommand) -> str | None:
     """The command without the lines that its last program picks, if it picks any. An earlier range is searched."""
     *earlier, last = map(" ".join, command.work())
@@ -322,7 +332,7 @@ def _kind_of(words: list[str], typed: str, rewrites: bool, vocabulary: Vocabular
         return IDLE
     if _REMOTE_NO_OP.fullmatch(" ".join([name, *arguments])):
         return PROBE
-    if name in ("sed", "perl") and any(word.startswith(("-i", "-pi", "--in-place")) for word in arguments):
+    if name in ("sed", "perl") and any(map(_IN_PLACE.match, arguments)):
         return EDIT
     if rewrites and INTERPRETERS.fullmatch(name):
         return EDIT  # inline code, in place of an editing tool

@@ -549,3 +549,44 @@ def test_reading_on_past_the_end_of_a_file_is_a_loop_though_each_error_names_its
         return [count for *_, count in critical(told(lap))]
 
     assert (reading(lambda n: "notes.txt"), reading(lambda n: f"{word(n)}.txt")) == ([20], [])
+
+
+@pytest.mark.parametrize(
+    ("between", "stops"),
+    [
+        ("sed -Ei s/a/{}/ app.py", 20),
+        ("awk -i inplace '/{}/' app.py", 20),
+        ("sort -o app.py {}.txt", 20),
+        ("fd {} -x rm", 20),
+        ("curl -sSLo app.py localhost/{}", 20),
+        ("curl localhost/enable?flag={}", 20),
+        ("export MODE={}", 20),
+        ("./set-status {}", 20),
+        ("sed -n /{}/p app.py | awk '$1 > 2' | sort", 5),
+        ("git status --short {}", 5),
+        ("curl localhost/health", 5),
+    ],
+)
+def test_a_failure_is_not_certain_after_a_new_command_that_only_passes_for_a_look(between, stops):
+    def lap(run, n):
+        run.bash("make test", failure("FAILED test_a - assert 1 == 2"))
+        run.bash(between.format(word(n)) + " && echo done", success("done"))
+
+    assert critical(told(lap))[0][2] == stops
+
+
+@pytest.mark.parametrize(
+    ("between", "stops"),
+    [
+        (lambda name: ("bash", {"command": f"pip install {name} && ./app"}, failure(f"Set up {name}\nError: no")), 20),
+        (lambda name: ("bash", {"command": f"cd {name} && ./app"}, failure(f"Error: no folder {name}")), 5),
+        (lambda name: ("drop_view", {"name": name}, "It is gone."), 20),
+        (lambda name: ("tickets.changeStatus", {"ticket": name}, "It is open."), 20),
+        (lambda name: ("get_status", {"ticket": name}, "It is open."), 5),
+        (lambda name: ("fetch", {"url": f"/flags/{name}", "method": "post"}, "It is set."), 20),
+        (lambda name: ("fetch", {"url": f"/flags/{name}", "method": "get"}, "It is set."), 5),
+    ],
+)
+def test_a_failure_is_not_certain_after_a_new_step_that_may_have_acted(between, stops):
+    run = told(lambda run, n: run.bash("make test", failure("FAILED test_a")).tool(*between(word(n))))
+    assert critical(run)[0][2] == stops
