@@ -29,6 +29,8 @@ class Finding:
     last: Turn
     steps: Sequence[Step] = ()
     evidence: Sequence[str] = ()
+    cycle: Sequence[Step] = ()  # all the steps that go round, as evidence in place of `steps`
+    failure: Step | None = None  # the one of them to tell of, in place of the last
     cause: str | None = None  # a diagnosis
     situation: str = ""  # with no diagnosis: the entry of ADVICE that fits better than the loop type's
     advice: str = ""  # in place of ADVICE
@@ -181,9 +183,12 @@ class Incidents:
         advice = finding.advice or ADVICE.get(finding.situation) or ADVICE[finding.loop_type]
         about: dict[str, Any] = {"limit": finding.limit, "scope": finding.scope, "repetition": finding.repetition}
         if steps := list(finding.steps[-_MOST_EVIDENCE:]):
-            told = next((step for step in reversed(steps) if step.content), steps[-1])
-            summary = summary.format(action=action_of(steps[-1]), outcome=outcome_of(told), count=_COUNT)
-            evidence = evidence_of(steps)
+            # The last step's result may be yet to come.
+            answered = [step for step in reversed(steps) if step.content] or steps[-1:]
+            told = finding.failure or max(answered, key=lambda step: step.action == steps[-1].action)
+            action = action_of(finding.failure or steps[-1])
+            summary = summary.format(action=action, outcome=outcome_of(told), count=_COUNT)
+            evidence = evidence_of(list(finding.cycle[-_MOST_EVIDENCE:]) or steps)
             about["command"] = action_of(steps[-1])
             about["actions"] = sorted({step.keys.get("command", step.keys["action"]) for step in steps})
         incident.summary = self._sentence(summary, finding.cause)

@@ -15,6 +15,7 @@ _SUMMARIES = {
     "repeat_reworded": "`{action}` is try {count} with much the same action and the same result ({outcome})",
     "argument_churn": "`{action}` is try {count} with other arguments and the same {answer} ({outcome})",
     "cycle": "The same steps have come round {count} times, most lately `{action}` ({outcome})",
+    "failing_cycle": "The same steps have come round {count} times, and `{action}` still fails ({outcome})",
     "polling": "`{action}` has been polled {count} times through the model with the same answer ({outcome})",
     "reasoning": "{count} replies have brought no action and nothing new (`{action}`)",
     "delegation": "One task has been handed on {count} times in a circle, most lately by `{action}`",
@@ -87,6 +88,8 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     summary = summary.replace("{answer}", "error" if step.failed else "answer")
     finding = Finding(loop_type, severity, count, summary, first, step.turn, run, cause=step.cause)
     finding.situation = wording
+    if loop_type == "cycle":
+        _add_other_steps(finding, history)
     if step.kind == TALK:
         finding.repetition = digest(TALK, step.result["gist"] if step.failed else history.prompts.opening)
     elif loop_type == "argument_churn" or step.shows_a_failed_run:
@@ -94,6 +97,16 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
     else:
         finding.repetition = digest(step.keys.get("target", step.keys["like"]))
     return finding
+
+
+def _add_other_steps(finding: Finding, history: History) -> None:
+    """The step that reaches the limit first may be a remedy, such as a new install. The failure beside it says why."""
+    run = finding.steps
+    since = [run[0], *history.since(run[0])]
+    finding.cycle = [step for step in since if step in run or not (step.progress or step.kind in (IDLE, WAIT, TALK))]
+    failures = [step for step in finding.cycle if step.failed and step.recurs and not step.asks_a_question]
+    if not run[-1].failed and 2 * len(failures) > len(run):
+        finding.failure, finding.cause, finding.summary = failures[-1], failures[-1].cause, _SUMMARIES["failing_cycle"]
 
 
 def _fails_otherwise(step: Step, other: Step) -> bool:

@@ -1,10 +1,10 @@
-"""A cause comes from what an error says, and not from what the failing code or test is called."""
+"""What an alert gives as the reason: the failure, and the cause that its words show, whatever the code is called."""
 
 import pytest
 
 from analyzer.config import DetectionConfig
 from analyzer.diagnosis import Diagnosis
-from tests.analyzer.runs import alerts, critical, failure, told, word
+from tests.analyzer.runs import alerts, critical, failure, success, told, word
 
 REFUSED = "Max retries exceeded with url: /a " + "(Caused by NewConnectionError " * 9 + "[Errno 111] Connection refused"
 
@@ -66,3 +66,26 @@ def test_errors_are_mended_line_after_line_whatever_the_module_is_called(module)
         run.edit(word(n), word(n + 1), f"/srv/src/{module}.ts")
 
     assert critical(told(lap)) == []
+
+
+@pytest.mark.parametrize("remedy", ["rm -rf node_modules && npm install", "npm install"])
+def test_a_cycle_is_told_by_its_failure_though_its_remedy_reaches_the_ceiling_first(remedy):
+    def lap(run, n):
+        run.bash(remedy, success(f"added 812 packages in {n}s"))
+        run.bash("npm run build", failure("Error: Cannot find module 'rollup'"))
+        if n % 9 == 0:
+            run.bash("pkill vite", failure("Exit code 1"))
+
+    said = alerts(told(lap))[-1]["data"]
+    assert (said["type"], said["severity"], said["cause"]) == ("cycle", "critical", "missing_module")
+    assert "20 times, and `npm run build` still fails (Error: Cannot find module 'rollup')" in said["summary"]
+    assert [line.partition(" -> ")[0] for line in said["evidence"][-3:]] == ["npm run build", "pkill vite", remedy]
+
+
+def test_a_step_whose_result_is_yet_to_come_is_told_with_its_own_last_result():
+    def lap(run, _):
+        run.edit("a", "b").bash("git reset --hard", success("HEAD is now at 4f2a9c1"))
+
+    said = alerts(told(lap))[-1]["data"]
+    assert said["evidence"][-1] == "git reset --hard -> no result yet"
+    assert "`git reset --hard` (HEAD is now at 4f2a9c1)" in said["summary"]
