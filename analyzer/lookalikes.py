@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations, groupby, pairwise
 
 from analyzer.diagnosis import MALFORMED
 from analyzer.fingerprints import EDIT, LONG_ANSWER, PROBE, READ, RUN, TALK
@@ -129,11 +129,20 @@ def _highest_count(names: Iterable[str]) -> int:
 
 def works_beside(run: list[Step], history: History) -> bool:
     """Honest work may meet one harmless failure at each lap."""
-    between, laps = history.since(run[0]), _MOST_LAPS * (len(run) - 1)
+    between = history.since(run[0])
+    laps = _MOST_LAPS * _laps(run, between)
     # Work before each run of one failing test is aimed at that test, as when package after package is installed.
     is_the_aim = "verdict" in run[-1].result and len({step.action for step in run}) == 1
     items = 0 if is_the_aim else _batch_items(between)
     return max(items, _features(between), _folders(run, between), _commits(between)) >= laps
+
+
+def _laps(run: list[Step], between: list[Step]) -> int:
+    """The tries after the first. Where the usual checks follow each piece of work, and all meet the failure, once."""
+    tries, usual = set(run), {action for action, count in Counter(step.action for step in run).items() if count > 2}
+    rows = groupby((step for step in between if step.progress or step in tries), tries.__contains__)
+    checks = [[step.action for step in row] for are_tries, row in rows if are_tries]
+    return sum(1 if len(usual.intersection(row)) == len(row) else len(row) for row in checks)
 
 
 def _folders(run: list[Step], between: list[Step]) -> int:

@@ -171,6 +171,9 @@ def _fails_alike(other: Step, step: Step, changed: bool) -> bool:
         return is_same
     if mine.get("errors") == theirs.get("errors") and _adds_a_hint(step, other):
         return True
+    is_old = not (step.progress or other.progress or is_same_action)
+    if is_old and "verdict" in mine and mine["gist"] == theirs.get("gist"):
+        return True  # a test that keeps failing, shown now in more detail and now in less
     if step.kind != EDIT and (changed or (not is_same_action and "writes" in step.keys)):
         return False
     if is_same_action:

@@ -128,6 +128,18 @@ def test_features_in_file_after_file_go_on_beside_one_known_failure(files, stops
     assert [count for _, _, count in critical(told(lap))] == stops
 
 
+@pytest.mark.parametrize("output", [lambda suite: "", lambda suite: prose(len(suite))], ids=["alike", "unlike"])
+@pytest.mark.parametrize(("files", "is_stopped"), [(30, False), (3, True)])
+def test_features_go_on_beside_one_known_failure_that_two_checks_show(files, is_stopped, output):
+    def lap(run, n):
+        run.edit(word(n), word(n + 1), path=f"/srv/{word(n % files)}.ts")
+        for suite in ("unit", "integration"):
+            run.bash(f"make {suite}", failure(f"{output(suite)}\nTests: 1 failed, 8 passed"))
+        run.bash(f"git commit -am '{prose(n, 30)}'", success(f"[main 4f2a{n}] {prose(n, 6)}"))
+
+    assert bool(critical(told(lap))) == is_stopped
+
+
 def test_a_server_may_be_stopped_with_an_error_after_each_feature():
     def lap(run, n):
         run.edit(word(n), word(n + 1), path=f"/srv/{word(n)}.ts")

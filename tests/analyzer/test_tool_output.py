@@ -136,3 +136,24 @@ def test_behind_a_pipe_an_error_that_only_advice_follows_is_a_failure(ending):
     output = "\n".join([*(f"building {word(n)}" for n in range(9)), ending])
     looping = told(lambda run, n: run.bash("./build | tail -20", success(output)).edit(word(n), word(n + 1)))
     assert critical(looping) == [("retry", "critical", 20)]
+
+
+@pytest.mark.parametrize(("failing", "is_stopped"), [(lambda n: "total", True), (word, False)])
+def test_edits_against_one_failing_test_are_a_loop_in_whatever_detail_it_is_shown(failing, is_stopped):
+    chance = random.Random(1)
+
+    def lap(run, n):
+        way = chance.randrange(8)
+        detail = "\n".join(f"E   {word(100 * way + line)} {word(line)}Error" for line in range(4 * way))
+        verdict = f"FAILED test_cart.py::test_{failing(n)} - assert 4 == 3\n1 failed, 1 passed in 0.{n}s"
+        run.edit(word(n), word(n + 1)).bash(f"pytest --{word(way)}", failure(f"F.\n{detail}\n{verdict}"))
+
+    assert bool(critical(told(lap, 40))) == is_stopped
+
+
+def test_restarting_a_server_to_try_each_edit_is_no_waiting():
+    def lap(run, n):
+        answer = success(f'Started [{n}]\n{{"detail":"Internal Server Error"}}')
+        run.edit(word(n), word(n + 1)).bash("pkill app; ./start; sleep 3; curl -s localhost/users", answer).wait(3)
+
+    assert critical(told(lap)) == [("retry", "critical", 20)]
