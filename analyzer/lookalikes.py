@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate, combinations, groupby, pairwise
+from statistics import fmean
 
 from analyzer.diagnosis import MALFORMED
 from analyzer.fingerprints import EDIT, LONG_ANSWER, PROBE, READ, RUN, TALK
@@ -71,16 +72,23 @@ def _outruns_edits(run: list[Step], history: History) -> bool:
 
 
 def _has_a_trend(run: list[Step]) -> bool:
-    """The number in the complaint falls on the whole, or it rises, as the row or the test that fails first does.
+    """On the whole fewer tests fail, more pass, or the number in the complaint falls, though not at every try.
 
-    A counter or a clock rises too, but at every try. What edits move stays put whenever one of them has not helped.
+    That number may also rise, as the row or the test that fails first does. A counter or a clock rises too, but at
+    every try. What edits move stays put whenever one of them has not helped.
     """
-    measures = [step.result.get("measure", 0) for step in run]
-    if len(set(measures)) <= FEW_STATES:
-        return False
-    ways = Counter((later > earlier) - (later < earlier) for earlier, later in combinations(measures, 2))
     has_stayed = any(earlier.outcome == later.outcome for earlier, later in pairwise(run))
-    return max(ways[-1], ways[1] * has_stayed) > _MOST_LAPS * ways.total()
+    marks = (
+        (one.get("faults", 0), -one.get("score", 0), one.get("measure", 0), -one.get("measure", 0) * has_stayed)
+        for one in (step.result for step in run)
+    )
+    return any(map(_falls, zip(*marks, strict=True)))
+
+
+def _falls(marks: tuple[float, ...]) -> bool:
+    if len(set(marks)) <= FEW_STATES:
+        return False
+    return fmean(later < earlier for earlier, later in combinations(marks, 2)) > _MOST_LAPS
 
 
 def _edits_during(run: list[Step], history: History) -> list[Step]:

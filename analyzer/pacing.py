@@ -31,7 +31,8 @@ _SHORTEST_JITTER_MS, _SPREAD, _EARLY_GAPS = 1000, 3.5, 3
 def pace_of(run: list[Step], previous: Step, lap: list[Step], timer_fired: int, limits: Limits) -> str | None:
     """How the run's latest step is patient, if it is. `lap` holds the steps since its previous try, itself included."""
     step, is_timed = run[-1], previous.turn.time < timer_fired
-    is_a_test = "verdict" in step.result or (step.failed and step.kind == RUN and not step.starts_a_job)
+    fails_again = step.failed and step.kind == RUN and step.action == previous.action and not step.starts_a_job
+    is_a_test = fails_again or "verdict" in step.result
     if is_a_test and _has_new_edit(lap) and (not is_timed or any("report" in one.result for one in lap)):
         return None  # it has waited for the test of an edit, and that has ended
     # Once a loop is critical, its pauses may be the breaker's doing.

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from analyzer.incidents import Incident
 
 _MOST_PENDING = 256
+_ENDED_ITSELF = (143, 144)  # `pkill -f` matches its own shell too. Claude Code then gives the second status
 _ACTIVE = (EDIT, RUN, HANDOFF)
 _MAY_HAVE_FAILED = ("failed", "steady", "unconfirmed", "unseen")
 NO_ANSWER: Outcome = {"outcome": "", "like": "", "sketch": "", "size": 0, "empty": True}
@@ -135,7 +136,7 @@ class Step(Struct, eq=False):
     @property
     def asks_a_question(self) -> bool:
         """Status 1 in silence only says no, as `pkill` and `… | grep` do. A command that is at fault says why."""
-        return self.looks_up or (self.is_silent and self.result.get("status", self.exit_code) == 1)
+        return self.looks_up or (self.is_silent and self.result.get("status", self.exit_code) in (1, *_ENDED_ITSELF))
 
     @property
     def is_failed_check(self) -> bool:

@@ -151,9 +151,29 @@ def test_edits_against_one_failing_test_are_a_loop_in_whatever_detail_it_is_show
     assert bool(critical(told(lap, 40))) == is_stopped
 
 
-def test_restarting_a_server_to_try_each_edit_is_no_waiting():
+@pytest.mark.parametrize(("page", "stops"), [(lambda n: "users", [("retry", "critical", 20)]), (word, [])])
+def test_restarting_a_server_to_try_one_page_after_each_edit_is_no_waiting(page, stops):
     def lap(run, n):
-        answer = success(f'Started [{n}]\n{{"detail":"Internal Server Error"}}')
-        run.edit(word(n), word(n + 1)).bash("pkill app; ./start; sleep 3; curl -s localhost/users", answer).wait(3)
+        answer = success(f"(node:{n}) Error: could not load a plugin\nready\nthe page of {page(n)}")
+        run.edit(word(n), word(n + 1)).bash(f"pkill app; ./start; sleep 3; curl -s localhost/{page(n)}", answer).wait(3)
 
-    assert critical(told(lap)) == [("retry", "critical", 20)]
+    assert critical(told(lap)) == stops
+
+
+@pytest.mark.parametrize("tally", ["{0} failed, {1} passed in 0.{2}s", "{1} tests passed\nFAILED"])
+@pytest.mark.parametrize(
+    ("mended", "is_stopped"),
+    [
+        (lambda n: n // 3, False),
+        (lambda n: n // 3 - (n % 7 == 6), False),
+        (lambda n: min(n // 3, 5), True),
+        (lambda n: n * 7 % 4, True),
+    ],
+    ids=["one in three tries", "with setbacks", "and then no more", "flaky"],
+)
+def test_a_suite_whose_last_lines_stay_the_same_may_get_better_slowly(mended, is_stopped, tally):
+    def lap(run, n):
+        ending = "FAILED test_lib.py::test_zulu - AttributeError\n" + tally.format(40 - mended(n), 1 + mended(n), n)
+        run.edit(word(n), word(n + 1)).bash("pytest | tail -2", success(ending))
+
+    assert bool(critical(told(lap, 60))) == is_stopped
