@@ -54,7 +54,7 @@ KNOWN = {
         "Check that the schema reaches the model as the tool expects it, or use a model that follows schemas.",
     ),
     "quota": Diagnosis(
-        r"(?<!disk )\bquota\b|insufficient_quota|quota_?exceeded|credit balance|payment required"
+        r"(?<!disk )quota(\b|_?(exceeded|exhausted|limit|error|failure))|credit balance|payment required"
         r"|billing[ _](detail|account|hard|limit|error|not|to be)",
         "the quota or credit is used up",
         "Add credit or raise the quota: retrying does not help.",
@@ -96,7 +96,7 @@ KNOWN = {
     "network": Diagnosis(
         r"connection (refused|reset|timed out|error)|\be(connrefused|connreset|timedout|notfound|ai_again)\b"
         r"|could(n't| not) (resolve (host|proxy)|connect)|failed to connect|name resolution|service not known"
-        r"|(network|host|port|server|service|\bis) ?unreachable",
+        r"|(network|host|port|server|service)( \S+)?( is)? ?unreachable",
         "the network or the service cannot be reached",
         "Check that the service is up, and the address, DNS and proxy that the agent uses.",
         passing=True,
