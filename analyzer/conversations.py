@@ -95,7 +95,7 @@ class Conversations:
             parent = self.by_name.get(as_text(data["parent_conversation"]))
             conversation.root = parent and (parent.root or parent)
             conversation.openings = [f"task {prompt['outcome']}"] if prompt else []
-            earlier = self._with_same_task(conversation) if prompt else None
+            earlier = self._with_same_task(conversation, parent) if prompt and parent else None
             is_machine = earlier is not None
         else:
             conversation.openings = [part["like"] for part in (prompt, *keys["calls"][:1]) if part]
@@ -144,12 +144,16 @@ class Conversations:
         self._one_shots.clear()
         return self
 
-    def _with_same_task(self, new: Conversation) -> Conversation | None:
-        """A sub-agent carries on the last one with its very task, unless any under their root has got on since."""
+    def _with_same_task(self, new: Conversation, parent: Conversation) -> Conversation | None:
+        """A sub-agent carries on the last one with its very task, unless any under their root has got on since.
+
+        Its parent must have called a tool since. Or else a person has started it, or the parent's work went unseen.
+        """
         last = self._by_opening.get(new.openings[0])
-        if last and new.root and last.has_answered and last.history.acts:
-            return last if new.root.worked <= last.last_time <= new.began else None
-        return None
+        if not (last and new.root and last.has_answered and last.history.acts):
+            return None
+        asked = (step.turn.time for step in (*parent.pending, *parent.history.steps) if step.kind != TALK)
+        return last if new.root.worked <= last.last_time <= min(new.began, max(asked, default=0)) else None
 
     def _carried_on(self, conversation: Conversation, can_act: bool) -> tuple[Conversation | None, bool]:
         prompt, start, openings = conversation.task, conversation.began, conversation.openings

@@ -132,6 +132,18 @@ def test_a_person_may_ask_for_the_same_sub_agent_again_and_again():
     assert verdicts(delegating(lambda n: failure("1 failed: no route"), asks_again)) == []
 
 
+@pytest.mark.parametrize("parent_sums_up", [True, False], ids=["by a person's command", "by a parent that is not seen"])
+def test_one_review_may_be_started_again_and_again_without_a_call_of_the_parent(parent_sums_up):
+    run = Run("opencode").tool("plan", {}, success("noted"), prompt=TASK).done()
+    for n in range(30):
+        of_review = {"conversation": f"review{n}", "parent_conversation": "main"}
+        run.wait(200 + 17 * (n % 7)).bash("pnpm test", failure("Wrong Node version"), prompt="Review.", **of_review)
+        run.call(text=prose(n), **of_review)
+        if parent_sums_up:
+            run.call(text=prose(n + 100), prompt="Summarize the task tool output above.")
+    assert critical(run) == []
+
+
 def test_sub_agents_that_get_one_task_and_find_new_things_are_no_loop():
     assert verdicts(delegating(lambda n: success(prose(n + 100)))) == []
 
