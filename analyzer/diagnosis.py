@@ -192,7 +192,7 @@ _PATH = re.compile(r"(?<![\w.~/-])(?!params/)[\w.~-]*(?:/[\w.~/-]*|\.[a-z]{1,4}\
 # Words that a program's author chose: the title of a test, an assertion, a line of source, a test's or a quoted name.
 _OF_THE_CODE = re.compile(
     r"(?m)^[ \t]*(?:[✗✘✕✖×●❌✓✔√] |(?:not )?ok \d|\((?:fail|pass)\)|# Subtest|FAIL .* > |>? ?\d+ ?[|→\t]).*"
-    r"|\b(?:[Aa]ssert|expect\(|Expected:|Received:).*|\b[Tt]est(?:s::|_|[A-Z])\w*|(?<=['`])\w+(?=['`])"
+    r"|\b(?:[Aa]ssert|expect\(|Expected:|Received:).*|\b[Tt]est(?:s::|_|[A-Z])\w*|(?<=['`])(?=\w*[a-z])\w+(?=['`])"
 )
 
 

@@ -7,6 +7,7 @@ from analyzer.pacing import CLOCKWORK, SCRIPT_WAITS
 from analyzer.progress import History, same_complaint
 from analyzer.steps import Step, Turn
 
+_LONGEST_LAP = 5  # steps: evidence has room for two such laps
 _SUMMARIES = {
     "retry": "`{action}` has failed {count} times in the same way ({outcome})",
     "retry_in_turns": "`{action}` has failed {count} times with the same few errors (most lately: {outcome})",
@@ -103,8 +104,10 @@ def _add_other_steps(finding: Finding, history: History) -> None:
     """The step that reaches the limit first may be a remedy, such as a new install. The failure beside it says why."""
     run = finding.steps
     since = [run[0], *history.since(run[0])]
-    finding.cycle = [step for step in since if step in run or not (step.progress or step.kind in (IDLE, WAIT, TALK))]
-    failures = [step for step in finding.cycle if step.failed and step.recurs and not step.asks_a_question]
+    cycle = [step for step in since if step in run or not (step.progress or step.kind in (IDLE, WAIT, TALK))]
+    if len(cycle) <= _LONGEST_LAP * len(run):
+        finding.cycle = cycle
+    failures = [step for step in cycle if step.failed and step.recurs and not step.asks_a_question]
     if not run[-1].failed and 2 * len(failures) > len(run):
         finding.failure, finding.cause, finding.summary = failures[-1], failures[-1].cause, _SUMMARIES["failing_cycle"]
 

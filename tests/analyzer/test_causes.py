@@ -47,6 +47,7 @@ def test_a_name_or_a_programs_own_fault_is_no_cause_outside_it(error):
         ("java.net.NoRouteToHostException: Host is unreachable", "network"),
         ('{"error":{"code":"insufficient_quota","help":"https://example.com/a"}}', "quota"),
         ("Error: exceeded_current_quota_error", "quota"),
+        ("at load (/srv/app.js:4:1) {\n  code: 'ERR_MODULE_NOT_FOUND'\n}", "missing_module"),
         ("Error: Billing hard limit has been reached", "quota"),
         ("remote: Invalid token\nfatal: could not read from the remote", "bad_key"),
         ("CONFLICT (content): Merge conflict in quota.py\nAutomatic merge failed", "conflict"),
@@ -91,3 +92,12 @@ def test_a_step_whose_result_is_yet_to_come_is_told_with_its_own_last_result():
     said = alerts(told(lap))[-1]["data"]
     assert said["evidence"][-1] == "git reset --hard -> no result yet"
     assert "`git reset --hard` (HEAD is now at 4f2a9c1)" in said["summary"]
+
+
+def test_the_evidence_of_a_long_cycle_keeps_to_the_step_that_was_counted():
+    def lap(run, _):
+        run.bash("./deploy", success("queued"))
+        run.call(*(("Read", {"file_path": f"{word(n)}.py"}, word(n)) for n in range(12)))
+
+    said = alerts(told(lap))[-1]["data"]
+    assert (said["type"], {line.partition(" -> ")[0] for line in said["evidence"]}) == ("cycle", {said["command"]})
