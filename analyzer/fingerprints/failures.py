@@ -104,7 +104,7 @@ def _particulars(lines: list[str], at: int, steady: str) -> Outcome:
     blamed = below[:1] or above[-1:]
     if files := [file for file, _ in blamed] or FILE_NAME.findall("\n".join(heading))[-1:]:
         keys["file"] = digest(files[0])
-    own = [] if below else _LINE.findall(lines[at])
+    own = [] if below else _LINE.findall(steady)
     if numbers := own + [number for _, number in _SOURCE_LINE.findall("\n".join(lines))]:
         keys["line"] = int((own or [number for _, number in blamed] or numbers)[0][:9])
         keys["lines"] = digest(*sorted(numbers))

@@ -177,3 +177,10 @@ def test_a_suite_whose_last_lines_stay_the_same_may_get_better_slowly(mended, is
         run.edit(word(n), word(n + 1)).bash("pytest | tail -2", success(ending))
 
     assert bool(critical(told(lap, 60))) == is_stopped
+
+
+def test_a_shell_that_counts_its_input_lines_shows_no_error_moving_down_a_file():
+    def lap(run, n):
+        run.edit(word(n), word(n + 1)).bash("./app", failure(f"bash: line {7 + 9 * n}: ./app: cannot execute"))
+
+    assert critical(told(lap)) == [("retry", "critical", 20)]
