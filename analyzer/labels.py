@@ -103,8 +103,8 @@ def finding_about(loop_type: str, severity: str, count: int, run: list[Step], fi
 def _add_other_steps(finding: Finding, history: History) -> None:
     """The step that reaches the limit first may be a remedy, such as a new install. The failure beside it says why."""
     run = finding.steps
-    since = [run[0], *history.since(run[0])]
-    cycle = [step for step in since if step in run or not (step.progress or step.kind in (IDLE, WAIT, TALK))]
+    tries, since = set(run), [run[0], *history.since(run[0])]
+    cycle = [step for step in since if step in tries or not (step.progress or step.kind in (IDLE, WAIT, TALK))]
     if len(cycle) <= _LONGEST_LAP * len(run):
         finding.cycle = cycle
     failures = [step for step in cycle if step.failed and step.recurs and not step.asks_a_question]

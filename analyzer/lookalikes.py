@@ -29,13 +29,12 @@ def is_being_mended(run: list[Step], history: History) -> bool:
     edits = _edits_during(run, history)
     if 2 * len(edits) > len(run) and improves((one.get("measure", 0), -one.get("percent", 0)) for one in results):
         return True
-    return 2 * _files_mended(run, history) > len(run)
+    return 2 * _files_mended(run, set(edits), history) > len(run)
 
 
-def _files_mended(run: list[Step], history: History) -> int:
+def _files_mended(run: list[Step], edits: set[Step], history: History) -> int:
     """Files that were edited after a complaint of them. One that is written for a try, and then fails, is none."""
-    tries, edits = set(run), set(_edits_during(run, history))
-    blamed, mended = {run[0].result.get("file")}, set()
+    tries, blamed, mended = set(run), {run[0].result.get("file")}, set()
     for step in history.since(run[0]):
         if step in edits:
             mended |= blamed.intersection(step.keys.get("files", ()))

@@ -202,9 +202,10 @@ class Step(Struct, eq=False):
     def cause(self) -> str | None:
         if not self.failed:
             return None
-        cause = "output_limit" if self.truncated else self.result.get("cause")
-        is_a_programs = cause == "output_limit" and "programs" in self.keys and not self.truncated
-        return None if is_a_programs else cause  # the call was whole, so other JSON was cut off
+        if self.truncated:
+            return "output_limit"
+        cause = self.result.get("cause")
+        return None if cause == "output_limit" and "programs" in self.keys else cause  # other JSON was cut off
 
     def repeats(self, other: "Step") -> bool:
         return self.action == other.action and self.outcome == other.outcome

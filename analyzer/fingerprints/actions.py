@@ -84,7 +84,7 @@ def command_keys(command: commands.ParsedCommand, vocabulary: Vocabulary, tool: 
     if EDIT in kinds:
         keys["files"] = _files_in([command.text])
     if (ending := commands.ending(command)) and RUN in commands.kinds(ending, vocabulary):
-        keys["ends_with"] = _identity("", commands.loose(ending))["like"]
+        keys["ends_with"] = digest(_steady(commands.loose(ending)))
     if commands.moves(command):
         keys["moves"] = True
     if commands.checks_out(command):
@@ -149,7 +149,7 @@ def _decoded(arguments: Any) -> Any:
 
 def _identity(exact: str, loose: str) -> Action:
     """An action's sketch is of whole words with their digits: `page 2` is another target than `page 3`."""
-    steady = without_accidents(loose) if len(loose) < 1000 else loose
+    steady = _steady(loose)
     tokens = encoded(ends(steady, 1000).translate(_SEPARATORS).lower()).split()
     return {
         "action": digest(exact),
@@ -157,6 +157,10 @@ def _identity(exact: str, loose: str) -> Action:
         "sketch": sketch(set(map(crc32, tokens))),
         "size": len(tokens),
     }
+
+
+def _steady(loose: str) -> str:
+    return without_accidents(loose) if len(loose) < 1000 else loose
 
 
 def _place(keys: Action, where: str) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from analyzer.config import PROBES
 from analyzer.fingerprints import EDIT, IDLE, PROBE, READ, RUN, SHELL, WAIT, shell
-from analyzer.fingerprints.text import MASK
+from analyzer.fingerprints.text import DIGIT, MASK
 from analyzer.fingerprints.vocabulary import Vocabulary
 from analyzer.programs import INTERPRETERS, PREFIXES, PRIVILEGED, SHELLS, without_version
 
@@ -55,7 +55,6 @@ _TOOLCHAINS = {
 }  # fmt: skip
 _PROGRAMS = _TOOLCHAINS | PREFIXES | _READS | _EDITS | _REMOTE | {"cd", "echo"}
 _STANDARD = _IDLE | _READS | _EDITS | set(PROBES)
-_NUMBER = re.compile(r"\d+")
 _LOGS = (".log", ".out")
 _DEEPEST = 4
 _FURTHEST_SUBCOMMAND = 12
@@ -80,7 +79,7 @@ class ParsedCommand:
     def work(self) -> list[list[str]]:
         """Its parts without captions, which may count the tries: `echo "check 7"; ./scan`."""
         work = [words for words in self.parts if words not in self.captions]
-        return work or [[_NUMBER.sub("", word) for word in words] for words in self.parts]
+        return work or [[DIGIT.sub("", word) for word in words] for words in self.parts]
 
     def programs(self) -> list[str]:
         return [_name(words[0]) for words in self.parts]

@@ -140,7 +140,9 @@ def test_features_go_on_beside_one_known_failure_that_two_checks_show(files, is_
     assert bool(critical(told(lap))) == is_stopped
 
 
-@pytest.mark.parametrize(("files", "status", "stops"), [(30, 2, 0), (1, 143, 0), (1, 144, 0), (1, 139, 1)])
+@pytest.mark.parametrize(
+    ("files", "status", "stops"), [(30, 2, 0), (30, 144, 0), (1, 143, 0), (1, 144, 0), (1, 139, 1)]
+)
 def test_a_server_may_be_stopped_with_an_error_after_each_feature(files, status, stops):
     def lap(run, n):
         run.edit(word(n), word(n + 1), path=f"/srv/{word(n % files)}.ts")
